@@ -1,0 +1,1 @@
+"""Agents at work: the loop, budgets, tools, memory and models."""

@@ -1,0 +1,1 @@
+"""Notes, knowledge and skills, behind one retrieval path."""

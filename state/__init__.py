@@ -1,0 +1,1 @@
+"""Tables, migrations, the clock, and one named transaction for each change."""

@@ -1,0 +1,72 @@
+"""Secrets by variable name, and their removal from any text that is stored, shown or sent."""
+
+import json
+import re
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import quote
+
+from .text import clean
+
+# Shorter values would blank out ordinary words and numbers.
+SHORTEST = 6
+_SECRET_NAME = re.compile(r"(?i)(^|_)(api_?key|key|token|secret|password|passwd|credentials?)$")
+
+
+class MissingSecretError(LookupError):
+    def __init__(self, name: str) -> None:
+        super().__init__(f"{name} is not set; put it in the home's .env or in the environment")
+
+
+class Secrets:
+    """A value is known, and so redacted, once it was asked for by name or when its name says that it is a secret."""
+
+    def __init__(self, variables: Mapping[str, str]) -> None:
+        self._labels: dict[str, str] = {}
+        self.replace(variables)
+
+    def replace(self, variables: Mapping[str, str]) -> None:
+        """Take new variables. Earlier values stay known, since a rotated key may still work."""
+        self._variables = dict(variables)
+        for name, value in self._variables.items():
+            if _SECRET_NAME.search(name):
+                self.learn(name, value)
+
+    def find(self, name: str) -> str | None:
+        value = self._variables.get(name) or None
+        if value:
+            self.learn(name, value)
+        return value
+
+    def get(self, name: str) -> str:
+        if value := self.find(name):
+            return value
+        raise MissingSecretError(name)
+
+    def plain(self, name: str) -> str | None:
+        """A variable that is a setting rather than a secret."""
+        return self._variables.get(name) or None
+
+    def learn(self, name: str, value: str) -> None:
+        if len(value) >= SHORTEST and value not in self._labels:
+            spellings = (value, quote(value, safe="", errors="replace"), json.dumps(value)[1:-1])
+            labels = self._labels | dict.fromkeys(spellings, f"[secret {name}]")
+            # Longest first, so that a secret which contains another leaves no remainder.
+            self._labels = dict(sorted(labels.items(), key=lambda item: -len(item[0])))
+
+    def scrub(self, text: str) -> str:
+        """The text without known secrets, fit to be stored."""
+        for value, label in self._labels.items():
+            if value in text:
+                text = text.replace(value, label)
+        return clean(text)
+
+    def scrub_all(self, value: Any) -> Any:
+        """`scrub` for every string in a JSON value."""
+        if isinstance(value, str):
+            return self.scrub(value)
+        if isinstance(value, dict):
+            return {self.scrub_all(key): self.scrub_all(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [self.scrub_all(item) for item in value]
+        return value

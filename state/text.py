@@ -1,0 +1,31 @@
+"""Text and JSON in the form that both databases and every provider accept."""
+
+import re
+from typing import Any
+
+from pydantic_core import from_json, to_json
+
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+
+
+def clean(text: str) -> str:
+    """Replace NUL and lone surrogates, which PostgreSQL and UTF-8 refuse."""
+    if text.isascii() and "\x00" not in text:
+        return text
+    return _UNSTORABLE.sub("\ufffd", text)
+
+
+def encode(value: Any) -> str:
+    return to_json(value, inf_nan_mode="null").decode()
+
+
+def decode(text: str | bytes) -> Any:
+    return from_json(text)
+
+
+def shorten(text: str, limit: int, hint: str = "") -> str:
+    """Keep the head and the tail of a long text, and say what is left out."""
+    if len(text) <= limit:
+        return text
+    head, tail = limit * 2 // 3, limit // 3
+    return f"{text[:head]}\n[… {len(text) - head - tail:,} characters left out{hint} …]\n{text[len(text) - tail :]}"

@@ -1,0 +1,100 @@
+"""Values as people type them in configuration files: `10 min`, `200k`, `$0.50`, one item for a list."""
+
+import math
+import re
+from typing import Annotated, Any, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict
+
+T = TypeVar("T")
+
+_SECONDS = {
+    spelling: seconds
+    for seconds, spellings in {
+        0.001: "ms millisecond milliseconds",
+        1: "s sec secs second seconds",
+        60: "m min mins minute minutes",
+        3600: "h hr hrs hour hours",
+        86400: "d day days",
+        604800: "w wk week weeks",
+    }.items()
+    for spelling in spellings.split()
+}
+_SPAN = re.compile(r"(\d+(?:\.\d+)?)\s*([a-z]+)[\s,]*")
+_NUMBER = re.compile(r"(\d{1,3}(?:[,_ ]\d{3})+|\d[\d_]*)?(\.\d+)?(e\+?\d+)?\s*([km]?)")
+
+
+class Section(BaseModel):
+    """A part of a configuration file. Unknown keys are errors."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+
+def _positive(number: float, value: Any) -> float:
+    if not (math.isfinite(number) and number > 0):
+        raise ValueError(f"{value!r} must be above zero and finite; no value means unlimited")
+    return number
+
+
+def _number(value: Any, example: str) -> float:
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        return _positive(value, value)
+    found = _NUMBER.fullmatch(str(value).strip().lower())
+    if not found or not (found[1] or found[2]):
+        raise ValueError(f"{value!r} is not a number like {example}")
+    digits = re.sub(r"[,_ ]", "", found[1] or "0") + (found[2] or "") + (found[3] or "")
+    return _positive(float(digits) * {"": 1, "k": 1e3, "m": 1e6}[found[4]], value)
+
+
+def parse_duration(value: Any) -> float:
+    """Seconds from `90`, `15m`, `10 min` or `1h30m`."""
+    text = str(value).strip().lower()
+    spans = _SPAN.findall(text)
+    if spans and not _SPAN.sub("", text) and all(unit in _SECONDS for _, unit in spans):
+        return _positive(sum(float(amount) * _SECONDS[unit] for amount, unit in spans), value)
+    if re.fullmatch(r"-?[\d.]+", text):
+        return _positive(float(text), value)
+    raise ValueError(f"{value!r} is not a duration like 30s, 15m, 2h or 7d")
+
+
+def parse_count(value: Any) -> int:
+    number = _number(value, "20, 200k or 1.5M")
+    if abs(number - round(number)) > 1e-6:
+        raise ValueError(f"{value!r} is not a whole number")
+    return round(number)
+
+
+def parse_money(value: Any) -> float:
+    bare = re.sub(r"(?i)^\s*(us\$|\$|usd)|(\$|usd)\s*$", "", value) if isinstance(value, str) else value
+    if isinstance(bare, str) and re.fullmatch(r"\s*\d+,\d+\s*", bare):
+        raise ValueError(f"{value!r} is ambiguous; write cents after a point and leave the comma out")
+    return _number(bare, "2 or $0.50")
+
+
+def listed(value: Any) -> Any:
+    if value is None:
+        return []
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def lowered(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def spell_duration(seconds: float) -> str:
+    """`90` as `1m 30s`: the two largest units."""
+    if seconds < 60:
+        return f"{seconds:.3g}s"
+    parts, left = [], round(seconds)
+    for unit, size in (("d", 86400), ("h", 3600), ("m", 60), ("s", 1)):
+        amount, left = divmod(left, size)
+        if amount:
+            parts.append(f"{amount}{unit}")
+    return " ".join(parts[:2])
+
+
+Duration = Annotated[float, BeforeValidator(parse_duration)]
+Count = Annotated[int, BeforeValidator(parse_count)]
+Money = Annotated[float, BeforeValidator(parse_money)]
+Many = Annotated[list[T], BeforeValidator(listed)]
+AnyCase = Annotated[T, BeforeValidator(lowered)]

@@ -1,0 +1,1 @@
+"""Time, webhooks and files, turned into events."""
