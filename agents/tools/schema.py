@@ -1,0 +1,70 @@
+"""Checking values against a JSON Schema that the owner or an MCP server wrote."""
+
+from collections.abc import Callable, Iterator
+from itertools import islice
+from typing import Any
+
+from ...state.text import shorten
+from .base import ToolError
+
+MOST_FAULTS = 5
+
+
+def schema_validator(schema: dict[str, Any]) -> Callable[[Any], Any]:
+    """A function that returns a value that fits, and raises `ToolError` for one that does not."""
+    from jsonschema.exceptions import best_match
+    from referencing import Registry
+    from referencing.exceptions import Unresolvable
+
+    # An empty registry, as the default one fetches references over the network.
+    validator = _dialect(schema)(schema, registry=Registry())
+
+    def validate(value: Any) -> Any:
+        try:
+            faults = [best_match([fault]) for fault in islice(validator.iter_errors(value), MOST_FAULTS)]
+        except Unresolvable as error:
+            raise ToolError(f"The schema refers to {error.ref}, which is not part of it.") from None
+        except RecursionError:
+            raise ToolError("The value or its schema is nested too deeply.") from None
+        if faults:
+            found = "; ".join(f"at {fault.json_path}: {shorten(fault.message, 300)}" for fault in faults)
+            raise ToolError(f"This does not fit the schema: {found}")
+        return value
+
+    return validate
+
+
+def schema_problem(schema: Any) -> str | None:
+    from jsonschema.exceptions import SchemaError
+    from referencing import Registry, Resource
+    from referencing.exceptions import Unresolvable
+    from referencing.jsonschema import DRAFT202012
+
+    if not isinstance(schema, dict):
+        return "a JSON Schema is a mapping, such as {type: object, properties: {…}}"
+    try:
+        _dialect(schema).check_schema(schema)
+        resource = Resource.from_contents(schema, default_specification=DRAFT202012)
+        for resolver, reference in _references(Registry().resolver_with_root(resource), resource):
+            resolver.lookup(reference)
+    except SchemaError as error:
+        return f"not a valid JSON Schema at {error.json_path}: {shorten(error.message, 300)}"
+    except Unresolvable as error:
+        return f"$ref {error.ref!r} is not part of this schema, and nothing is fetched from elsewhere"
+    except RecursionError:
+        return "the schema is nested too deeply"
+    return None
+
+
+def _dialect(schema: dict[str, Any]) -> Any:
+    from jsonschema import Draft202012Validator, validators
+
+    named = isinstance(schema.get("$schema"), str)
+    return validators.validator_for(schema, Draft202012Validator) if named else Draft202012Validator
+
+
+def _references(resolver: Any, resource: Any) -> Iterator[tuple[Any, str]]:
+    if isinstance(resource.contents, dict) and "$ref" in resource.contents:
+        yield resolver, resource.contents["$ref"]
+    for part in resource.subresources():
+        yield from _references(resolver.in_subresource(part), part)

@@ -1,0 +1,98 @@
+"""Runs one program, and ends all that it started when it exits, when told to, or when the daemon dies."""
+
+import ctypes
+import os
+import select
+import signal
+import sys
+import time
+
+from .processes import descendants
+
+PR_SET_CHILD_SUBREAPER = 36
+CANNOT_START = 126
+STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+
+
+def main(daemon: str, policy: str, *program: str) -> None:
+    """`policy` is JSON for `Jail`, or empty for a program that the owner chose."""
+    woken, waker = os.pipe()
+    os.set_blocking(waker, False)
+    signal.set_wakeup_fd(waker, warn_on_full_buffer=False)
+    for number in (signal.SIGCHLD, *STOP_SIGNALS):
+        signal.signal(number, lambda *_: None)
+    if sys.platform == "linux":
+        # Orphans then become our children, however they detach.
+        ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    jail = None
+    if policy:
+        from .jail import Jail
+
+        jail = Jail(policy)
+    child = os.fork()
+    if child == 0:
+        try:
+            os.setsid()
+            for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and that would be inherited.
+                signal.signal(number, signal.SIG_DFL)
+            if jail:
+                jail.enter()
+            os.execvp(program[0], program)
+        except BaseException as error:
+            os.write(2, f"cannot start {program[0]}: {error}\n".encode(errors="replace"))
+        os._exit(CANNOT_START)
+    code = CANNOT_START
+    try:
+        if jail:
+            jail.serve()
+        code = _wait(child, int(daemon), woken)
+    finally:
+        _end_tree(child)
+        if jail:
+            jail.clean_up()
+    os._exit(code)
+
+
+def _wait(child: int, daemon: int, woken: int) -> int:
+    watched, patience = [woken], None
+    try:
+        watched.append(os.pidfd_open(daemon))
+    except (AttributeError, OSError):
+        patience = 0.5
+    while os.getppid() == daemon:
+        ready = select.select(watched, [], [], patience)[0]
+        if woken not in ready:
+            if ready:
+                break
+            continue
+        if any(number in STOP_SIGNALS for number in os.read(woken, 4096)):
+            break
+        while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+            if ended[0] == child:
+                code = os.waitstatus_to_exitcode(ended[1])
+                return code if code >= 0 else 128 - code
+    return 128 + signal.SIGKILL
+
+
+def _end_tree(child: int) -> None:
+    _kill(-child)
+    try:
+        while True:
+            if os.waitpid(-1, os.WNOHANG)[0]:
+                continue
+            # Whole groups too, as that also catches what forks faster than it can be listed.
+            left = descendants(os.getpid())
+            killed = [_kill(pid) | (group != os.getpgrp() and _kill(-group)) for pid, group in left]
+            if left and not any(killed):  # They became another user's, through sudo.
+                return
+            time.sleep(0.001)
+    except ChildProcessError:
+        return
+
+
+def _kill(target: int) -> bool:
+    try:
+        os.kill(target, signal.SIGKILL)
+    except OSError:
+        return False
+    return True
