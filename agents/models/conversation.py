@@ -88,7 +88,9 @@ class ModelFaultError(Exception):
     may have charged for it.
     """
 
-    def __init__(self, kind: FaultKind, message: str, *, billed: bool = False, retry_after: float | None = None) -> None:
+    def __init__(
+        self, kind: FaultKind, message: str, *, billed: bool = False, retry_after: float | None = None
+    ) -> None:
         super().__init__(message)
         self.kind: FaultKind = kind
         self.billed = billed

@@ -1,0 +1,135 @@
+"""From a model's name to its address, key, limits and prices. No model library is imported."""
+
+from difflib import get_close_matches
+from importlib.util import find_spec
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from ...state.secrets import Secrets
+from ..local import source
+from .config import ModelConfig, ProviderConfig
+from .facts import Facts
+from .prices import FixedPrices, ListedPrices
+from .providers import ALIASES, BUILTIN, Endpoint
+
+DEFAULT_CONTEXT = 128_000
+DEFAULT_MAX_TOKENS = 8192
+DEFAULT_TIMEOUT = 600
+# Ollama's smallest default window. It cuts a longer prompt in silence, and no request can widen the window.
+OLLAMA_CONTEXT = 4096
+_OLLAMA_PORT = 11434
+_TAKE_ATTACHMENTS = ("openai", "openai-chat", "openai-responses", "azure", "anthropic", "google")
+
+
+class Catalog:
+    def __init__(
+        self,
+        providers: dict[str, ProviderConfig],
+        models: dict[str, ModelConfig],
+        secrets: Secrets,
+        home: Path | None = None,
+    ) -> None:
+        self.secrets = secrets
+        self._home = home or Path.cwd()
+        self._providers = {name.lower(): config for name, config in providers.items()}
+        self._models = {self._split(name): config for name, config in models.items()}
+        self._facts: dict[str, Facts] = {}
+
+    def problem(self, name: str) -> str | None:
+        """Why the name can never work, whatever keys are set."""
+        provider, model = self._split(name)
+        if not provider or not model:
+            return f"{name!r} is not a model name like anthropic:claude-sonnet-5-6 or local:default"
+        if provider in self._providers:
+            return None
+        if provider == "local":
+            return source.problem(model, self._home)
+        if provider not in BUILTIN:
+            close = get_close_matches(provider, [*self._providers, *BUILTIN, *ALIASES, "local"], 1)
+            advice = f"did you mean {close[0]!r}?" if close else f"add [providers.{provider}] to wakeful.toml"
+            return f"unknown provider {provider!r} in {name!r}; {advice}"
+        if not find_spec(BUILTIN[provider].sdk):
+            return f"{name} needs another package: pip install 'pydantic-ai-slim[{provider}]'"
+        return None
+
+    def missing_key(self, name: str) -> str | None:
+        provider, _ = self._split(name)
+        variables = self._key_variables(provider)
+        optional = provider not in self._providers and provider in BUILTIN and BUILTIN[provider].self_hosted
+        if not variables or optional or self._key(provider):
+            return None
+        return f"{name} needs a key: set {' or '.join(variables)} in the home's .env or in the environment"
+
+    def embedded(self, name: str) -> str | None:
+        """What the embedded server has to load for this name; None for a model that is served elsewhere."""
+        provider, model = self._split(name)
+        return source.resolve(model, self._home) if provider == "local" and provider not in self._providers else None
+
+    def endpoint(self, name: str) -> Endpoint:
+        """Of a model that is served elsewhere. The key is read anew each time."""
+        provider, model = self._split(name)
+        if custom := self._providers.get(provider):
+            sdk = "anthropic" if custom.api == "anthropic" else "openai"
+            return Endpoint(provider, model, sdk, custom.api, custom.base_url, self._key(provider))
+        known = BUILTIN[provider]
+        url = self.secrets.plain(known.url_env) or known.url
+        if url and known.self_hosted:
+            url = f"{'' if '://' in url else 'http://'}{url.rstrip('/').removesuffix('/v1')}/v1"
+        return Endpoint(provider, model, known.sdk, known.api, url, self._key(provider))
+
+    def facts(self, name: str) -> Facts:
+        if name not in self._facts:
+            self._facts[name] = self._gather(name)
+        return self._facts[name]
+
+    def _gather(self, name: str) -> Facts:
+        provider, model = self._split(name)
+        config = self._models.get((provider, model)) or ModelConfig()
+        custom = self._providers.get(provider)
+        embedded = self.embedded(name)
+        small = embedded == source.DEFAULT
+        if embedded:
+            prices, context = FixedPrices(), source.DEFAULT_CONTEXT if small else source.GGUF_CONTEXT
+        else:
+            prices, context = self._look_up(provider, model)
+        context = config.context or context or DEFAULT_CONTEXT
+        attachments = config.attachments
+        if attachments is None:
+            attachments = ["image", "pdf"] if provider in _TAKE_ATTACHMENTS and not custom else []
+        usual_limit = source.DEFAULT_MAX_TOKENS if small else DEFAULT_MAX_TOKENS
+        return Facts(
+            provider=provider,
+            model=model,
+            context=context,
+            max_tokens=config.max_tokens or max(min(usual_limit, context // 4), 1),
+            timeout=config.timeout or (custom and custom.timeout) or DEFAULT_TIMEOUT,
+            prices=FixedPrices.of(config) or prices,
+            attachments=frozenset(attachments),
+            small=small,
+        )
+
+    def _look_up(self, provider: str, model: str) -> tuple[FixedPrices | ListedPrices | None, int | None]:
+        if custom := self._providers.get(provider):
+            url = urlsplit(custom.base_url)
+            if provider == "ollama" or url.port == _OLLAMA_PORT:
+                return None, OLLAMA_CONTEXT
+            listed = ListedPrices.find(model, None, custom.base_url) if url.scheme == "https" else None
+        elif provider == "ollama":
+            return (None, None) if model.endswith("cloud") else (FixedPrices(), OLLAMA_CONTEXT)
+        else:
+            listed = ListedPrices.find(model, "openai" if provider.startswith("openai") else provider, None)
+        return listed, listed.listing.context_window if listed else None
+
+    def _split(self, name: str) -> tuple[str, str]:
+        provider, _, model = name.partition(":")
+        provider = provider.strip().lower()
+        return provider if provider in self._providers else ALIASES.get(provider, provider), model.strip()
+
+    def _key_variables(self, provider: str) -> tuple[str, ...]:
+        if custom := self._providers.get(provider):
+            return (custom.api_key_env,) if custom.api_key_env else ()
+        return BUILTIN[provider].keys if provider in BUILTIN else ()
+
+    def _key(self, provider: str) -> str | None:
+        key = next(filter(None, map(self.secrets.find, self._key_variables(provider))), None)
+        return key and key.strip()

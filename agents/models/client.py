@@ -1,0 +1,89 @@
+"""One request to a model, one reply or one sorted fault. The model libraries load at the first call."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import nullcontext
+from typing import TYPE_CHECKING, Any
+
+from ..local.server import EmbeddedServer
+from .catalog import Catalog
+from .conversation import ModelFaultError, Prefix, Reply, Turn
+from .providers import Endpoint
+
+if TYPE_CHECKING:
+    from .connection import Connection
+
+
+class Models:
+    def __init__(self, catalog: Catalog) -> None:
+        self.catalog = catalog
+        self._connections: dict[str, Connection] = {}
+        # HTTP clients outlive connections, so that a reload breaks no call in flight.
+        self._pools: dict[Any, Any] = {}
+        self._building = asyncio.Lock()
+        self._embedded: dict[tuple[str, int], EmbeddedServer] = {}
+
+    async def prepare(self, name: str) -> None:
+        """Do all that is slow about a first call, so that it need not count against a run's time."""
+        await self._connect(name)
+
+    async def ask(
+        self,
+        name: str,
+        prefix: Prefix,
+        turns: list[Turn],
+        max_tokens: int,
+        on_text: Callable[[str], None] | None = None,
+    ) -> Reply:
+        catalog, server = self.catalog, self._server(name)
+        async with server.turn() if server else nullcontext():
+            connection = await self._connect(name)
+            return await connection.ask(catalog.facts(name), catalog.secrets, prefix, turns, max_tokens, on_text)
+
+    async def close(self) -> None:
+        while self._embedded:
+            await self._embedded.popitem()[1].close()
+        self._connections.clear()
+        while self._pools:
+            await self._pools.popitem()[1].aclose()
+
+    async def _connect(self, name: str) -> "Connection":
+        endpoint = await self._locate(name)
+        if not self._is_current(name, endpoint):
+            async with self._building:
+                if not self._is_current(name, endpoint):
+                    self._connections[name] = await asyncio.to_thread(self._build, name, endpoint)
+        return self._connections[name]
+
+    def _is_current(self, name: str, endpoint: Endpoint) -> bool:
+        return name in self._connections and self._connections[name].endpoint == endpoint
+
+    async def _locate(self, name: str) -> Endpoint:
+        catalog = self.catalog
+        if problem := catalog.problem(name):
+            raise ModelFaultError("rejected", problem)
+        if missing := catalog.missing_key(name):
+            raise ModelFaultError("account", missing)
+        if server := self._server(name):
+            return Endpoint("local", "local", "openai", "openai-chat", await server.url(catalog.secrets), server.key)
+        return catalog.endpoint(name)
+
+    def _server(self, name: str) -> EmbeddedServer | None:
+        model = self.catalog.embedded(name)
+        if not model:
+            return None
+        key = (model, self.catalog.facts(name).context)
+        if key not in self._embedded:
+            self._embedded[key] = EmbeddedServer(*key)
+        return self._embedded[key]
+
+    def _build(self, name: str, endpoint: Endpoint) -> "Connection":
+        try:
+            from .connection import Connection
+
+            self.catalog.facts(name)
+            return Connection(name, endpoint, self._pools)
+        except Exception as error:
+            raise ModelFaultError(
+                "rejected", self.catalog.secrets.scrub(f"{name} cannot be set up: {error}")
+            ) from error

@@ -1,0 +1,98 @@
+"""One model at one endpoint. This module, and what it imports, loads pydantic-ai."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Any, cast
+
+from genai_prices.data_snapshot import get_snapshot
+from pydantic_ai import direct
+from pydantic_ai import messages as ai
+from pydantic_ai.models import ModelRequestParameters
+from pydantic_ai.settings import ModelSettings
+
+from ...state.secrets import Secrets
+from ...state.text import clean
+from ...state.values import spell_duration
+from . import faults, replies, requests, settings
+from .conversation import ModelFaultError, Prefix, Reply, Turn
+from .facts import Facts
+from .providers import Endpoint
+from .sdks import build_model
+
+
+class Connection:
+    def __init__(self, name: str, endpoint: Endpoint, pools: dict[Any, Any]) -> None:
+        self.endpoint = endpoint
+        self._name = name
+        self._model = build_model(endpoint, pools)
+        self._spellings = settings.limit_spellings(endpoint)
+        # pydantic-ai would load this at the first reply, on the event loop.
+        get_snapshot()
+
+    async def ask(
+        self,
+        facts: Facts,
+        secrets: Secrets,
+        prefix: Prefix,
+        turns: list[Turn],
+        max_tokens: int,
+        on_text: Callable[[str], None] | None,
+    ) -> Reply:
+        try:
+            parameters, composed, timeout = self._converted(prefix, facts)
+            messages = requests.messages(turns, facts)
+        except Exception as error:
+            raise faults.sort(ModelFaultError("rejected", str(error)), self._name, secrets) from error
+        limited = cast(ModelSettings, settings.limited(composed, max_tokens, self._spellings))
+        try:
+            async with asyncio.timeout(timeout):
+                response = await self._request(messages, limited, parameters, on_text)
+            return replies.read(response, facts)
+        except TimeoutError:
+            message = f"{self._name}: no reply within {spell_duration(timeout)}"
+            raise ModelFaultError("passing", message, billed=True) from None
+        except Exception as error:
+            raise faults.sort(error, self._name, secrets) from error
+
+    def _converted(self, prefix: Prefix, facts: Facts) -> tuple[ModelRequestParameters, dict[str, Any], float]:
+        prefix.converted = prefix.converted or {}
+        known = prefix.converted.get(self._name)
+        if known is None or known[0] is not self or known[1] is not facts:
+            known = prefix.converted[self._name] = (self, facts, self._convert(prefix, facts))
+        return known[2]
+
+    def _convert(self, prefix: Prefix, facts: Facts) -> tuple[ModelRequestParameters, dict[str, Any], float]:
+        if problem := settings.settings_problem(prefix.settings, facts):
+            raise ValueError(problem)
+        sdk = self.endpoint.sdk
+        strict = sdk == "openai" or (sdk == "anthropic" and self._model.profile.get("supports_json_schema_output"))
+        parameters = requests.parameters(prefix, bool(strict) and not facts.small, capped_search=sdk == "anthropic")
+        responses = "Responses" in type(self._model).__name__
+        composed = settings.compose(facts, prefix.settings, responses, bool(prefix.hosted))
+        if not prefix.tools:
+            composed.pop("tool_choice", None)
+        return parameters, composed, composed.pop("timeout", facts.timeout)
+
+    async def _request(
+        self,
+        messages: list[ai.ModelMessage],
+        limited: ModelSettings,
+        parameters: ModelRequestParameters,
+        on_text: Callable[[str], None] | None,
+    ) -> ai.ModelResponse:
+        options: dict[str, Any] = {
+            "model_settings": limited,
+            "model_request_parameters": parameters,
+            "instrument": False,
+        }
+        if on_text is None:
+            return await direct.model_request(self._model, messages, **options)
+        async with direct.model_request_stream(self._model, messages, **options) as stream:
+            async for event in stream:
+                match event:
+                    case (
+                        ai.PartStartEvent(part=ai.TextPart(content=text))
+                        | ai.PartDeltaEvent(delta=ai.TextPartDelta(content_delta=text))
+                    ) if text:
+                        on_text(clean(text))
+            return stream.get()

@@ -1,0 +1,67 @@
+"""From pydantic-ai's response to a `Reply` that can be stored, priced and sent back."""
+
+import json
+import re
+
+from pydantic_ai import messages as ai
+
+from ...state.text import clean
+from .conversation import Call, ModelFaultError, Reply, Usage
+from .facts import CODE_EXECUTION_FEE, Facts
+from .native import extract
+from .prices import NANOS, FixedPrices
+
+# An escaped backslash or a whole surrogate pair, which stay; else NUL or half a pair.
+_ESCAPE = re.compile(r"(\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w)|\\u0000|\\ud[89a-f]\w\w", re.IGNORECASE)
+
+
+def clean_json(text: str) -> str:
+    """`clean` for JSON text, in which those characters are escaped."""
+    return _ESCAPE.sub(lambda found: found[1] or r"\ufffd", clean(text)) if "\\u" in text else clean(text)
+
+
+def read(response: ai.ModelResponse, facts: Facts) -> Reply:
+    text = clean("".join(part.content for part in response.parts if isinstance(part, ai.TextPart)))
+    calls = _calls(response)
+    reply = Reply(text, calls, usage=_usage(response, facts), native=extract(response))
+    details = response.provider_details or {}
+    if response.finish_reason == "length":
+        reply.stop = "cut"
+    elif response.finish_reason == "content_filter":
+        reply.stop, reply.text = "refused", text or clean(str(details.get("refusal") or ""))
+    elif response.state == "suspended":
+        reply.stop = "paused"
+    elif response.state != "complete":
+        raise ModelFaultError("passing", "the reply broke off", billed=True)
+    elif response.finish_reason == "error":
+        # As with a call that broke its schema: what there is must not be acted on.
+        reply.stop = "cut"
+    elif not calls and not text.strip():
+        reply.stop = "empty"
+    return reply
+
+
+def _calls(response: ai.ModelResponse) -> list[Call]:
+    calls: dict[str, Call] = {}
+    for part in response.parts:
+        if isinstance(part, ai.ToolCallPart):
+            call_id = clean(part.tool_call_id).strip()
+            while not call_id or call_id in calls:
+                call_id = f"{call_id or 'call'}_{len(calls)}"
+            arguments = part.args if isinstance(part.args, str) else json.dumps(part.args or {}, ensure_ascii=False)
+            calls[call_id] = Call(call_id, clean(part.tool_name), clean_json(arguments.strip() or "{}"))
+    return list(calls.values())
+
+
+def _usage(response: ai.ModelResponse, facts: Facts) -> Usage | None:
+    usage = response.usage
+    counts = (usage.input_tokens, usage.output_tokens, usage.cache_read_tokens, usage.cache_write_tokens)
+    # No prompt is empty, so zero stands for a count that is missing.
+    if not usage.input_tokens or min(counts) < 0:
+        return None
+    if usage.cost is not None and not isinstance(facts.prices, FixedPrices):
+        return Usage(*counts, nanos=max(round(usage.cost * NANOS), 0))
+    if facts.prices is None:
+        return Usage(*counts)
+    ran_code = any(isinstance(p, ai.NativeToolCallPart) and p.tool_name == "code_execution" for p in response.parts)
+    return Usage(*counts, nanos=facts.prices.cost(usage) + ran_code * CODE_EXECUTION_FEE)
