@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from contextlib import nullcontext
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ..local.server import EmbeddedServer
 from .catalog import Catalog
@@ -12,14 +12,14 @@ from .providers import Endpoint
 
 if TYPE_CHECKING:
     from .connection import Connection
+    from .pools import Pools
 
 
 class Models:
     def __init__(self, catalog: Catalog) -> None:
         self.catalog = catalog
         self._connections: dict[str, Connection] = {}
-        # HTTP clients outlive connections, so that a reload breaks no call in flight.
-        self._pools: dict[Any, Any] = {}
+        self._pools: Pools | None = None
         self._building = asyncio.Lock()
         self._embedded: dict[tuple[str, int], EmbeddedServer] = {}
 
@@ -44,8 +44,9 @@ class Models:
         while self._embedded:
             await self._embedded.popitem()[1].close()
         self._connections.clear()
-        while self._pools:
-            await self._pools.popitem()[1].aclose()
+        pools, self._pools = self._pools, None
+        if pools:
+            await pools.close()
 
     async def _connect(self, name: str) -> "Connection":
         endpoint = await self._locate(name)
@@ -80,8 +81,10 @@ class Models:
     def _build(self, name: str, endpoint: Endpoint) -> "Connection":
         try:
             from .connection import Connection
+            from .pools import Pools
 
             self.catalog.facts(name)
+            self._pools = self._pools or Pools()
             return Connection(name, endpoint, self._pools)
         except Exception as error:
             raise ModelFaultError(

@@ -16,12 +16,13 @@ from ...state.values import spell_duration
 from . import faults, replies, requests, settings
 from .conversation import ModelFaultError, Prefix, Reply, Turn
 from .facts import Facts
+from .pools import Pools
 from .providers import Endpoint
 from .sdks import build_model
 
 
 class Connection:
-    def __init__(self, name: str, endpoint: Endpoint, pools: dict[Any, Any]) -> None:
+    def __init__(self, name: str, endpoint: Endpoint, pools: Pools) -> None:
         self.endpoint = endpoint
         self._name = name
         self._model = build_model(endpoint, pools)
@@ -67,6 +68,8 @@ class Connection:
         sdk = self.endpoint.sdk
         strict = sdk == "openai" or (sdk == "anthropic" and self._model.profile.get("supports_json_schema_output"))
         parameters = requests.parameters(prefix, bool(strict) and not facts.small, capped_search=sdk == "anthropic")
+        if shape := getattr(self._model, "shape", None):
+            parameters = shape(parameters)
         responses = "Responses" in type(self._model).__name__
         composed = settings.compose(facts, prefix.settings, responses, bool(prefix.hosted))
         if not prefix.tools:
@@ -95,4 +98,9 @@ class Connection:
                         | ai.PartDeltaEvent(delta=ai.TextPartDelta(content_delta=text))
                     ) if text:
                         on_text(clean(text))
-            return stream.get()
+            response = stream.get()
+        details = response.provider_details or {}
+        # pydantic-ai takes a Chat Completions stream that just ends for a whole reply.
+        if not (details.get("finish_reason") or details.get("refusal") or response.usage.output_tokens):
+            response.state = "incomplete"
+        return response

@@ -35,7 +35,7 @@ def sort(error: Exception, name: str, secrets: Secrets) -> ModelFaultError:
         kind, billed, cause = "rejected", False, str(error)
     elif unmade := _failure_to_connect(error):
         kind, billed, cause = "passing", False, f"cannot connect: {unmade}"
-    elif isinstance(error, ai.ModelConnectionError):
+    elif isinstance(error, ai.ModelConnectionError) and not isinstance(error, ai.ModelHTTPError):
         kind, billed, cause = "passing", True, f"the connection broke: {[*_causes(error)][-1]}"
     elif isinstance(error, ai.ModelAPIError):
         kind, billed, cause = _answered(error)
@@ -48,14 +48,14 @@ def sort(error: Exception, name: str, secrets: Secrets) -> ModelFaultError:
 
 
 def _answered(error: ai.ModelAPIError) -> tuple[FaultKind, bool, str]:
-    status = getattr(error, "status_code", 0)
+    # Of a redirect, only the SDK's error has the status.
+    status = getattr(error, "status_code", 0) or getattr(error.__cause__, "status_code", 0)
     said = _message(error.body) or ("" if status else error.message)
     evidence = f"{error.provider_error_code} {error.provider_error_type} {_inner(error.body)}"
+    unpaid = isinstance(error, ai.ModelAuthenticationError | ai.ModelQuotaExceededError)
     if isinstance(error, ai.ModelContextWindowExceededError) or status == 413 or _OVERFLOW.search(evidence):
         kind = "overflow"
-    elif isinstance(error, ai.ModelAuthenticationError | ai.ModelQuotaExceededError) or status in (401, 402, 403):
-        kind = "account"
-    elif _ACCOUNT.search(evidence):
+    elif unpaid or status in (401, 402, 403) or _ACCOUNT.search(evidence):
         kind = "account"
     elif status in _PASSING_STATUSES or isinstance(error, ai.ModelRateLimitError | ai.ModelUnavailableError):
         kind = "passing"

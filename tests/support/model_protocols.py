@@ -163,8 +163,14 @@ class Responses:
             content = [{"type": "output_text", "text": answer.text, "annotations": []}]
             output.append({"type": "message", "id": f"msg_{answer.number}", "role": "assistant", "content": content})
         output += [
-            {"type": "function_call", "id": f"fc_{id_}", "call_id": id_, "name": name, "arguments": arguments}
-            for id_, name, arguments in answer.calls
+            {
+                "type": "function_call",
+                "id": f"fc_{answer.number}_{index}",
+                "call_id": id_,
+                "name": name,
+                "arguments": arguments,
+            }
+            for index, (id_, name, arguments) in enumerate(answer.calls)
         ]
         reply = {"id": f"resp_{answer.number}", "object": "response", "created_at": 1, "model": answer.model}
         reply |= {"status": "completed", "output": output}
@@ -253,4 +259,16 @@ class Messages:
         yield {"type": "message_stop"}
 
 
-PROTOCOLS = {"/v1/chat/completions": Chat(), "/v1/responses": Responses(), "/v1/messages": Messages()}
+class Gemini:
+    """Its requests are only recorded. Script each answer whole, as `fail(200, body)`."""
+
+    def messages(self, body):
+        return []
+
+
+PROTOCOLS = {
+    "/v1/chat/completions": Chat(),
+    "/v1/responses": Responses(),
+    "/v1/messages": Messages(),
+    "generateContent": Gemini(),
+}

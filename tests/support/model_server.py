@@ -121,7 +121,7 @@ class ModelServer:
             connection.force_close()
 
     async def _handle(self, http):
-        protocol = PROTOCOLS.get(http.path)
+        protocol = PROTOCOLS.get(http.path.rpartition(":")[2])
         if protocol is None:
             return web.Response(status=404)
         try:

@@ -1,0 +1,60 @@
+"""HTTP connections. They outlive the clients that use them, so that a reload breaks no call in flight."""
+
+from importlib import import_module
+from urllib.parse import urlsplit
+from urllib.request import getproxies
+
+import aiohttp
+import httpx2
+
+from .providers import Endpoint
+
+# The whole call has a deadline of its own.
+_CONNECT_SECONDS = 30
+# Under the five seconds after which many servers close an idle connection, perhaps just as it is used.
+_KEEP_ALIVE = 4
+
+
+def is_proxied(endpoint: Endpoint) -> bool:
+    """A proxy from the environment is not asked for this machine's own servers, which it could not reach."""
+    remote = urlsplit(endpoint.url or "").hostname not in ("127.0.0.1", "localhost", "::1")
+    return remote and bool(getproxies().keys() - {"no"})
+
+
+class Pools:
+    def __init__(self) -> None:
+        self._tls = httpx2.create_ssl_context()
+        self._clients: dict[tuple[str, bool], httpx2.AsyncClient] = {}
+        self._session: aiohttp.ClientSession | None = None
+
+    def client(self, endpoint: Endpoint) -> httpx2.AsyncClient:
+        key = sdk, proxied = endpoint.sdk, is_proxied(endpoint)
+        if key not in self._clients:
+            if sdk == "google":
+                client_class, unlimited = httpx2.AsyncClient, None
+            else:
+                # To the aiohttp transport, None means 100.
+                client_class, unlimited = import_module(sdk).DefaultAioHttpClient, 0
+            self._clients[key] = client_class(
+                limits=httpx2.Limits(max_connections=unlimited, keepalive_expiry=_KEEP_ALIVE),
+                timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),
+                verify=self._tls,
+                trust_env=proxied,
+                follow_redirects=False,
+            )
+        return self._clients[key]
+
+    def session(self) -> aiohttp.ClientSession:
+        if self._session is None:
+            self._session = aiohttp.ClientSession(
+                connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_ALIVE, ssl=self._tls),
+                timeout=aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS),
+                cookie_jar=aiohttp.DummyCookieJar(),
+            )
+        return self._session
+
+    async def close(self) -> None:
+        while self._clients:
+            await self._clients.popitem()[1].aclose()
+        if self._session:
+            await self._session.close()

@@ -1,0 +1,101 @@
+import pytest
+from pydantic import ValidationError
+
+from wakeful.agents.models.catalog import Catalog
+from wakeful.agents.models.client import Models
+from wakeful.agents.models.config import ModelConfig, ProviderConfig
+from wakeful.agents.models.providers import BUILTIN
+from wakeful.state.secrets import Secrets
+
+LAB = {"lab": ProviderConfig(base_url="http://127.0.0.1:8000/v1", api_key_env="LAB_KEY")}
+
+
+def catalog(models=None, home=None, **variables):
+    return Catalog(LAB, models or {}, Secrets(variables), home)
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        ("claude", "is not a model name"),
+        ("openai:", "is not a model name"),
+        ("antropic:claude", "did you mean 'anthropic'?"),
+        ("zzz:m", "add [providers.zzz]"),
+        ("local:big", "none of local:default"),
+        ("local:absent.gguf", "there is no file"),
+    ],
+)
+def test_a_bad_name_is_explained(name, words):
+    assert words in catalog().problem(name)
+
+
+@pytest.mark.parametrize("name", ["lab:small", "Anthropic: claude", "ollama:qwen3:8b", "gemini:x", "local:default"])
+def test_good_names(name):
+    assert catalog().problem(name) is None
+
+
+def test_a_missing_key_is_named():
+    assert "LAB_KEY" in catalog(OPENAI_API_KEY="other").missing_key("lab:small")
+    assert "GOOGLE_API_KEY or GEMINI_API_KEY" in catalog().missing_key("google:gemini")
+    for name in ("lab:small", "google:gemini", "ollama:qwen3", "local:default"):
+        assert catalog(LAB_KEY="k", GEMINI_API_KEY="k").missing_key(name) is None
+
+
+def test_a_local_path_is_relative_to_the_home(tmp_path):
+    (tmp_path / "models").mkdir()
+    (tmp_path / "models/a.gguf").touch()
+    known = catalog(home=tmp_path)
+    assert known.embedded("local:models/a.gguf") == str(tmp_path / "models/a.gguf")
+    assert known.embedded("local:owner/repo/a.gguf") == "owner/repo/a.gguf"
+    assert "there is no file" in known.problem("local:models/old/a.gguf")
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("lab:small", (False, 128_000, 8192, False)),
+        ("ollama:qwen3", (True, 4096, 1024, False)),
+        ("local:default", (True, 4096, 512, True)),
+        ("anthropic:claude-sonnet-5-6", (True, 1_000_000, 8192, False)),
+    ],
+)
+def test_facts(name, expected):
+    facts = catalog().facts(name)
+    assert (facts.priced, facts.context, facts.max_tokens, facts.small) == expected
+
+
+def test_worst_rates_cover_cache_writes_and_long_prompts():
+    facts = catalog().facts("openai:gpt-6.2-sol")
+    assert facts.worst_rates(1000) == (2500, 10_000)
+    assert facts.worst_rates(300_000) == (5000, 15_000)
+    assert facts.hosted_bound(["web_search"]) == (100_000, 50_000_000)
+    assert catalog().facts("lab:small").worst_rates(1000) == (0, 0)
+
+
+def test_the_owner_outranks_the_list():
+    name = "openai:gpt-6.2-sol"
+    facts = catalog({name: ModelConfig(input_usd="$0.20", output_usd=0, context="32k")}).facts(name)
+    assert (facts.worst_rates(1000), facts.context) == ((200, 0), 32_000)
+
+
+@pytest.mark.parametrize("fields", [{"input_usd": 1}, {"input_usd": -1, "output_usd": 1}, {"context": 0}])
+def test_bad_model_tables(fields):
+    with pytest.raises(ValidationError):
+        ModelConfig(**fields)
+
+
+@pytest.mark.parametrize("fields", [{"base_url": "lab:8000"}, {"base_url": "http://lab", "api_key_env": "sk-123"}])
+def test_bad_provider_tables(fields):
+    with pytest.raises(ValidationError):
+        ProviderConfig(**fields)
+
+
+async def test_every_known_provider_can_be_set_up():
+    variables = {known.keys[0]: "key" for known in BUILTIN.values()}
+    variables |= {known.url_env: "http://127.0.0.1:8000/openai/v1" for known in BUILTIN.values()}
+    models = Models(catalog(**variables))
+    names = [name for provider in BUILTIN if not models.catalog.problem(name := f"{provider}:vendor/model")]
+    for name in names:
+        await models.prepare(name)
+    await models.close()
+    assert len(names) >= len(BUILTIN) - 1
