@@ -3,9 +3,11 @@
 import asyncio
 import contextlib
 import os
+import subprocess
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 from ..state.secrets import Secrets
 from .sandbox import Confinement, Launch, prepare_launch
@@ -49,43 +51,74 @@ async def run_command(
         raise ToolError("A command cannot contain a NUL character.")
     if len(command.encode(errors="replace")) > LONGEST_COMMAND:
         raise ToolError(f"The command is over {LONGEST_COMMAND:,} bytes. Write it to a file and run that.")
-    launch = await in_thread(prepare_launch, confinement, secrets) if confinement else Launch(dict(os.environ))
-    with launch:
-        transport, running = await asyncio.get_running_loop().subprocess_exec(
-            _Running,
-            # Bash reads ~/.bashrc when its input is a socket, which uvloop's pipes are.
-            *under_warden([SHELL, *(["--norc"] if SHELL.endswith("bash") else []), "-c", command], launch.policy),
+    with await _prepare(confinement, secrets) as launch:
+        # Not the event loop's subprocesses: uvloop's copy the whole daemon, and their output cannot be opened
+        # as /dev/stdout.
+        warden = subprocess.Popen(
+            under_warden([SHELL, "-c", command], launch.policy),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
             cwd=cwd,
             env={**launch.env, **(env or {})},
             pass_fds=launch.descriptors,
             start_new_session=True,
         )
+    assert warden.stdin and warden.stdout and warden.stderr
+    feeding = asyncio.ensure_future(in_thread(_feed, warden.stdin, stdin))
+    stdout, stderr = _Output(warden.stdout), _Output(warden.stderr)
+    # The warden holds the pipes open until the whole tree has ended.
+    ends = [stdout.ended, stderr.ended, feeding]
     try:
-        feed = transport.get_pipe_transport(0)
-        assert isinstance(feed, asyncio.WriteTransport)
-        feed.write(stdin.encode(errors="replace"))
-        feed.write_eof()
-        await asyncio.wait([running.ended], timeout=timeout)
-        timed_out = not running.ended.done()
+        timed_out = bool((await asyncio.wait(ends, timeout=timeout))[1])
     finally:
-        with contextlib.closing(transport):
-            if transport.get_returncode() is None:
-                with contextlib.suppress(ProcessLookupError):
-                    transport.terminate()
-                await asyncio.wait([running.ended], timeout=CLEAN_UP_TIME)
-    stdout, stderr = (running.streams[number].text(secrets) for number in (1, 2))
-    return Finished(None if timed_out else transport.get_returncode(), stdout, stderr, timed_out)
+        if not all(end.done() for end in ends):
+            warden.terminate()
+            with contextlib.closing(stdout), contextlib.closing(stderr):
+                await asyncio.wait(ends, timeout=CLEAN_UP_TIME)
+        code = await in_thread(warden.wait)
+    return Finished(None if timed_out else code, stdout.text(secrets), stderr.text(secrets), timed_out)
 
 
-class _HeadAndTail:
+async def _prepare(confinement: Confinement | None, secrets: Secrets | None) -> Launch:
+    if confinement is None:
+        return Launch(dict(os.environ))
+    preparing = asyncio.ensure_future(in_thread(prepare_launch, confinement, secrets))
+    try:
+        return await asyncio.shield(preparing)
+    except asyncio.CancelledError:
+        with await preparing:
+            raise
+
+
+def _feed(pipe: IO[bytes], text: str) -> None:
+    with contextlib.suppress(BrokenPipeError), pipe:  # A command need not read its input.
+        pipe.write(text.encode(errors="replace"))
+
+
+class _Output:
+    """The head and the tail of what comes through a pipe."""
+
     # Dropped on both sides of a cut after scrubbing, so that no part of a secret is left there.
     MARGIN = 8192
 
-    def __init__(self) -> None:
+    def __init__(self, pipe: IO[bytes]) -> None:
+        self._pipe = pipe
         self._kept = bytearray()
         self._dropped = 0
+        self.ended: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self.ended.get_loop().add_reader(pipe.fileno(), self._read)
 
-    def add(self, chunk: bytes) -> None:
+    def close(self) -> None:
+        if not self.ended.done():
+            self.ended.get_loop().remove_reader(self._pipe.fileno())
+            self._pipe.close()
+            self.ended.set_result(None)
+
+    def _read(self) -> None:
+        chunk = os.read(self._pipe.fileno(), 65536)
+        if not chunk:
+            self.close()
         self._kept += chunk
         if (excess := len(self._kept) - 2 * KEPT_BYTES) > 0:
             del self._kept[KEPT_BYTES : KEPT_BYTES + excess]
@@ -99,15 +132,3 @@ class _HeadAndTail:
             head, tail = secrets.scrub(head), secrets.scrub(tail)
         left_out = self._dropped + 2 * self.MARGIN
         return f"{head[: -self.MARGIN]}\n[… about {left_out:,} bytes left out …]\n{tail[self.MARGIN :]}"
-
-
-class _Running(asyncio.SubprocessProtocol):
-    def __init__(self) -> None:
-        self.streams = {1: _HeadAndTail(), 2: _HeadAndTail()}
-        self.ended: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-
-    def pipe_data_received(self, fd: int, data: bytes) -> None:
-        self.streams[fd].add(data)
-
-    def connection_lost(self, exc: Exception | None) -> None:
-        self.ended.set_result(None)

@@ -21,7 +21,8 @@ __all__ = ["Confinement", "Launch", "prepare_launch", "sandbox_problem", "worksp
 _PASSED_ON = ("LANG", "LC_ALL", "TZ", "USER", "LOGNAME", "VIRTUAL_ENV", "PYENV_VERSION", "JAVA_HOME", "RUSTUP_HOME")
 _DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom")
 # Before this version Landlock cannot allow a move between folders, nor forbid truncation.
-_COMPLETE_LANDLOCK = 3
+LANDLOCK_FOR_WRITES = 3
+LANDLOCK_FOR_SIGNALS = 6
 
 
 @dataclass(frozen=True)
@@ -86,15 +87,16 @@ def prepare_launch(confinement: Confinement, secrets: Secrets | None) -> Launch:
 def _confine(
     env: dict[str, str], workspace: Path, protect: tuple[str, ...], readable: list[str], *, network: bool
 ) -> Launch:
-    from landlockpy import AccessFS, AccessNet, Ruleset, Scope
+    from landlockpy import AccessFS, AccessNet, Ruleset, Scope, abi_version
 
     read_file = AccessFS.READ_FILE | AccessFS.EXECUTE
     read = read_file | AccessFS.READ_DIR
     write = ~(AccessFS.MAKE_CHAR | AccessFS.MAKE_BLOCK | AccessFS.IOCTL_DEV)
+    vet_signals = abi_version() < LANDLOCK_FOR_SIGNALS
     # The network is left to the system call filter, which covers every protocol on every kernel.
-    with Ruleset(handled_net=AccessNet.NONE, scoped=Scope.SIGNAL | Scope.ABSTRACT_UNIX_SOCKET) as rules:
+    with Ruleset(handled_net=AccessNet.NONE, scoped=Scope.NONE if vet_signals else Scope.SIGNAL) as rules:
         # Landlock cannot take a part out of a writable folder. Then it allows no writes, and the warden makes them.
-        brokered = bool(protect) or rules.abi_version < _COMPLETE_LANDLOCK
+        brokered = bool(protect) or rules.abi_version < LANDLOCK_FOR_WRITES
         grants = [(path, read if os.path.isdir(path) else read_file) for path in readable]
         grants += [(device, AccessFS.READ_FILE | AccessFS.WRITE_FILE) for device in _DEVICES]
         for path, access in [*grants, ("/etc", AccessFS.READ_DIR)]:
@@ -107,7 +109,7 @@ def _confine(
         rules.allow_path(scratch, write)
         ruleset = os.dup(rules.fileno())
     policy = {"ruleset": ruleset, "workspace": str(workspace), "scratch": scratch, "protect": protect}
-    policy |= {"brokered": brokered, "network": network}
+    policy |= {"brokered": brokered, "vet_signals": vet_signals, "network": network}
     # As root, tar would try to give files away, which the sandbox does not let it.
     own = {"HOME": scratch, "TMPDIR": scratch, "TAR_OPTIONS": "--no-same-owner"}
     return Launch(own | env, json.dumps(policy), (ruleset,), scratch)

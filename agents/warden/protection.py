@@ -39,9 +39,8 @@ class Protection:
         self._workspace = os.path.realpath(workspace)
         globs: list[str] = []
         self._approaches: set[str] = set()
-        for pattern in (choice for pattern in patterns for choice in _choices(pattern)):
-            pattern = pattern.removeprefix(workspace + "/").removeprefix(self._workspace + "/")
-            parts = _parts(pattern)
+        for choice in (choice for pattern in patterns for choice in _choices(pattern)):
+            parts = _parts(choice.removeprefix(workspace + "/").removeprefix(self._workspace + "/"))
             fixed = next((index for index, part in enumerate(parts) if re.search(r"[*?[]", part)), len(parts))
             # A pattern that leads through a link also covers where the link leads.
             real = self._relative(os.path.realpath(os.path.join(self._workspace, *parts[:fixed])))
@@ -50,6 +49,10 @@ class Protection:
                 self._approaches.update("/".join(start[: end + 1]) for end in range(len(start)))
         self._globs = Globs(globs)
         self._empty = not globs
+
+    def guards(self, path: str) -> bool:
+        """Whether it is in a workspace that has protected paths."""
+        return not self._empty and self._relative(path) is not None
 
     def covers(self, path: str) -> bool:
         relative = self._relative(path)
