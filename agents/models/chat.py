@@ -40,8 +40,8 @@ class DirectClient(AsyncOpenAI):
     pools: Pools
 
     @cached_property
-    def chat(self) -> AsyncChat:
-        chat = AsyncChat(self)
+    def chat(self) -> AsyncChat:  # pyright: ignore[reportIncompatibleMethodOverride]
+        chat: Any = AsyncChat(self)
         chat.completions = _Completions(self)
         return chat
 

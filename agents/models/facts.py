@@ -44,7 +44,7 @@ class Facts:
         return self.prices.worst_rates(input_tokens) if self.prices else (0, 0)
 
     def hosted_bound(self, hosted: list[str]) -> tuple[int, int]:
-        """Input tokens and fees to reserve for a call that offers these tools."""
+        """Extra input tokens, and fees in nano-dollars beside the tokens' own price, to reserve for these tools."""
         if not hosted:
             return 0, 0
         searches = HOSTED_USES * self.prices.search_fee() if self.prices and "web_search" in hosted else 0
