@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import os
-import subprocess
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +12,6 @@ from ..state.secrets import Secrets
 from .sandbox import Confinement, Launch, prepare_launch
 from .tools.base import ToolError
 from .tools.threads import in_thread
-from .warden.launch import under_warden
 
 KEPT_BYTES = 512 * 1024
 """Of each stream's head, and again of its tail."""
@@ -51,19 +49,8 @@ async def run_command(
         raise ToolError("A command cannot contain a NUL character.")
     if len(command.encode(errors="replace")) > LONGEST_COMMAND:
         raise ToolError(f"The command is over {LONGEST_COMMAND:,} bytes. Write it to a file and run that.")
-    with await _prepare(confinement, secrets) as launch:
-        # Not the event loop's subprocesses: uvloop's copy the whole daemon, and their output cannot be opened
-        # as /dev/stdout.
-        warden = subprocess.Popen(
-            under_warden([SHELL, "-c", command], launch.policy),
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            cwd=cwd,
-            env={**launch.env, **(env or {})},
-            pass_fds=launch.descriptors,
-            start_new_session=True,
-        )
+    launch = await _prepare(confinement, secrets)
+    warden = launch.start([SHELL, "-c", command], cwd, env or {})
     assert warden.stdin and warden.stdout and warden.stderr
     feeding = asyncio.ensure_future(in_thread(_feed, warden.stdin, stdin))
     stdout, stderr = _Output(warden.stdout), _Output(warden.stderr)
@@ -87,8 +74,8 @@ async def _prepare(confinement: Confinement | None, secrets: Secrets | None) -> 
     try:
         return await asyncio.shield(preparing)
     except asyncio.CancelledError:
-        with await preparing:
-            raise
+        preparing.add_done_callback(lambda _: preparing.exception() or preparing.result().abandon())
+        raise
 
 
 def _feed(pipe: IO[bytes], text: str) -> None:

@@ -1,20 +1,23 @@
 """What an agent's commands and file tools may touch, and whether this machine can enforce it."""
 
+import contextlib
 import functools
 import json
 import os
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from subprocess import PIPE
+from typing import Any
 
 from ..state.secrets import Secrets
 from .sandbox_paths import path_folders, readable_paths, real, workspace_problem
 from .tools.base import ToolError
 from .tools.config import SandboxConfig
-from .warden.launch import under_warden
+from .warden.launch import POLICY_VARIABLE, under_warden
 
 __all__ = ["Confinement", "Launch", "prepare_launch", "sandbox_problem", "workspace_problem"]
 
@@ -37,24 +40,47 @@ class Confinement:
     hidden: tuple[Path, ...] = ()
     """Other agents' workspaces outside the home's `work/`."""
 
+    def resolve(self, paths: Iterable[Path]) -> list[Path]:
+        """Where the owner's paths really are, without those that a link in some workspace leads out of it."""
+        workspaces = [real(path) for path in (self.workspace, *self.hidden, *self.home.glob("work/*"))]
+        return [
+            place
+            for path in paths
+            for place in [real(path)]
+            if all(place.is_relative_to(step) for step in map(real, path.parents) if step in workspaces)
+        ]
+
 
 @dataclass
 class Launch:
-    """What a warden is started with. Leave the block once it has started."""
+    """All that is needed to start one command. Call `start` or `abandon`."""
 
     env: dict[str, str]
-    policy: str = ""
-    descriptors: tuple[int, ...] = ()
-    scratch: str | None = None
+    policy: dict[str, Any] | None = None
+    """For the warden's `Jail`."""
 
-    def __enter__(self) -> Self:
-        return self
+    def start(self, program: list[str], cwd: Path, env: Mapping[str, str]) -> subprocess.Popen[bytes]:
+        # Not the event loop's subprocesses: uvloop's copy the whole daemon, and their output cannot be opened
+        # as /dev/stdout.
+        popen = functools.partial(subprocess.Popen, stdin=PIPE, stdout=PIPE, stderr=PIPE, start_new_session=True)
+        env = {**self.env, **env}
+        if self.policy is None:
+            return popen(under_warden(program), cwd=cwd, env=env)
+        # The warden is outside the sandbox, so it must not start in the command's folder or with its variables.
+        own = {name: os.environ[name] for name in ("LD_LIBRARY_PATH",) if name in os.environ}
+        own[POLICY_VARIABLE] = json.dumps(self.policy | {"cwd": str(cwd.absolute()), "env": env})
+        try:
+            warden = popen(under_warden(program), cwd="/", env=own, pass_fds=[self.policy["ruleset"]])
+        except BaseException:
+            self.abandon()
+            raise
+        os.close(self.policy["ruleset"])
+        return warden
 
-    def __exit__(self, failure: type[BaseException] | None, *_: Any) -> None:
-        for descriptor in self.descriptors:
-            os.close(descriptor)
-        if failure and self.scratch:  # Otherwise the warden removes it.
-            os.rmdir(self.scratch)
+    def abandon(self) -> None:
+        if self.policy:
+            os.close(self.policy["ruleset"])
+            os.rmdir(self.policy["scratch"])
 
 
 def sandbox_problem(confinement: Confinement) -> str | None:
@@ -76,8 +102,8 @@ def prepare_launch(confinement: Confinement, secrets: Secrets | None) -> Launch:
     for name in sandbox.env:
         if value := secrets.find(name) if secrets else os.environ.get(name):
             env[name] = value
-    asked = [confinement.home / os.path.expanduser(path) for path in sandbox.read]
-    readable = readable_paths(confinement.home, [*asked, *confinement.readable], confinement.hidden)
+    asked = [*(confinement.home / os.path.expanduser(path) for path in sandbox.read), *confinement.readable]
+    readable = readable_paths(confinement.home, confinement.resolve(asked), confinement.hidden)
     try:
         return _confine(env, confinement.workspace, confinement.protect, readable, network=sandbox.network)
     except OSError as error:
@@ -100,19 +126,29 @@ def _confine(
         grants = [(path, read if os.path.isdir(path) else read_file) for path in readable]
         grants += [(device, AccessFS.READ_FILE | AccessFS.WRITE_FILE) for device in _DEVICES]
         for path, access in [*grants, ("/etc", AccessFS.READ_DIR)]:
-            try:
-                rules.allow_path(path, access)
-            except (FileNotFoundError, PermissionError):
-                continue
+            with contextlib.suppress(FileNotFoundError, PermissionError), _pinned(path) as unchanged:
+                rules.allow_path(unchanged, access)
         rules.allow_path(workspace, read if brokered else write)
         scratch = str(real(tempfile.mkdtemp(prefix="wakeful-")))
         rules.allow_path(scratch, write)
         ruleset = os.dup(rules.fileno())
-    policy = {"ruleset": ruleset, "workspace": str(workspace), "scratch": scratch, "protect": protect}
+    policy = {"ruleset": ruleset, "workspace": str(workspace.absolute()), "scratch": scratch, "protect": protect}
     policy |= {"brokered": brokered, "vet_signals": vet_signals, "network": network}
     # As root, tar would try to give files away, which the sandbox does not let it.
     own = {"HOME": scratch, "TMPDIR": scratch, "TAR_OPTIONS": "--no-same-owner"}
-    return Launch(own | env, json.dumps(policy), (ruleset,), scratch)
+    return Launch(own | env, policy)
+
+
+@contextlib.contextmanager
+def _pinned(path: str) -> Iterator[str]:
+    """The file at a resolved path, unless a link has taken the place of a part of it since."""
+    descriptor = os.open(path, os.O_PATH)
+    try:
+        if os.readlink(f"/proc/self/fd/{descriptor}") != path:
+            raise FileNotFoundError(path)
+        yield f"/proc/self/fd/{descriptor}"
+    finally:
+        os.close(descriptor)
 
 
 @functools.cache
@@ -125,11 +161,6 @@ def _machine_problem() -> str | None:
             launch = _confine({}, workspace, ("kept",), readable_paths(workspace / "home", [], ()), network=False)
         except OSError as error:
             return f"Landlock, part of Linux since 5.13, is switched off or filtered out: {error.strerror}"
-        with launch:
-            trial = under_warden(["/bin/sh", "-c", "echo > free && ! (echo > kept) 2> /dev/null"], launch.policy)
-            ran = subprocess.run(
-                trial, cwd=folder, env={}, pass_fds=launch.descriptors, stdin=subprocess.DEVNULL, capture_output=True
-            )
-    if ran.returncode == 0:
-        return None
-    return ran.stderr.decode(errors="replace").strip().rpartition("\n")[2] or f"a trial ended with {ran.returncode}"
+        trial = launch.start(["/bin/sh", "-c", "echo > free && ! (echo > kept) 2> /dev/null"], workspace, {})
+        complaint = trial.communicate()[1].decode(errors="replace").strip().rpartition("\n")[2]
+    return (complaint or f"a trial ended with code {trial.returncode}") if trial.returncode else None

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+SYSTEM_SETTINGS = "/etc"
 _HOME_PARTS = ("agents", "tools", "skills", "tests", "state", ".env", "wakeful.toml")
 _PRIVATE_PARTS = ("state", "work", ".env", "wakeful.toml")
 _PROGRAMS = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/nix/store")
@@ -46,9 +47,10 @@ def workspace_problem(home: Path, workspace: Path) -> str | None:
         if real(path).is_relative_to(place) or place.is_relative_to(real(path)):
             return f"the workspace {workspace} overlaps {what}, which no agent may change; choose a folder of its own"
     # Not around these.
+    imported = filter(os.path.isabs, sys.path)
     outside = [(home, "the home"), (Path(os.path.expanduser("~")), "the user's start-up files and keys")]
     outside += [(folder, f"{folder}, which is on the daemon's PATH") for folder in path_folders()]
-    outside += [(Path(folder), f"{folder}, from which the daemon imports") for folder in sys.path]
+    outside += [(Path(folder), f"{folder}, from which the daemon imports") for folder in imported]
     for path, what in outside:
         if real(path).is_relative_to(place):
             return f"the workspace {workspace} holds {what}, which no agent may change; choose a folder of its own"
@@ -81,11 +83,11 @@ def command_problem(command: str, home: Path, workspaces: Iterable[Path]) -> str
 
 
 def readable_paths(home: Path, asked: Iterable[Path], hidden: Iterable[Path]) -> list[str]:
-    """Files and folders that together hold the system's programs and what was asked for, but nothing private."""
+    """What holds the system's programs and the `asked` real paths, without anything private beneath them."""
     private = [real(path) for path in (*(home / part for part in _PRIVATE_PARTS), *hidden)]
-    private += map(Path, _closed_to_others("/etc"))
+    private += map(Path, _closed_to_others(SYSTEM_SETTINGS))
     user, home = real(os.path.expanduser("~")), real(home)
-    granted = [part for path in asked for part in _without(real(path), private)]
+    granted = [part for path in asked for part in _without(path, private)]
     for path in dict.fromkeys(map(real, [*_PROGRAMS, *_MACHINE_FACTS, *_toolchains()])):
         too_wide = user.is_relative_to(path) and str(path) not in _PROGRAMS
         if not (too_wide or path == home or any(path.is_relative_to(secret) for secret in private)):
@@ -116,7 +118,7 @@ def _without(path: Path, secrets: list[Path]) -> list[str]:
 
 def _branches(path: str, secrets: list[str]) -> Iterator[str]:
     inside = [secret for secret in secrets if secret.startswith(path.rstrip("/") + "/")]
-    if path == "/proc":
+    if path in ("/proc", "/dev"):
         return
     if not inside:
         yield path
@@ -129,11 +131,13 @@ def _branches(path: str, secrets: list[str]) -> Iterator[str]:
 def _closed_to_others(folder: str) -> Iterator[str]:
     """Keys and password files, which the daemon's user, and above all root, might otherwise read."""
     for entry in _entries(folder):
-        if entry.is_symlink():
-            continue
-        if not entry.stat().st_mode & stat.S_IROTH:
+        try:
+            mode = entry.stat(follow_symlinks=False).st_mode
+        except OSError:
+            mode = 0
+        if not mode & stat.S_IROTH:
             yield entry.path
-        elif entry.is_dir():
+        elif stat.S_ISDIR(mode):
             yield from _closed_to_others(entry.path)
 
 

@@ -26,7 +26,7 @@ class Workspace:
     def __init__(self, confinement: Confinement) -> None:
         self._confinement = confinement
         self.root = real(confinement.workspace)
-        self._readable = [self.root, *map(real, confinement.readable)]
+        self._readable = [self.root, *confinement.resolve(confinement.readable)]
 
     def to_read(self, path: str) -> Path:
         place = real(self._join(path))
@@ -43,6 +43,9 @@ class Workspace:
             raise _outside(path)
         if place == self.root:
             raise ToolError(f"{path!r} is the workspace itself. Name a file in it.")
+        if ".git" in self.show(place).lower().split("/"):
+            # Its settings and hooks name programs, which the owner's git, or an MCP server's, would run.
+            raise ToolError(f"{path} is protected: only git may change what is in .git.")
         protection = self.protection()
         if protection.covers(str(place)) or protection.covers(str(entry)):
             raise ToolError(f"{path} is protected: the owner made it read-only. Leave it as it is.")

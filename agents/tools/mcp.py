@@ -166,7 +166,9 @@ def _never_arrived(error: Exception) -> bool:
     import httpx2
     from mcp.shared.exceptions import SessionNotFoundError
 
-    unconnected = isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout)
+    cause = error.__cause__
+    # A failed GET is an attempt to resume the answer to a call that did arrive.
+    unconnected = isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout) and cause.request.method == "POST"
     return unconnected or isinstance(error, SessionNotFoundError)
 
 

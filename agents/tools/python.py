@@ -183,10 +183,14 @@ def _was_cut_off(error: BaseException) -> bool:
     """Whether a timeout or a broken connection is behind the error, unless it came before anything was sent."""
     chain: list[BaseException] = []
     cause: BaseException | None = error
-    while cause and cause not in chain and not isinstance(cause, ToolError):
+    while cause is not None and cause not in chain and not isinstance(cause, ToolError):
         if isinstance(cause, BaseExceptionGroup):
             return any(map(_was_cut_off, cause.exceptions))
         chain.append(cause)
         cause = cause.__cause__ or cause.__context__
-    families = [" ".join(kind.__name__ for kind in type(link).__mro__) for link in chain]
-    return any(map(_CUT_OFF.search, families)) and not any(map(_NEVER_SENT.search, families))
+    # The outermost decides: a refusal further in may be that of an earlier attempt.
+    for link in chain:
+        family = " ".join(kind.__name__ for kind in type(link).__mro__)
+        if _CUT_OFF.search(family):
+            return not _NEVER_SENT.search(f"{family} {link}")
+    return False

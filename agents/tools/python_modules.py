@@ -10,11 +10,29 @@ from types import CodeType, ModuleType
 
 _PACKAGE = "wakeful_home_tools"
 _folder: Path | None = None
+_imported: set[str] = set()
 
 
 class _Uncached(SourceFileLoader):
     def get_code(self, fullname: str) -> CodeType:
         return compile(self.get_data(self.path), self.path, "exec", dont_inherit=True)
+
+    def exec_module(self, module: ModuleType) -> None:
+        """A file is one module, whether its siblings write `import helper` or `from . import helper`."""
+        file, aliases = Path(self.path), []
+        if file.parent == _folder:
+            aliases.append(f"{_PACKAGE}.{file.stem}")
+            plain = None if file.stem in sys.modules else importlib.util.find_spec(file.stem)
+            if plain and plain.origin == self.path:
+                aliases.append(file.stem)
+        _imported.update(aliases, [self.name])
+        sys.modules.update(dict.fromkeys(aliases, module))
+        try:
+            super().exec_module(module)
+        except BaseException:
+            for alias in aliases:
+                sys.modules.pop(alias, None)
+            raise
 
 
 def _finder(path: str) -> FileFinder:
@@ -26,11 +44,8 @@ def _finder(path: str) -> FileFinder:
 def start_afresh(folder: Path) -> None:
     """Forget what was imported before, and make this folder the one that is searched."""
     global _folder
-    for name, module in list(sys.modules.items()):
-        if isinstance(module, ModuleType) and isinstance(
-            object.__getattribute__(module, "__dict__").get("__loader__"), _Uncached
-        ):
-            del sys.modules[name]
+    while _imported:
+        sys.modules.pop(_imported.pop(), None)
     if _folder and str(_folder) in sys.path:
         sys.path.remove(str(_folder))
     _folder = folder.absolute()
@@ -46,18 +61,9 @@ def start_afresh(folder: Path) -> None:
 
 
 def import_tool_file(file: Path) -> ModuleType:
-    """Import it once, whether its siblings write `import helper` or `from . import helper`."""
     if "." in file.stem:
         raise ImportError("a dot in the name of a Python file keeps it from being imported; rename it")
-    plain = file.stem
-    name_is_free = plain not in sys.modules or getattr(sys.modules[plain], "__file__", None) == str(file.absolute())
-    found = importlib.util.find_spec(plain) if name_is_free else None
-    name_is_free = bool(found and isinstance(found.loader, _Uncached))
-    module = (name_is_free and sys.modules.get(plain)) or importlib.import_module(f"{_PACKAGE}.{plain}")
-    sys.modules[f"{_PACKAGE}.{plain}"] = module
-    if name_is_free:
-        sys.modules[plain] = module
-    return module
+    return importlib.import_module(f"{_PACKAGE}.{file.stem}")
 
 
 def describe_failure(error: BaseException, file: Path) -> tuple[Path, int, str]:

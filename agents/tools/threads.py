@@ -82,17 +82,15 @@ class SideLoops:
         tasks: list[asyncio.Task[None]] = []
 
         async def call() -> None:
+            if not claim.acquire(blocking=False):
+                return
             try:
                 _deliver(answer, await start(), None)
             except BaseException as error:
                 _deliver(answer, None, error)
 
         def begin(loop: asyncio.AbstractEventLoop) -> None:
-            self._stalled.discard(loop)
-            if claim.acquire(blocking=False):
-                tasks.append(loop.create_task(call()))
-                if answer.cancelled():
-                    tasks[0].cancel()
+            tasks.append(loop.create_task(call()))
 
         def offer(passed_over: asyncio.AbstractEventLoop | None = None) -> None:
             nonlocal patience

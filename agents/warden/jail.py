@@ -33,14 +33,17 @@ class Jail:
         kept = struct.unpack("6I", held.raw)[0] & _DAC_OVERRIDE
         syscall("capset", header, struct.pack("6I", kept, kept, 0, 0, 0, 0))
 
-    def enter(self) -> None:
+    def enter(self) -> dict[str, str]:
+        """Returns the command's environment."""
         policy = self._policy
+        os.chdir(policy["cwd"])
         syscall("landlock_restrict_self", policy["ruleset"], 0)
         os.close(policy["ruleset"])
         asked = [*METADATA, *(WRITES if policy["brokered"] else ()), *(SIGNALS if policy["vet_signals"] else ())]
         listener = install_filter(asked, network=policy["network"])
         socket.send_fds(self._command_end, [b"."], [listener])
         os.close(listener)
+        return policy["env"]
 
     def serve(self) -> None:
         policy = self._policy

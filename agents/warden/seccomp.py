@@ -17,6 +17,7 @@ _ABSENT = _FAIL | errno.ENOSYS  # Programs then fall back to an older call, whic
 _SET_FILTER, _NEW_LISTENER, _WAIT_KILLABLE = 1, 1 << 3, 1 << 5
 
 _INET, _INET6, _STREAM, _SEQPACKET = 2, 10, 1, 5
+_SET_ID = 0o6000
 _NEW_USER_NAMESPACE = 0x10000000
 _SET_SIGNAL_OWNER = (8, 15)  # F_SETOWN and F_SETOWN_EX direct SIGIO at any process.
 _SET_LEASE = 1024  # A lease on a file makes others wait to open it.
@@ -38,16 +39,17 @@ def install_filter(asked: Iterable[str], *, network: bool) -> int:
     rules |= {name: _return(_ABSENT) for name in _UNREADABLE.split()}
     rules |= {name: _return(_ASK) for name in asked}
     rules |= {name: _one_of(0, [0], _ALLOW, _ASK) for name in TUNING}
+    for name, mode in (("creat", 1), ("mknod", 1), ("mknodat", 2), ("open", 2), ("openat", 3)):
+        rules[name] = _any_bit(mode, _SET_ID, _return(_REFUSE), rules.get(name))
     for name, flags in (("open", 1), ("openat", 2)):
-        if name in rules:
-            rules[name] = _any_bit(flags, os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC, _ASK)
+        rules[name] = _any_bit(flags, os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC, rules[name])
     if "kill" in rules:
         rules["pidfd_send_signal"] = _return(_ABSENT)
     rules |= {
         "socket": _one_of(0, [_INET, _INET6] if network else [], _ALLOW, _FAIL | errno.EACCES),
         # A datagram pair could still send to any socket by its path.
         "socketpair": _one_of(1, [_STREAM, _SEQPACKET], _ALLOW, _REFUSE, mask=0xF),
-        "clone": _any_bit(0, _NEW_USER_NAMESPACE, _REFUSE),
+        "clone": _any_bit(0, _NEW_USER_NAMESPACE, _return(_REFUSE)),
         "fcntl": _one_of(1, [*_SET_SIGNAL_OWNER, _SET_LEASE], _REFUSE, _ALLOW),
         "ioctl": _one_of(1, _IOCTLS, _REFUSE, _ALLOW),
         "setpriority": _only_on_itself(0),
@@ -82,8 +84,8 @@ def _one_of(index: int, values: Iterable[int], then: int, otherwise: int, mask: 
     return [*_argument(index), (_AND, 0, 0, mask), *tests, *_return(otherwise)]
 
 
-def _any_bit(index: int, bits: int, then: int) -> Code:
-    return [*_argument(index), (_IF_ANY_BIT, 0, 1, bits), *_return(then), *_return(_ALLOW)]
+def _any_bit(index: int, bits: int, then: Code, otherwise: Code | None = None) -> Code:
+    return [*_argument(index), (_IF_ANY_BIT, 0, len(then), bits), *then, *(otherwise or _return(_ALLOW))]
 
 
 def _only_on_itself(one_process: int) -> Code:

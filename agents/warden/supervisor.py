@@ -7,6 +7,7 @@ import signal
 import sys
 import time
 
+from .launch import POLICY_VARIABLE
 from .processes import descendants
 
 PR_SET_CHILD_SUBREAPER = 36
@@ -14,8 +15,7 @@ CANNOT_START = 126
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
 
-def main(daemon: str, policy: str, *program: str) -> None:
-    """`policy` is JSON for `Jail`, or empty for a program that the owner chose."""
+def main(daemon: str, *program: str) -> None:
     woken, waker = os.pipe()
     os.set_blocking(waker, False)
     signal.set_wakeup_fd(waker, warn_on_full_buffer=False)
@@ -25,7 +25,7 @@ def main(daemon: str, policy: str, *program: str) -> None:
         # Orphans then become our children, however they detach.
         ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     jail = None
-    if policy:
+    if policy := os.environ.get(POLICY_VARIABLE):
         from .jail import Jail
 
         jail = Jail(policy)
@@ -35,9 +35,7 @@ def main(daemon: str, policy: str, *program: str) -> None:
             os.setsid()
             for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and that would be inherited.
                 signal.signal(number, signal.SIG_DFL)
-            if jail:
-                jail.enter()
-            os.execvp(program[0], program)
+            os.execvpe(program[0], program, jail.enter() if jail else os.environ)
         except BaseException as error:
             os.write(2, f"cannot start {program[0]}: {error}\n".encode(errors="replace"))
         os._exit(CANNOT_START)

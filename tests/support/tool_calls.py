@@ -1,0 +1,32 @@
+"""Calling a tool as the loop does, without a run around it."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from wakeful.agents import Context
+from wakeful.state.secrets import Secrets
+
+
+@dataclass
+class PlainHarness:
+    secrets: Secrets = field(default_factory=lambda: Secrets({}))
+    page_size: int = 2000
+    stored: dict = field(default_factory=dict)
+    announced: list = field(default_factory=list)
+
+    def secret(self, name):
+        return self.secrets.get(name)
+
+    def scrub(self, text):
+        return self.secrets.scrub(text)
+
+    async def stored_result(self, path):
+        return self.stored.get(path)
+
+    async def announce_write(self, path, digest):
+        self.announced.append((path, digest, path.read_bytes() if path.is_file() else None))
+
+
+async def call(tool, harness=None, /, **arguments):
+    context = Context({"kind": "manual"}, "main", Path("."), "key-1", harness or PlainHarness())
+    return await tool.run(tool.validate(arguments), context)

@@ -1,0 +1,214 @@
+import asyncio
+import hashlib
+import os
+import re
+import threading
+
+import pytest
+
+from support.tool_calls import PlainHarness, call
+from wakeful.agents import ToolError
+from wakeful.agents.sandbox import Confinement
+from wakeful.agents.tools.files import file_tools
+from wakeful.state.secrets import Secrets
+
+
+class Files:
+    def __init__(self, home):
+        self.home, self.root = home, home / "work" / "a"
+        self.harness = PlainHarness(Secrets({"API_KEY": "hunter2-hunter2"}))
+        readable = (home / "skills",)
+        tools = file_tools(Confinement(home, self.root, ("tests/**", "**/*.lock"), None, readable))
+        self.tools = {tool.name.removesuffix("_files").removesuffix("_file"): tool for tool in tools}
+
+    async def __call__(self, name, /, **arguments):
+        return await call(self.tools[name], self.harness, **arguments)
+
+    def put(self, path, content):
+        (self.root / path).parent.mkdir(parents=True, exist_ok=True)
+        (self.root / path).write_bytes(content if isinstance(content, bytes) else content.encode())
+
+
+@pytest.fixture
+def files(tmp_path):
+    (tmp_path / ".env").write_text("PRIVATE=1")
+    return Files(tmp_path)
+
+
+async def test_each_write_is_announced_before_it_happens(files):
+    await files("write", path="a/b.txt", content="one\n")
+    await files("write", path="a/b.txt", content="two\n", append=True)
+    await files("edit", path="a/b.txt", old_text="one", new_text="1")
+    await files("move", source="a", destination="done/")
+    assert await files("read", path="done/a/b.txt") == "1\ntwo\n"
+    steps = [
+        ("a/b.txt", b"one\n", None),
+        ("a/b.txt", b"one\ntwo\n", b"one\n"),
+        ("a/b.txt", b"1\ntwo\n", b"one\ntwo\n"),
+        ("done/a/b.txt", b"1\ntwo\n", None),
+    ]
+    assert files.harness.announced == [
+        (files.root / at, hashlib.sha256(new).hexdigest(), old) for at, new, old in steps
+    ]
+    assert [files.tools["write"].effect_of({"append": append}) for append in (False, True)] == ["idempotent", "local"]
+
+
+@pytest.mark.parametrize(
+    "path", ["../../.env", "{home}/.env", "link", "up/.env", "x/../../../.env", "../ab/x", "loose"]
+)
+async def test_nothing_outside_is_reached(files, path):
+    files.put("mine", "x")
+    (files.root / "link").symlink_to(files.home / ".env")
+    (files.root / "loose").symlink_to(files.home / "new")
+    (files.root / "up").symlink_to(files.home)
+    path = path.format(home=files.home)
+    for name, arguments in [
+        ("read", {"path": path}),
+        ("list", {"path": path}),
+        ("search", {"path": path, "pattern": "."}),
+        ("write", {"path": path, "content": "x"}),
+        ("write", {"path": path, "content": "x", "append": True}),
+        ("edit", {"path": path, "old_text": "1", "new_text": "2"}),
+        ("move", {"source": "mine", "destination": path}),
+    ]:
+        with pytest.raises(ToolError, match="outside the workspace"):
+            await files(name, **arguments)
+    assert await files("search", pattern="PRIVATE") == "[No line matches.]"
+    assert (files.home / ".env").read_text() == "PRIVATE=1"
+
+
+async def test_a_link_swapped_in_during_a_call_leads_nowhere(files):
+    files.put("real/.env", "harmless")
+    (files.root / "link").symlink_to(files.home)
+    stop = threading.Event()
+
+    def swap():
+        while not stop.is_set():
+            for name in ("real", "link"):
+                os.rename(files.root / name, files.root / "door")
+                os.rename(files.root / "door", files.root / name)
+
+    swapper = threading.Thread(target=swap)
+    swapper.start()
+    try:
+        seen = await asyncio.gather(*(files("read", path="door/.env") for _ in range(500)), return_exceptions=True)
+    finally:
+        stop.set()
+        swapper.join()
+    assert all(result == "harmless" or isinstance(result, ToolError) for result in seen)
+
+
+async def test_protected_paths_and_skills_are_read_only(files):
+    files.put("tests/test_a.py", "kept")
+    files.put("sub/uv.lock", "kept")
+    files.put("mine", "x")
+    files.put("../../skills/s/SKILL.md", "kept")
+    files.put(".git/config", "kept")
+    (files.root / "alias").symlink_to("tests")
+    for path in (
+        ".git/config",
+        "tests/test_a.py",
+        "alias/test_a.py",
+        "sub/uv.lock",
+        str(files.home / "skills/s/SKILL.md"),
+    ):
+        assert await files("read", path=path) == "kept"
+        with pytest.raises(ToolError, match=r"protected|outside"):
+            await files("write", path=path, content="x")
+    for source, destination in [("tests", "t"), ("sub", "other"), ("mine", "tests/conftest.py"), ("mine", "new.lock")]:
+        with pytest.raises(ToolError, match="protected"):
+            await files("move", source=source, destination=destination)
+
+
+@pytest.mark.parametrize(
+    "text", ["".join(f"line {n}\n" for n in range(900)), "a\n" + "é0123456" * 900 + "\nb", "x" * 1840 + "\n" * 3000]
+)
+@pytest.mark.parametrize("path", ["big", "result:1"])
+async def test_following_the_footers_gives_the_whole_text(files, text, path):
+    files.put("big", text)
+    files.harness.stored["result:1"] = text
+    whole, onward = "", {}
+    while True:
+        page = await files("read", path=path, **onward)
+        assert len(page) <= files.harness.page_size
+        footer = re.search(r"(\n\[Line \d+ goes on|\[Lines \d+ to \d+)\. Read on with (.*)\.\]$", page)
+        whole += page[: footer.start()] if footer else page
+        if not footer:
+            break
+        onward = dict(pair.split("=") for pair in footer[2].split(", "))
+    assert whole == text
+
+
+async def test_a_window_of_lines_and_no_part_of_a_secret(files):
+    files.put("a", "1\n2\n3\nkey hunter2-hunter2")
+    assert await files("read", path="a", offset=2, limit=2) == "2\n3\n[Lines 2 to 3. Read on with offset=4.]"
+    assert "hunter" not in await files("read", path="a", offset=4, column=6)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
+async def test_a_file_keeps_its_encoding_and_line_endings(files, encoding):
+    files.put("a.csv", "name;Größe\r\nMüller;12 €\r\n".encode(encoding))
+    (files.root / "a.csv").chmod(0o750)
+    assert await files("read", path="a.csv") == "name;Größe\nMüller;12 €\n"
+    assert await files("search", pattern="müller") == "a.csv:2: Müller;12 €"
+    await files("edit", path="a.csv", old_text="Größe\nMüller", new_text="Größe\nJäger")
+    await files("write", path="a.csv", content="Öz;3\n", append=True)
+    assert (files.root / "a.csv").read_bytes() == "name;Größe\r\nJäger;12 €\r\nÖz;3\r\n".encode(encoding)
+    assert (files.root / "a.csv").stat().st_mode & 0o777 == 0o750
+
+
+@pytest.mark.parametrize("text", ["€5", "✓✓ →→ ░░", "# coding: latin1\né"])
+async def test_valid_utf8_is_never_guessed_at(files, text):
+    files.put("a", text)
+    assert await files("read", path="a") == text
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "cause"),
+    [
+        ("read", {"path": "missing"}, "does not exist"),
+        ("read", {"path": "pipe"}, "pipe"),
+        ("read", {"path": "image"}, "binary"),
+        ("read", {"path": "."}, "folder"),
+        ("read", {"path": "a\0"}, "NUL"),
+        ("read", {"path": "text", "offset": 9}, "past the end"),
+        ("read", {"path": "result:9"}, "no stored"),
+        ("write", {"path": "pipe", "content": "x", "append": True}, "pipe"),
+        ("write", {"path": "text/x", "content": "x"}, "Not a directory"),
+        ("edit", {"path": "text", "old_text": "a", "new_text": "b"}, "2 times"),
+        ("edit", {"path": "text", "old_text": "z", "new_text": "b"}, "not in"),
+        ("move", {"source": "image", "destination": "text"}, "already exists"),
+        ("search", {"pattern": "("}, "regular expression"),
+        ("search", {"pattern": "((a{999}){999}){999}"}, "regular expression"),
+    ],
+)
+async def test_a_refusal_names_its_cause_and_loses_nothing(files, name, arguments, cause):
+    files.put("text", "a a")
+    files.put("image", b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\0\1" + bytes(range(256)) * 4)
+    os.mkfifo(files.root / "pipe")
+    with pytest.raises(ToolError, match=cause):
+        await files(name, **arguments)
+    assert sorted(os.listdir(files.root)) == ["image", "pipe", "text"]
+    assert (files.root / "text").read_text() == "a a"
+
+
+async def test_edits_at_the_same_time_all_count(files):
+    files.put("a", "".join(f"<{n}>" for n in range(20)))
+    await asyncio.gather(*(files("edit", path="a", old_text=f"<{n}>", new_text="x") for n in range(20)))
+    assert await files("read", path="a") == "x" * 20
+
+
+async def test_listing_and_searching_are_bounded(files):
+    assert await files("list") == "[No files.]"
+    for number in range(200):
+        files.put(f"in/{number:03}.txt", "a" * 5000 + "! needle")
+    files.put(".git/x.txt", "needle")
+    assert await files("list") == ".git/\nin/"
+    first = await files("list", pattern="*.txt")
+    offset = int(re.search(r"offset=(\d+)", first)[1])
+    assert (await files("list", pattern="*.txt", offset=offset)).startswith(f"in/{offset - 1:03}.txt (5,008 bytes)")
+    assert await files("search", pattern="^(a+)+$") == "[No line matches.]"
+    found = await files("search", pattern="needle", glob="*.{txt,md}")
+    assert re.match(r"in/000.txt:1: \[from column \d+\] a+! needle", found)
+    assert found.endswith("narrow the search.]")
+    assert len(found) <= files.harness.page_size
