@@ -125,7 +125,9 @@ def _confine(
         brokered = bool(protect) or rules.abi_version < LANDLOCK_FOR_WRITES
         grants = [(path, read if os.path.isdir(path) else read_file) for path in readable]
         grants += [(device, AccessFS.READ_FILE | AccessFS.WRITE_FILE) for device in _DEVICES]
-        for path, access in [*grants, ("/etc", AccessFS.READ_DIR)]:
+        if not real(workspace).is_relative_to("/etc"):  # Its keys are left out, so it is not granted as a whole.
+            grants.append(("/etc", AccessFS.READ_DIR))
+        for path, access in grants:
             with contextlib.suppress(FileNotFoundError, PermissionError), _pinned(path) as unchanged:
                 rules.allow_path(unchanged, access)
         rules.allow_path(workspace, read if brokered else write)
@@ -155,12 +157,18 @@ def _pinned(path: str) -> Iterator[str]:
 def _machine_problem() -> str | None:
     if sys.platform != "linux":
         return "the sandbox needs Linux"
-    with tempfile.TemporaryDirectory() as folder:
-        workspace = Path(folder)
-        try:
+    from landlockpy import abi_version
+
+    try:
+        abi_version()
+    except OSError:
+        return "Landlock, part of Linux since 5.13, is switched off or filtered out"
+    try:
+        with tempfile.TemporaryDirectory() as folder:
+            workspace = Path(folder)
             launch = _confine({}, workspace, ("kept",), readable_paths(workspace / "home", [], ()), network=False)
-        except OSError as error:
-            return f"Landlock, part of Linux since 5.13, is switched off or filtered out: {error.strerror}"
-        trial = launch.start(["/bin/sh", "-c", "echo > free && ! (echo > kept) 2> /dev/null"], workspace, {})
-        complaint = trial.communicate()[1].decode(errors="replace").strip().rpartition("\n")[2]
+            trial = launch.start(["/bin/sh", "-c", "echo > free && ! (echo > kept) 2> /dev/null"], workspace, {})
+            complaint = trial.communicate()[1].decode(errors="replace").strip().rpartition("\n")[2]
+    except OSError as error:
+        return str(error)
     return (complaint or f"a trial ended with code {trial.returncode}") if trial.returncode else None

@@ -41,7 +41,8 @@ def workspace_problem(home: Path, workspace: Path) -> str | None:
         apart += [(link, f"what {link} links to") for link in home.glob(pattern) if link.is_symlink()]
     package = Path(__file__).parent.parent
     apart += [(package / part, "Wakeful's own code") for part in ("agents", "scheduler", "state", "triggers")]
-    apart += [(Path(folder), "the system's programs") for folder in ("/bin", "/sbin", "/lib", "/etc", "/proc", "/sys")]
+    if not place.is_relative_to(real(home)):  # The home itself may be under /etc.
+        apart += [(Path(folder), "the system's files") for folder in ("/bin", "/sbin", "/lib", "/etc", "/proc", "/sys")]
     apart += [(Path(prefix, "lib"), "the daemon's Python") for prefix in (sys.prefix, sys.base_prefix)]
     for path, what in apart:
         if real(path).is_relative_to(place) or place.is_relative_to(real(path)):
@@ -103,12 +104,10 @@ def _toolchains() -> Iterator[Path]:
         prefix = folder.parent
         if folder.name == "shims":
             yield prefix
-        elif os.path.exists(prefix / "pyvenv.cfg"):
-            yield prefix
-            if (base := real(folder / "python").parent) not in folders:
-                folders.append(base)
         elif folder.name == "bin":
-            yield from (prefix / name for name in ("lib", "lib64", "libexec", "include"))
+            yield from (prefix / name for name in ("lib", "lib64", "libexec", "include", "pyvenv.cfg"))
+        if os.path.exists(prefix / "pyvenv.cfg") and (base := real(folder / "python").parent) not in folders:
+            folders.append(base)
 
 
 def _without(path: Path, secrets: list[Path]) -> list[str]:

@@ -19,7 +19,7 @@ from ..sandbox import Confinement
 from .base import Context, Harness, Tool, ToolError
 from .files_access import Workspace, append_to_file, digest_of, move, open_file, replace_file, walk
 from .files_search import listing, search
-from .files_text import as_text, encoding_of, page
+from .files_text import as_text, encoding_of, page, pdf_lines, pieces
 from .python import as_tool
 from .threads import in_thread
 
@@ -50,19 +50,21 @@ class _Files:
     async def read_file(
         self, ctx: Context, path: str, offset: Position = 1, limit: Position = 0, column: Position = 0
     ) -> str:
-        """Read a text file in the workspace, or a `result:` path. offset: first line; limit: lines (0: a page)."""
+        """Read a workspace text file or PDF, or a `result:` path. offset: first line; limit: lines (0: a page)."""
         harness = ctx.harness
         window = (max(offset, 1), limit, column, harness.page_size, harness.scrub)
         if path.startswith("result:"):
             stored = await harness.stored_result(path)
             if stored is None:
                 raise ToolError(f"There is no stored {path}. Use the path exactly as the cut result gave it.")
-            return await in_thread(page, io.StringIO(stored), *window)
+            return await in_thread(page, pieces(io.StringIO(stored)), *window)
 
         def read() -> str:
             with _explained(path), open_file(self._workspace.to_read(path)) as file:
+                if os.pread(file.fileno(), 5, 0) == b"%PDF-":
+                    return page(pdf_lines(file), *window)
                 if text := as_text(file):
-                    return page(text, *window)
+                    return page(pieces(text), *window)
                 raise ToolError(f"{path} is a binary file of {os.fstat(file.fileno()).st_size:,} bytes, not text.")
 
         return await in_thread(read)

@@ -3,12 +3,17 @@
 import codecs
 import contextlib
 import io
+import itertools
+import os
 import time
 from collections.abc import Callable, Iterator
 from typing import BinaryIO, TextIO
 
 from .base import ToolError
 
+Lines = Iterator[tuple[int, str]]
+
+LARGEST_PDF = 64 * 1024 * 1024
 SAMPLE_BYTES = 1024 * 1024
 PIECE = 1024 * 1024
 """A longer line is read in pieces, to bound memory."""
@@ -49,7 +54,7 @@ def as_text(file: BinaryIO) -> TextIO | None:
     return text
 
 
-def pieces(text: TextIO) -> Iterator[tuple[int, str]]:
+def pieces(text: TextIO) -> Lines:
     """Each line with its number; a huge one as several pieces with the same number."""
     number = 1
     while piece := text.readline(PIECE):
@@ -57,13 +62,28 @@ def pieces(text: TextIO) -> Iterator[tuple[int, str]]:
         number += piece.endswith("\n")
 
 
-def page(text: TextIO, offset: int, limit: int | None, column: int, size: int, scrub: Callable[[str], str]) -> str:
+def pdf_lines(file: BinaryIO) -> Lines:
+    """The text layer, extracted only as far as it is read."""
+    from pypdf import PdfReader
+
+    if os.fstat(file.fileno()).st_size > LARGEST_PDF:
+        raise ToolError(f"This PDF is over {LARGEST_PDF >> 20} MB, too large to read.")
+    numbers = itertools.count(1)
+    try:
+        for index, sheet in enumerate(PdfReader(file).pages, 1):
+            lines = sheet.extract_text().strip().splitlines() or ["[No text; it may be a scan.]"]
+            yield from ((next(numbers), line + "\n") for line in [f"[Page {index}]", *lines])
+    except Exception as error:  # A damaged file can raise nearly anything.
+        raise ToolError(f"This PDF is damaged or encrypted: {error}") from None
+
+
+def page(lines: Lines, offset: int, limit: int, column: int, size: int, scrub: Callable[[str], str]) -> str:
     """Whole lines from `offset` that fit in `size` characters, or a part of one that does not, and how to go on."""
     room = max(size - _FOOTER, size // 2)
     deadline = time.monotonic() + SCAN_TIME
     shown: list[str] = []
     to_skip, number = column, 0
-    for number, piece in pieces(text):
+    for number, piece in lines:
         if number < offset:
             if time.monotonic() > deadline:
                 raise ToolError(f"Line {offset:,} is too far into this file; only {number:,} could be reached.")

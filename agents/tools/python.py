@@ -55,6 +55,8 @@ def as_tool(
         return result
 
     async def run(arguments: Arguments, context: Context) -> str:
+        if side_loops and signature.context_names:  # The owner's tool may be the first to need the folder.
+            context.workspace.mkdir(parents=True, exist_ok=True)
         try:
             return _as_text(await call(arguments | dict.fromkeys(signature.context_names, context)))
         except SystemExit as error:
@@ -91,13 +93,13 @@ def load_tools(folder: Path) -> tuple[dict[str, Tool], list[tuple[Path, int, str
                 continue
             seen.append(function)
             code = getattr(inspect.unwrap(function), "__code__", None)
-            where = (Path(code.co_filename), code.co_firstlineno) if code else (file, 1)
+            path, line = (Path(code.co_filename), code.co_firstlineno) if code else (file, 1)
             try:
                 made = _declared_tool(function, declared, places)
             except Exception as error:
-                problems.append((*where, str(error).partition("\n")[0]))
+                problems.append((path, line, str(error).partition("\n")[0]))
             else:
-                tools[made.name], places[made.name] = made, f"{where[0].name}:{where[1]}"
+                tools[made.name], places[made.name] = made, f"{path.name}:{line}"
     return tools, problems
 
 

@@ -30,8 +30,9 @@ class Jail:
         syscall("prctl", PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
         header, held = struct.pack("Ii", _CAPABILITIES_VERSION, 0), ctypes.create_string_buffer(24)
         syscall("capget", header, held)
-        kept = struct.unpack("6I", held.raw)[0] & _DAC_OVERRIDE
-        syscall("capset", header, struct.pack("6I", kept, kept, 0, 0, 0, 0))
+        if any(held.raw):  # A hardened service has none, and may not make the call.
+            kept = struct.unpack("6I", held.raw)[0] & _DAC_OVERRIDE
+            syscall("capset", header, struct.pack("6I", kept, kept, 0, 0, 0, 0))
 
     def enter(self) -> dict[str, str]:
         """Returns the command's environment."""

@@ -157,6 +157,27 @@ async def test_a_file_keeps_its_encoding_and_line_endings(files, encoding):
     assert (files.root / "a.csv").stat().st_mode & 0o777 == 0o750
 
 
+async def test_a_pdf_is_read_as_its_text(files):
+    drawing = "BT /F 12 Tf 10 10 Td (Total 42) Tj ET"
+    font = "<</Font<</F<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>>>>>"
+    objects = [
+        "<</Type/Catalog/Pages 2 0 R>>",
+        "<</Type/Pages/Count 2/Kids[3 0 R 4 0 R]>>",
+        f"<</Type/Page/Parent 2 0 R/Resources{font}/Contents 5 0 R>>",
+        "<</Type/Page/Parent 2 0 R>>",
+        f"<</Length {len(drawing)}>>\nstream\n{drawing}\nendstream",
+    ]
+    body, table = "%PDF-1.4\n", "xref\n0 6\n0000000000 65535 f \n"
+    for number, content in enumerate(objects, 1):
+        table += f"{len(body):010} 00000 n \n"
+        body += f"{number} 0 obj\n{content}\nendobj\n"
+    files.put("a.pdf", f"{body}{table}trailer\n<</Root 1 0 R/Size 6>>\nstartxref\n{len(body)}\n%%EOF\n")
+    assert await files("read", path="a.pdf") == "[Page 1]\nTotal 42\n[Page 2]\n[No text; it may be a scan.]\n"
+    files.put("b.pdf", "%PDF-1.4\n")
+    with pytest.raises(ToolError, match="damaged"):
+        await files("read", path="b.pdf")
+
+
 @pytest.mark.parametrize("text", ["€5", "✓✓ →→ ░░", "# coding: latin1\né"])
 async def test_valid_utf8_is_never_guessed_at(files, text):
     files.put("a", text)

@@ -9,6 +9,8 @@ import sys
 
 import pytest
 
+import wakeful.agents
+import wakeful.state
 from wakeful.agents import sandbox, sandbox_paths
 from wakeful.agents.commands import run_command
 from wakeful.agents.sandbox import Confinement, sandbox_problem
@@ -234,3 +236,22 @@ for _ in range(200):
     assert (await box(f"touch free; {python(race)}", protect=("tests/**",))).code == 0
     assert (box.workspace / "free").read_text()
     assert snapshot(*kept) == before
+
+
+async def test_where_no_sandbox_can_be_made_nothing_runs(box):
+    # The kernel allows one broker for each process, so a sandbox inside the sandbox is such a place.
+    inner = """
+import asyncio, pathlib
+from wakeful.agents.commands import run_command
+from wakeful.agents.sandbox import Confinement, SandboxConfig, sandbox_problem
+here = pathlib.Path.cwd()
+confinement = Confinement(here / "home", here / "inner", (), SandboxConfig())
+print(sandbox_problem(confinement))
+print(asyncio.run(run_command("echo > ran", cwd=here / "inner", timeout=30, confinement=confinement)).code)
+"""
+    source = [os.path.dirname(package.__file__) for package in (wakeful.agents, wakeful.state)]
+    finished = await box(f"{sys.executable} -c {shlex.quote(inner)}", read=source)
+    problem, code = finished.stdout.splitlines()
+    assert "cannot sandbox" in problem and "`sandbox: none`" in problem
+    assert code == "126"
+    assert not (box.workspace / "inner/ran").exists()
