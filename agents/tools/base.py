@@ -22,7 +22,16 @@ class UnknownOutcomeError(Exception):
 class Harness(Protocol):
     """What built-in tools may ask of the run that calls them."""
 
+    @property
+    def run(self) -> Any:
+        """The run's row as it was claimed: `id`, `agent`, `thread`, `depth`."""
+        ...
+
     def secret(self, name: str) -> str: ...
+
+    def stage(self, change: Callable[..., Any], /, *args: Any) -> None:
+        """Have the transaction `change(tx, *args)` commit together with this call's result. It must not refuse."""
+        ...
 
     def scrub(self, text: str) -> str:
         """The text without known secrets. Needed before cutting a text, which could split one."""

@@ -1,0 +1,215 @@
+"""A run's life: queued in its thread, claimed, parked, ended."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from . import journal, ledger, outbox
+from .text import decode, encode, shorten
+from .tx import Row, Tx, new_id
+
+MOST_CUTS = 5
+NEEDS_OWNER = ("approval", "question")
+
+
+def find(tx: Tx, run_id: str) -> Row | None:
+    return tx.first("SELECT * FROM runs WHERE id = :id", id=run_id)
+
+
+def lock(tx: Tx, run_id: str) -> Row | None:
+    return tx.first(f"SELECT * FROM runs WHERE id = :id {tx.for_update}", id=run_id)
+
+
+def lock_thread(tx: Tx, agent: str, thread: str) -> Row:
+    """The thread, created if new. Its lock orders all changes to its line of runs."""
+    return tx.first(
+        """INSERT INTO threads (agent, key) VALUES (:agent, :key)
+        ON CONFLICT (agent, key) DO UPDATE SET head = threads.head RETURNING *""",
+        agent=agent,
+        key=thread,
+    )
+
+
+def enqueue(
+    tx: Tx,
+    agent: str,
+    thread: str,
+    trigger: str,
+    options: dict[str, Any],
+    *,
+    delay: float = 0,
+    depth: int = 0,
+    parent: str | None = None,
+) -> str:
+    run_id = new_id()
+    head = tx.value(
+        """INSERT INTO threads (agent, key, head) VALUES (:agent, :key, :id)
+        ON CONFLICT (agent, key) DO UPDATE SET head = COALESCE(threads.head, excluded.head) RETURNING head""",
+        agent=agent,
+        key=thread,
+        id=run_id,
+    )
+    not_before = tx.now + delay
+    tx.run(
+        """INSERT INTO runs
+        (id, agent, thread, trigger, options, status, created_at, not_before, ready_at, depth, parent)
+        VALUES (:id, :agent, :thread, :trigger, :options, 'queued', :now, :not_before, :ready_at, :depth, :parent)""",
+        id=run_id,
+        agent=agent,
+        thread=thread,
+        trigger=trigger,
+        options=encode(options),
+        now=tx.now,
+        not_before=not_before,
+        ready_at=not_before if head == run_id else None,
+        depth=depth,
+        parent=parent,
+    )
+    if head == run_id:
+        tx.signal("ready", agent, not_before)
+    return run_id
+
+
+def advance(tx: Tx, agent: str, thread: str) -> None:
+    """Give the thread, which the caller has locked, to the first run in its line."""
+    first = tx.first(
+        """SELECT id, not_before FROM runs WHERE agent = :agent AND thread = :thread AND ended_at IS NULL
+        ORDER BY number LIMIT 1""",
+        agent=agent,
+        thread=thread,
+    )
+    sql = "UPDATE threads SET head = :head WHERE agent = :agent AND key = :thread"
+    tx.run(sql, head=first and first.id, agent=agent, thread=thread)
+    if first:
+        tx.run("UPDATE runs SET ready_at = not_before WHERE id = :id", id=first.id)
+        tx.signal("ready", agent, first.not_before)
+
+
+def wake(tx: Tx, run: Row) -> None:
+    """Put an open run back in the queue, ready now."""
+    tx.run(
+        """UPDATE runs SET status = 'queued', reason = NULL, detail = NULL, node = NULL, epoch = epoch + 1,
+        ready_at = :now WHERE number = :number""",
+        number=run.number,
+        now=tx.now,
+    )
+    tx.signal("ready", run.agent, tx.now)
+
+
+def park(tx: Tx, run: Row, reason: str, detail: str, until: float | None, *, tell: bool) -> None:
+    """The run frees its slot and keeps its thread, until the time or until something wakes it."""
+    tx.run(
+        """UPDATE runs SET status = 'waiting', reason = :reason, detail = :detail, node = NULL, epoch = epoch + 1,
+        ready_at = :until WHERE number = :number""",
+        number=run.number,
+        reason=reason,
+        detail=detail,
+        until=until,
+    )
+    tx.signal("ready", run.agent, tx.now)
+    if tell:
+        outbox.announce(tx, run.agent, "waiting", run_id=run.id, cause=reason, detail=detail)
+
+
+@dataclass(slots=True)
+class Ending:
+    status: str
+    reason: str | None = None
+    detail: str | None = None
+    result: str | None = None
+    output: Any = None
+    correction: str | None = None
+    """The verifier's or the owner's last word."""
+
+
+def end(tx: Tx, run: Row, ending: Ending) -> None:
+    """End a run that the caller has locked: with it end its sub-agents, its thread moves on and its parent hears."""
+    ledger.settle(tx, run, None)
+    journal.append(tx, run, "end", status=ending.status, reason=ending.reason, detail=ending.detail)
+    ended = tx.first(
+        """UPDATE runs SET status = :status, reason = :reason, detail = :detail, result = :result, output = :output,
+        ended_at = :now, ready_at = NULL, open = false, node = NULL, epoch = epoch + 1 WHERE number = :number
+        RETURNING steps, length, prompt_at, conversation""",
+        number=run.number,
+        status=ending.status,
+        reason=ending.reason,
+        detail=ending.detail,
+        result=ending.result,
+        output=None if ending.output is None else encode(ending.output),
+        now=tx.now,
+    )
+    assert ended
+    options = decode(run.options)
+    thread = lock_thread(tx, run.agent, run.thread)
+    if not options.get("dry_run"):
+        if ending.status != "skipped" and run.started_at:
+            _remember_ending(tx, run, ended, ending, thread)
+        if not run.parent:
+            kind = "quiet" if ending.reason == "quiet" else ending.status
+            outbox.announce(tx, run.agent, kind, run_id=run.id, cause=ending.reason, detail=ending.detail)
+    if thread.head == run.id:
+        advance(tx, run.agent, run.thread)
+    tx.signal("ready", run.agent, tx.now)
+    for child in _open_children(tx, run.id):
+        cancel(tx, child.id, "its parent ended")
+    if run.parent:
+        _answer_parent(tx, run, options["call"], ending)
+
+
+def cancel(tx: Tx, run_id: str, detail: str, reason: str = "cancelled") -> bool:
+    run = lock(tx, run_id)
+    if not run or run.ended_at is not None:
+        return False
+    end(tx, run, Ending("cancelled", reason, detail))
+    tx.signal("taken", run.id)
+    return True
+
+
+def _remember_ending(tx: Tx, run: Row, ended: Row, ending: Ending, thread: Row) -> None:
+    last = {
+        "id": run.id,
+        "at": tx.now,
+        "status": ending.status,
+        "reason": ending.reason,
+        "detail": ending.detail and shorten(ending.detail, 1000),
+        "result": ending.result and shorten(ending.result, 2000),
+        "correction": ending.correction and shorten(ending.correction, 2000),
+        "span": [run.number, ended.prompt_at, ended.length] if ended.conversation else None,
+    }
+    if not last["span"] and thread.last:
+        last["span"] = decode(thread.last)["span"]
+    tx.run(
+        """UPDATE threads SET last = :last, conversation = COALESCE(:conversation, conversation)
+        WHERE agent = :agent AND key = :thread""",
+        last=encode(last),
+        conversation=ended.conversation,
+        agent=run.agent,
+        thread=run.thread,
+    )
+
+
+def _open_children(tx: Tx, run_id: str) -> list[Row]:
+    return tx.rows("SELECT id FROM runs WHERE parent = :id AND ended_at IS NULL", id=run_id)
+
+
+def _answer_parent(tx: Tx, child: Row, call: str, ending: Ending) -> None:
+    parent = lock(tx, child.parent)
+    if not parent or parent.status != "waiting":
+        return
+    text = ending.result or ending.detail or ""
+    journal.append(tx, parent, "answer", call=call, by=child.id, verdict=ending.status, text=text, output=ending.output)
+    if not _open_children(tx, parent.id):
+        wake(tx, parent)
+
+
+def interrupt(tx: Tx, run: Row, *, crashed: bool) -> None:
+    """Take a running run, which the caller has locked, from a stretch that will not go on."""
+    kept = ledger.settle(tx, run, None)
+    if crashed or kept.tokens:
+        journal.append(tx, run, "cut", tokens=kept.tokens, nanos=kept.nanos)
+    if crashed and run.cuts + 1 >= MOST_CUTS:
+        detail = f"cut off {MOST_CUTS} times with no step between; it may be what brings the daemon down"
+        end(tx, run, Ending("failed", "interrupted", detail))
+        return
+    tx.run("UPDATE runs SET cuts = cuts + :cut WHERE number = :number", number=run.number, cut=int(crashed))
+    wake(tx, run)
+    tx.signal("taken", run.id)

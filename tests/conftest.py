@@ -1,0 +1,50 @@
+import os
+
+import pytest
+
+from support.clock import MovableClock
+from support.model_server import ModelServer
+from support.postgres import Cluster
+from wakeful.state.database import Database
+from wakeful.state.store import Store
+
+
+@pytest.fixture(autouse=True)
+def _no_outside_settings(monkeypatch):
+    for name in os.environ:
+        if name.startswith("WAKEFUL_") and name != "WAKEFUL_MODEL_CACHE":
+            monkeypatch.delenv(name)
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    with Cluster() as cluster:
+        yield cluster
+
+
+@pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.postgres)])
+def database_url(request):
+    """Runs a test once for each database. None means SQLite."""
+    return request.getfixturevalue("cluster").new_database() if request.param == "postgres" else None
+
+
+@pytest.fixture
+def clock():
+    return MovableClock()
+
+
+@pytest.fixture
+async def store(tmp_path, database_url, clock):
+    database = Database(tmp_path / "state", database_url)
+    database.migrate()
+    store = Store(database, clock)
+    yield store
+    await store.close()
+
+
+@pytest.fixture
+def model():
+    """The scripted model server. A malformed conversation fails the test."""
+    with ModelServer() as server:
+        yield server
+    assert not server.refusals
