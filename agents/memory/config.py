@@ -1,0 +1,37 @@
+"""The `[memory]` table of wakeful.toml."""
+
+from importlib.util import find_spec
+from typing import Self
+
+from pydantic import field_validator, model_validator
+
+from ...state.values import Section
+
+_EXTRA = ("numpy", "onnxruntime", "tokenizers", "huggingface_hub")
+
+
+class MemoryConfig(Section):
+    """With neither key, recall is by text alone and nothing is downloaded."""
+
+    embeddings: str | None = None
+    """`local:default`, `local:OWNER/REPO`, `local:FOLDER` or a provider's model, such as `openai:NAME`."""
+    rerank: str | None = None
+    """`local:default`, `local:OWNER/REPO` or `local:FOLDER`."""
+
+    @field_validator("embeddings", "rerank")
+    @classmethod
+    def _is_model_name(cls, name: str | None) -> str | None:
+        if name is None:
+            return None
+        provider, _, model = (part.strip() for part in name.partition(":"))
+        if not provider or not model:
+            raise ValueError(f"{name!r} is not a model name like local:default")
+        if not all(map(find_spec, _EXTRA)):
+            raise ValueError(f"{name} needs the extra 'embeddings': pip install 'wakeful[embeddings]'")
+        return f"{provider.lower()}:{'default' if model.lower() == 'default' else model}"
+
+    @model_validator(mode="after")
+    def _reranks_locally(self) -> Self:
+        if self.rerank and not self.rerank.startswith("local:"):
+            raise ValueError("rerank takes a local model, such as local:default")
+        return self
