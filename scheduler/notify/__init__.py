@@ -1,0 +1,1 @@
+"""Telling the owner: what is announced in the outbox leaves from here."""
