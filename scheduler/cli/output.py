@@ -1,0 +1,69 @@
+"""Printing so that text from events and models stays text in a terminal."""
+
+import json
+import re
+import shutil
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import typer
+
+# Controls but tab and newline, marks that reorder a line, and lone surrogates.
+_ACTIVE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_LONGEST_CELL = 200
+_COLOURS = {
+    **dict.fromkeys(("done", "accepted", "passed"), "green"),
+    **dict.fromkeys(("failed", "broken", "missed"), "red"),
+    **dict.fromkeys(("waiting", "stopped", "paused"), "yellow"),
+    "running": "cyan",
+}
+
+
+def plain(text: str) -> str:
+    """The text with all that a terminal would act on spelled out."""
+    return _ACTIVE.sub(lambda found: f"\\u{ord(found[0]):04x}", text.replace("\r\n", "\n"))
+
+
+def one_line(text: str, limit: int = _LONGEST_CELL) -> str:
+    line = " ".join(text[: limit * 4].split())
+    return line if len(line) <= limit else line[: limit - 1] + "…"
+
+
+def say(text: str = "", *, nl: bool = True, err: bool = False, **style: Any) -> None:
+    """Print any text. `style` (`bold`, `dim`, `fg`) shows only on a terminal."""
+    typer.echo(typer.style(plain(text), **style) if style else plain(text), nl=nl, err=err)
+
+
+def colour_of(status: str) -> str | None:
+    return _COLOURS.get(status.partition(" ")[0])
+
+
+def print_json(data: Any) -> None:
+    typer.echo(plain(json.dumps(data, indent=2, ensure_ascii=False)))
+
+
+def print_table(columns: Sequence[str], rows: Iterable[Sequence[Any]], *, empty: str = "Nothing to show.") -> None:
+    """One line for each row. A column named `>steps` is set to the right; on a terminal the last is cut to fit."""
+    from rich.cells import cell_len, set_cell_size
+
+    cells = [[plain(one_line("" if value is None else str(value))) for value in row] for row in rows]
+    if not cells:
+        say(empty)
+        return
+    heading = [column.removeprefix(">").upper() for column in columns]
+    widths = [max(map(cell_len, column)) for column in zip(heading, *cells, strict=True)]
+    if sys.stdout.isatty():
+        room = shutil.get_terminal_size().columns - sum(widths[:-1]) - 2 * len(widths[:-1])
+        widths[-1] = min(widths[-1], max(room, 20))
+
+    def fitted(text: str, column: str, width: int) -> str:
+        if cell_len(text) > width:
+            return set_cell_size(text, width - 1) + "…"
+        gap = " " * (width - cell_len(text))
+        if column in ("status", "fate"):
+            text = typer.style(text, fg=colour_of(text))
+        return gap + text if column.startswith(">") else text + gap
+
+    lines = ["  ".join(map(fitted, row, columns, widths)).rstrip() for row in (heading, *cells)]
+    typer.echo("\n".join([typer.style(lines[0], bold=True), *lines[1:]]))
