@@ -173,6 +173,14 @@ def upgrade() -> None:
         postgresql_where=sa.text("ended_at IS NULL"),
     )
     op.create_index(
+        "runs_needing_owner",
+        "runs",
+        ["number"],
+        unique=False,
+        sqlite_where=sa.text("reason IN ('approval', 'question')"),
+        postgresql_where=sa.text("reason IN ('approval', 'question')"),
+    )
+    op.create_index(
         "runs_one_open_per_thread",
         "runs",
         ["agent", "thread"],

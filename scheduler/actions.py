@@ -1,0 +1,119 @@
+"""Every action of the owner, for the commands, the API and the page.
+
+An action is a transaction: `await store.try_write(actions.approve, run_id)`. It takes any start of a run's id, and
+returns the report of what it changed. `RefusedError` says that the run is in no state for it.
+"""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ..state import following, inbox, queries, steering, wakes
+from ..state.secrets import Secrets
+from ..state.store import Store
+from ..state.text import clean
+from ..state.tx import RefusedError, Tx
+from .reports import NotFoundError, UsageError, history
+from .reports.history import Report
+from .reports.lookup import check_agent, check_status, find_definition, find_run
+
+if TYPE_CHECKING:
+    from .home.loader import Home
+
+RESUMABLE = ("stopped", "failed")
+_RESUMED_AT_ONCE = 50
+
+
+def start(
+    tx: Tx,
+    home: "Home",
+    agent: str,
+    *,
+    text: str | None = None,
+    event: Any = None,
+    dry_run: bool = False,
+    follow: bool = False,
+) -> Report:
+    """Queue a run by hand. With `follow`, its first reply already streams."""
+    from ..triggers.arrivals import manual
+
+    definition = find_definition(home, agent)
+    if not definition.agent.config.enabled:
+        raise RefusedError(f"{agent} is disabled; take `enabled: false` out of its file to run it")
+    text, event = home.secrets.scrub_all([text, event])
+    arrival = manual(definition.triggers, tx.now, text=text, event=event, dry_run=dry_run)
+    receipt = inbox.accept(tx, arrival)
+    if receipt.run_id is None:
+        raise RefusedError(f"the event starts no run: {arrival.reason}")
+    if follow:
+        following.follow(tx, receipt.run_id)
+    return history.run(tx, receipt.run_id)
+
+
+def approve(tx: Tx, run_id: str, *, call: str | None = None) -> Report:
+    """With `call`, only if the run still waits for that one."""
+    return _decide(tx, run_id, "approved", "", call)
+
+
+def deny(tx: Tx, secrets: Secrets, run_id: str, text: str = "", *, call: str | None = None) -> Report:
+    return _decide(tx, run_id, "denied", secrets.scrub(text), call)
+
+
+def answer(tx: Tx, secrets: Secrets, run_id: str, text: str, *, call: str | None = None) -> Report:
+    if not text.strip():
+        raise UsageError("the answer is empty")
+    return _decide(tx, run_id, "answered", secrets.scrub(text), call)
+
+
+def _decide(tx: Tx, start: str, verdict: str, text: str, call: str | None) -> Report:
+    run_id = find_run(tx, start).id
+    steering.decide(tx, run_id, verdict, text, call)
+    return history.run(tx, run_id)
+
+
+def cancel(tx: Tx, run_id: str) -> Report:
+    steering.cancel(tx, find_run(tx, run_id).id)
+    return history.run(tx, run_id)
+
+
+def resume(tx: Tx, run_id: str) -> Report:
+    steering.resume(tx, find_run(tx, run_id).id)
+    return history.run(tx, run_id)
+
+
+async def resume_many(store: Store, *, agent: str | None = None, status: str | None = None) -> list[Report]:
+    """Resume the stopped and failed runs that match, oldest first, in small transactions."""
+    status = check_status(status, RESUMABLE)
+    found = []
+    for wanted in [status] if status else RESUMABLE:
+        found += await store.try_read(queries.resumable, wanted, agent and clean(agent))
+    run_ids = [row.id for row in sorted(found)]
+    resumed = []
+    for first in range(0, len(run_ids), _RESUMED_AT_ONCE):
+        resumed += await store.try_write(_resume_each, run_ids[first : first + _RESUMED_AT_ONCE])
+    return resumed[::-1]
+
+
+def _resume_each(tx: Tx, run_ids: Sequence[str]) -> list[Report]:
+    resumed = []
+    for run_id in run_ids:
+        try:
+            resumed.append(resume(tx, run_id))
+        except (RefusedError, NotFoundError):
+            continue  # It was resumed or pruned since it was listed.
+    return resumed
+
+
+def pause(tx: Tx, home: Path, agent: str, paused: bool = True) -> Report:
+    steering.pause(tx, check_agent(tx, home, agent), paused)
+    return {"agent": agent, "paused": paused, "queued": inbox.queued(tx, agent)}
+
+
+def cancel_wake(tx: Tx, agent: str, key: str, thread: str | None = None) -> Report:
+    """Withdraw a wake that the agent has set itself: in one thread, or in all that have the key."""
+    found = [row for row in wakes.pending(tx, clean(agent)) if row.key == key and thread in (None, row.thread)]
+    if not found:
+        raise NotFoundError(f"{agent} has no wake {key!r}")
+    for row in found:
+        wakes.cancel(tx, agent, row.thread, key)
+    return {"agent": agent, "key": key, "cancelled": len(found)}

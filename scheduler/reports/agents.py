@@ -1,0 +1,75 @@
+"""Agents as they are defined and as they stand."""
+
+from bisect import bisect_right
+
+from ...state import queries
+from ...state import wakes as stored_wakes
+from ...state.clock import iso
+from ...state.tx import Tx
+from ...triggers.coming import describe, next_fires
+from ..home.loader import Definition, Home
+from .history import Report, run_report
+from .lookup import find_definition
+from .spending import spent_today
+
+
+def agents(tx: Tx, home: Home, *, after: str = "", limit: int | None = None) -> list[Report]:
+    """By name. For the next page, give the last name as `after`."""
+    names = sorted(home.agents.keys() | home.broken.keys())
+    paused = queries.paused(tx)
+    return [_report(tx, home, name, name in paused) for name in names[bisect_right(names, after) :][:limit]]
+
+
+def agent(tx: Tx, home: Home, name: str) -> Report:
+    """As in `agents`, with its `instructions`, `tools`, `budget` and how many of its runs are `open`."""
+    definition = home.agents.get(name) if name in home.broken else find_definition(home, name)
+    return _report(tx, home, name, name in queries.paused(tx)) | {
+        "instructions": definition.agent.instructions if definition else "",
+        "tools": definition.agent.config.tools if definition else [],
+        "budget": definition and definition.agent.config.budget.model_dump(),
+        "open": queries.open_counts(tx, name),
+    }
+
+
+def coming(tx: Tx, home: Home, name: str, *, after: float | None = None, count: int = 5) -> list[Report]:
+    """The next fires of its time triggers, soonest first, with `time` in the home's zone."""
+    definition = find_definition(home, name)
+    fires = next_fires(tx, definition.triggers, tx.now if after is None else after, count)
+    return [{"time": iso(fire.at, home.settings.zone), "trigger": fire.trigger} for fire in fires]
+
+
+def wakes(tx: Tx, name: str) -> list[Report]:
+    """Those that the agent has set itself with `schedule`, soonest first."""
+    return [
+        {"agent": name, "thread": row.thread, "key": row.key, "time": iso(row.at), "prompt": row.prompt}
+        for row in stored_wakes.pending(tx, name)
+    ]
+
+
+def next_fire(tx: Tx, definition: Definition) -> float | None:
+    fires = next_fires(tx, definition.triggers, tx.now, 1) if definition.agent.config.enabled else []
+    return fires[0].at if fires else None
+
+
+def schedule(definition: Definition) -> list[str]:
+    return [describe(trigger, definition.triggers.zone) for trigger in definition.triggers.triggers]
+
+
+def _report(tx: Tx, home: Home, name: str, paused: bool) -> Report:
+    definition = home.agents.get(name)
+    config = definition.agent.config if definition else None
+    enabled = bool(config and config.enabled)
+    fire = definition and next_fire(tx, definition)
+    return {
+        "name": name,
+        "description": config.description if config else "",
+        "status": "broken" if name in home.broken else "paused" if paused else "active" if enabled else "disabled",
+        "enabled": enabled,
+        "paused": paused,
+        "problem": home.broken.get(name),
+        "model": config.model if config else [],
+        "schedule": schedule(definition) if definition else [],
+        "next_fire": iso(fire) if fire else None,
+        "last_run": next(map(run_report, queries.runs(tx, 1, agent=name)), None),
+        "today": spent_today(tx, home.settings.zone, name, config and config.budget),
+    }

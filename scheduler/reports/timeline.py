@@ -1,0 +1,124 @@
+"""One run in full, read from its journal.
+
+An entry has `position`, `time`, `kind` and the fields that `docs/architecture.md` lists for its kind, with `usd` in
+place of `nanos`. A reply's `calls` each have `call` (the name that results, waits and answers refer to), `tool` and
+`arguments` (parsed, unless the model wrote no valid JSON).
+"""
+
+from typing import Any
+
+from pydantic_core import from_json
+
+from ...state import following, journal, queries
+from ...state.clock import iso
+from ...state.journal import Line
+from ...state.runs import NEEDS_OWNER
+from ...state.text import decode
+from ...state.tx import Row, Tx
+from .history import Report, event_report, run_report, time_of, usd
+from .holds import what_holds
+from .lookup import find_run
+
+SHOWN_EVENTS = 100
+_USAGE = ("input", "output", "cache_read", "cache_write")
+_FOR_THE_LOOP = ("native", "nanos", "carried", "after")
+
+
+def show(tx: Tx, run_id: str) -> Report:
+    """The run with `events`, `children`, `held_by`, `request` and `timeline`.
+
+    In the timeline a reply has its `step`, and each of its calls has its `result` entry, or None.
+    """
+    run = find_run(tx, run_id)
+    return run_report(run) | {
+        "held_by": what_holds(tx, run),
+        "request": request_of(tx, run),
+        "events": [event_report(row) for row in queries.events_of_run(tx, run.id, SHOWN_EVENTS)],
+        "children": [run_report(row) for row in queries.children(tx, run.id)],
+        "timeline": _by_step([_entry(line) for line in journal.read(tx, run.number)]),
+    }
+
+
+def prompts(tx: Tx, run_id: str) -> list[Report]:
+    """What the model saw at the start of each prompt, oldest first: `system`, `tools` and `text`."""
+    run = find_run(tx, run_id)
+    found = []
+    for line in journal.read(tx, run.number):
+        if line.kind == "prompt":
+            setup = decode(journal.read_setup(tx, line.body["setup"]))
+            found.append(_entry(line) | {"system": setup["system"], "tools": setup["tools"]})
+    return found
+
+
+def progress(tx: Tx, run_id: str, start: int) -> Report:
+    """For following: the `run`, its `entries` from the position `start` on, and the `words` of a reply to come."""
+    run = find_run(tx, run_id)
+    position, words = following.words(tx, run.id)
+    # The journal is cut where the row was read, so that the two agree.
+    lines = journal.read(tx, run.number, start, run.length)
+    return {
+        "run": run_report(run),
+        "held_by": what_holds(tx, run),
+        "entries": [_entry(line) for line in lines],
+        "position": run.length,
+        "words": words if run.status == "running" and position >= run.length else "",
+    }
+
+
+def request_of(tx: Tx, run: Row) -> Report | None:
+    """The exact call that waits for approval, or the question that waits for an answer."""
+    wait = journal.latest(tx, run, "wait") if run.status == "waiting" and run.reason in NEEDS_OWNER else None
+    if not wait:
+        return None
+    return {
+        "reason": run.reason,
+        "call": wait.body["call"],
+        "tool": wait.body.get("tool"),
+        "arguments": _parsed(wait.body.get("arguments", {})),
+        "text": wait.body.get("text", ""),
+        "expires_at": time_of(run.ready_at),
+    }
+
+
+def _parsed(arguments: Any) -> Any:
+    try:
+        return from_json(arguments or "{}", allow_inf_nan=False) if isinstance(arguments, str) else arguments
+    except ValueError:
+        return arguments
+
+
+def _entry(line: Line) -> Report:
+    body = line.body
+    entry: Report = {"position": line.position, "time": iso(line.at), "kind": line.kind, "text": ""}
+    entry |= {name: value for name, value in body.items() if name not in _FOR_THE_LOOP}
+    if line.kind in ("reply", "fault", "summary", "lesson", "cut"):
+        entry |= {"tokens": body.get("tokens", 0), "usd": usd(body.get("nanos", 0))}
+    if body.get("usage"):
+        entry["usage"] = dict(zip(_USAGE, body["usage"], strict=False))
+    if "until" in body:
+        entry["until"] = time_of(body["until"])
+    if "arguments" in body:
+        entry["arguments"] = _parsed(body["arguments"])
+    if line.kind == "reply":
+        entry["calls"] = [
+            {"call": f"{line.position}.{index}", "tool": name, "arguments": _parsed(arguments)}
+            for index, (_, name, arguments) in enumerate(body.get("calls", ()))
+        ]
+    return entry
+
+
+def _by_step(entries: list[Report]) -> list[Report]:
+    timeline: list[Report] = []
+    calls: dict[str, Report] = {}
+    steps = 0
+    for entry in entries:
+        if entry["kind"] == "reply":
+            entry["step"] = steps = steps + 1
+            for call in entry["calls"]:
+                call["result"] = None
+                calls[call["call"]] = call
+        if entry["kind"] == "result" and entry.get("call") in calls:
+            calls[entry["call"]]["result"] = entry
+        elif entry["kind"] != "intent":
+            timeline.append(entry)
+    return timeline
