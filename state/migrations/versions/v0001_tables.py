@@ -17,12 +17,41 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("name"),
     )
     op.create_table(
+        "books",
+        sa.Column("number", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("kind", sa.String(), nullable=False),
+        sa.Column("owner", sa.String(), nullable=False),
+        sa.Column("thread", sa.String(), nullable=False),
+        sa.Column("size", sa.BigInteger(), server_default="0", nullable=False),
+        sa.Column("length", sa.BigInteger(), server_default="0", nullable=False),
+        sa.Column("latest", sa.BigInteger(), server_default="0", nullable=False),
+        sa.Column("embedded", sa.BigInteger(), server_default="0", nullable=False),
+        sa.Column("model", sa.String(), nullable=True),
+        sa.PrimaryKeyConstraint("number"),
+    )
+    op.create_index("books_by_name", "books", ["kind", "owner", "thread"], unique=True)
+    op.create_index(
+        "books_to_embed",
+        "books",
+        ["number"],
+        unique=False,
+        sqlite_where=sa.text("embedded < latest"),
+        postgresql_where=sa.text("embedded < latest"),
+    )
+    op.create_table(
         "check_cursors",
         sa.Column("agent", sa.String(), nullable=False),
         sa.Column("trigger", sa.String(), nullable=False),
         sa.Column("output", sa.String(), nullable=False),
         sa.Column("cursor", sa.String(), nullable=False),
         sa.PrimaryKeyConstraint("agent", "trigger"),
+    )
+    op.create_table(
+        "documents",
+        sa.Column("book", sa.BigInteger(), nullable=False),
+        sa.Column("key", sa.String(), nullable=False),
+        sa.Column("stamp", sa.String(), nullable=False),
+        sa.PrimaryKeyConstraint("book", "key"),
     )
     op.create_table(
         "events",
@@ -99,12 +128,40 @@ def upgrade() -> None:
         postgresql_where=sa.text("due_at IS NOT NULL"),
     )
     op.create_table(
+        "passages",
+        sa.Column("number", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("book", sa.BigInteger(), nullable=False),
+        sa.Column("key", sa.String(), nullable=False),
+        sa.Column("part", sa.Integer(), nullable=False),
+        sa.Column("title", sa.String(), nullable=False),
+        sa.Column("text", sa.String(), nullable=False),
+        sa.Column("terms", sa.String(), nullable=False),
+        sa.Column("at", sa.Double(), nullable=False),
+        sa.Column("run_id", sa.String(), nullable=True),
+        sa.PrimaryKeyConstraint("number"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("passages_by_book", "passages", ["book", "number"], unique=False)
+    op.create_index("passages_by_key", "passages", ["book", "key", "part"], unique=True)
+    op.create_table(
         "receipts",
         sa.Column("writer", sa.String(), nullable=False),
         sa.Column("batch", sa.BigInteger(), nullable=False),
         sa.Column("at", sa.Double(), nullable=False),
         sa.PrimaryKeyConstraint("writer"),
     )
+    op.create_table(
+        "revisions",
+        sa.Column("number", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("book", sa.BigInteger(), nullable=False),
+        sa.Column("key", sa.String(), nullable=False),
+        sa.Column("title", sa.String(), nullable=False),
+        sa.Column("text", sa.String(), nullable=True),
+        sa.Column("at", sa.Double(), nullable=False),
+        sa.Column("run_id", sa.String(), nullable=True),
+        sa.PrimaryKeyConstraint("number"),
+    )
+    op.create_index("revisions_by_key", "revisions", ["book", "key", "number"], unique=False)
     op.create_table(
         "runs",
         sa.Column("number", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
@@ -226,6 +283,16 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("agent", "kind", "target"),
     )
     op.create_table(
+        "thread_state",
+        sa.Column("agent", sa.String(), nullable=False),
+        sa.Column("thread", sa.String(), nullable=False),
+        sa.Column("key", sa.String(), nullable=False),
+        sa.Column("value", sa.String(), nullable=False),
+        sa.Column("at", sa.Double(), nullable=False),
+        sa.Column("run_id", sa.String(), nullable=True),
+        sa.PrimaryKeyConstraint("agent", "thread", "key"),
+    )
+    op.create_table(
         "threads",
         sa.Column("agent", sa.String(), nullable=False),
         sa.Column("key", sa.String(), nullable=False),
@@ -233,4 +300,10 @@ def upgrade() -> None:
         sa.Column("last", sa.String(), nullable=True),
         sa.Column("conversation", sa.BigInteger(), nullable=True),
         sa.PrimaryKeyConstraint("agent", "key"),
+    )
+    op.create_table(
+        "vectors",
+        sa.Column("passage", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("data", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("passage"),
     )
