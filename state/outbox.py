@@ -1,23 +1,206 @@
 """Messages that commit with the change they report, and are delivered apart from it."""
 
-from .tx import Tx
+import re
+import zlib
+from collections.abc import Collection
+from typing import Any
+
+from .text import encode
+from .tx import Row, Tx
+
+EVERY_AGENT = "*"
+AFTER = "after:"
+QUIET_PERIOD = 3600
+MOST_WORDINGS = 3
+
+_FAILURES = "kind IN ('failed', 'stopped')"
+# Which alarms an ending clears. A skipped run shows only that its pre-check works again.
+_CLEARS = {"done": _FAILURES, "quiet": _FAILURES, "skipped": f"{_FAILURES} AND cause = 'precheck'"}
+_WORD_WITH_DIGIT = re.compile(r"\b[^\W\d]*\d\w*")
 
 
 def announce(
     tx: Tx, agent: str, kind: str, *, run_id: str | None = None, cause: str | None = None, detail: str | None = None
 ) -> None:
     """Queue a message for each subscriber. `kind` is a run's last status, `quiet`, `waiting` or `problem`."""
-    if tx.run(
-        """INSERT INTO outbox (target, agent, kind, run_id, cause, detail, created_at, due_at, status)
-        SELECT target, :agent, :kind, :run_id, :cause, :detail, :now, :now, 'pending'
-        FROM subscriptions WHERE agent IN (:name, '*') AND kind = :wanted GROUP BY target""",
+    listeners = tx.rows(
+        f"""SELECT target, 1 AS subscribed FROM subscriptions WHERE agent IN (:agent, '*') AND kind = :kind
+        UNION SELECT target, 0 FROM alarms WHERE agent = :agent AND {_CLEARS.get(kind, "false")}""",
         agent=agent,
-        name=agent,
         kind=kind,
-        wanted=kind,
-        run_id=run_id,
-        cause=cause,
-        detail=detail,
+    )
+    if not listeners:
+        return
+    news = {"agent": agent, "kind": kind, "run_id": run_id, "cause": cause, "detail": detail}
+    news["run"] = _snapshot(tx, run_id)
+    subscribers = {listener.target for listener in listeners if listener.subscribed}
+    alarmed = {listener.target for listener in listeners if not listener.subscribed}
+    for target in sorted(subscribers | alarmed):
+        failures = _clear_alarms(tx, agent, target, kind) if target in alarmed else 0
+        if target not in subscribers:
+            if failures:
+                _queue(tx, target, news | {"kind": "recovered"}, repeats=failures)
+        elif _collapses(target, kind, cause):
+            _sound_alarm(tx, target, news)
+        else:
+            _queue(tx, target, news, repeats=failures)
+
+
+def is_request(kind: str, cause: str | None) -> bool:
+    return kind == "waiting" and cause in ("approval", "question")
+
+
+def _collapses(target: str, kind: str, cause: str | None) -> bool:
+    # A broken file is announced only when its problem is new.
+    if target.startswith(AFTER) or is_request(kind, cause) or cause == "definition":
+        return False
+    return kind in ("failed", "stopped", "waiting", "problem")
+
+
+def _snapshot(tx: Tx, run_id: str | None) -> str | None:
+    run = run_id and tx.first(
+        """SELECT status, reason, detail, result, output, ended_at, ready_at, node, epoch, length, steps, seconds,
+        tokens, nanos, input_tokens, cached_tokens FROM runs WHERE id = :id""",
+        id=run_id,
+    )
+    return encode(run._asdict()) if run else None
+
+
+def _queue(tx: Tx, target: str, news: dict[str, Any], *, repeats: int = 0, held_until: float | None = None) -> int:
+    due_at = held_until or tx.now
+    tx.signal("outbox", target, due_at)
+    return tx.value(
+        """INSERT INTO outbox (target, agent, kind, run_id, cause, detail, run, repeats, created_at, due_at, status)
+        VALUES (:target, :agent, :kind, :run_id, :cause, :detail, :run, :repeats, :now, :due_at, :status)
+        RETURNING number""",
+        **news,
+        target=target,
+        repeats=repeats,
         now=tx.now,
-    ):
-        tx.signal("outbox")
+        due_at=due_at,
+        status="held" if held_until else "pending",
+    )
+
+
+def _sound_alarm(tx: Tx, target: str, news: dict[str, Any]) -> None:
+    """Tell new trouble at once. Its repeats become one message at the end of the quiet period."""
+    key = {"agent": news["agent"], "target": target, "kind": news["kind"], "cause": news["cause"] or ""}
+    alarm = tx.first(
+        """INSERT INTO alarms (agent, target, kind, cause, times, told_at, wordings)
+        VALUES (:agent, :target, :kind, :cause, 1, 0, '')
+        ON CONFLICT (agent, target, kind, cause) DO UPDATE SET times = alarms.times + 1 RETURNING *""",
+        **key,
+    )
+    assert alarm
+    told_at, wordings, held = alarm.told_at, alarm.wordings.split(), alarm.held
+    if told_at + QUIET_PERIOD <= tx.now:
+        told_at, wordings = tx.now, []
+    # Ids, counts and times differ between repeats of one cause.
+    wording = str(zlib.crc32(_WORD_WITH_DIGIT.sub("", (news["detail"] or "")[:2000]).encode()))
+    if wording not in wordings and len(wordings) < MOST_WORDINGS:
+        wordings.append(wording)
+        _queue(tx, target, news)
+    else:
+        told_at += QUIET_PERIOD if told_at <= tx.now else 0
+        held = _queue(tx, target, news, repeats=_withdraw(tx, alarm) + 1, held_until=told_at)
+    tx.run(
+        """UPDATE alarms SET told_at = :told_at, wordings = :wordings, held = :held
+        WHERE agent = :agent AND target = :target AND kind = :kind AND cause = :cause""",
+        **key,
+        told_at=told_at,
+        wordings=" ".join(wordings),
+        held=held,
+    )
+
+
+def _withdraw(tx: Tx, alarm: Row) -> int:
+    """Take back the alarm's held message, if it has not left, and return the repeats that it stood for."""
+    sql = """DELETE FROM outbox WHERE number = :held AND status = 'held' AND agent = :agent AND target = :target
+        AND kind = :kind AND COALESCE(cause, '') = :cause RETURNING repeats"""
+    return tx.value(sql, **alarm._asdict()) or 0
+
+
+def _clear_alarms(tx: Tx, agent: str, target: str, kind: str) -> int:
+    sql = f"DELETE FROM alarms WHERE agent = :agent AND target = :target AND {_CLEARS[kind]} RETURNING *"
+    alarms = tx.rows(sql, agent=agent, target=target)
+    for alarm in alarms:
+        _withdraw(tx, alarm)
+    return sum(alarm.times for alarm in alarms)
+
+
+def subscriptions(tx: Tx) -> set[tuple[str, str, str]]:
+    return {tuple(row) for row in tx.rows("SELECT agent, kind, target FROM subscriptions")}
+
+
+def subscribe(tx: Tx, added: Collection[tuple[str, str, str]], removed: Collection[tuple[str, str, str]]) -> None:
+    """Change subscriptions, each an agent, a kind and a target."""
+
+    def rows(changed: Collection[tuple[str, str, str]]) -> list[dict[str, Any]]:
+        return [{"agent": agent, "kind": kind, "target": target} for agent, kind, target in sorted(changed)]
+
+    tx.run_many("DELETE FROM subscriptions WHERE agent = :agent AND kind = :kind AND target = :target", rows(removed))
+    tx.run_many(
+        "INSERT INTO subscriptions (agent, kind, target) VALUES (:agent, :kind, :target) ON CONFLICT DO NOTHING",
+        rows(added),
+    )
+    if removed:
+        tx.run(
+            """DELETE FROM alarms WHERE NOT EXISTS (SELECT 1 FROM subscriptions s
+            WHERE s.agent IN (alarms.agent, '*') AND s.kind = alarms.kind AND s.target = alarms.target)"""
+        )
+
+
+def undelivered(tx: Tx, agent: str | None = None, run_id: str | None = None, limit: int = 50) -> list[Row]:
+    """Messages that were given up (`status`), or have failed and will be tried again at `due_at`. Newest first."""
+    return tx.rows(
+        f"""SELECT number, target, agent, kind, run_id, created_at, due_at, attempts, status, error FROM outbox
+        WHERE error IS NOT NULL {"AND agent = :agent" if agent else ""} {"AND run_id = :run_id" if run_id else ""}
+        ORDER BY number DESC LIMIT :limit""",
+        agent=agent,
+        run_id=run_id,
+        limit=limit,
+    )
+
+
+def schedule(tx: Tx) -> dict[str, float]:
+    """When each target's next message is due. One index probe a target, however many messages wait."""
+    due: dict[str, float] = {}
+    sql = "SELECT target, due_at FROM outbox WHERE due_at IS NOT NULL AND target > :t ORDER BY target, due_at LIMIT 1"
+    while row := tx.first(sql, t=next(reversed(due), "")):
+        due[row.target] = row.due_at
+    return due
+
+
+def next_due(tx: Tx, target: str) -> float | None:
+    return tx.value("SELECT MIN(due_at) FROM outbox WHERE target = :target AND due_at IS NOT NULL", target=target)
+
+
+def hasten(tx: Tx) -> None:
+    """At a start, try failed messages again. On SQLite no other sender is alive, so leases are void too."""
+    waiting = "status = 'pending'" if tx.postgres else "status IN ('pending', 'sending')"
+    tx.run(f"UPDATE outbox SET due_at = :now WHERE due_at > :now AND {waiting}", now=tx.now)
+
+
+def claim(tx: Tx, target: str, lease: float) -> Row | None:
+    """The target's next due message, which no other node takes during the lease."""
+    return tx.first(
+        f"""UPDATE outbox SET status = 'sending', due_at = :until, attempts = attempts + 1 WHERE number = (
+        SELECT number FROM outbox WHERE target = :target AND due_at <= :now ORDER BY due_at, number
+        LIMIT 1 {tx.skip_locked}) RETURNING *""",
+        target=target,
+        now=tx.now,
+        until=tx.now + lease,
+    )
+
+
+def settle(tx: Tx, message: Row, status: str, error: str | None = None, retry_in: float | None = None) -> None:
+    """Record an attempt's outcome, unless another node has taken the message over."""
+    tx.run(
+        f"""UPDATE outbox SET status = :status, error = :error, due_at = :due_at {"" if error else ", run = NULL"}
+        WHERE number = :number AND attempts = :attempts""",
+        number=message.number,
+        attempts=message.attempts,
+        status=status,
+        error=error,
+        due_at=None if retry_in is None else tx.now + retry_in,
+    )

@@ -17,6 +17,18 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("name"),
     )
     op.create_table(
+        "alarms",
+        sa.Column("agent", sa.String(), nullable=False),
+        sa.Column("target", sa.String(), nullable=False),
+        sa.Column("kind", sa.String(), nullable=False),
+        sa.Column("cause", sa.String(), nullable=False),
+        sa.Column("times", sa.BigInteger(), server_default="0", nullable=False),
+        sa.Column("told_at", sa.Double(), nullable=False),
+        sa.Column("wordings", sa.String(), nullable=False),
+        sa.Column("held", sa.BigInteger(), nullable=True),
+        sa.PrimaryKeyConstraint("agent", "target", "kind", "cause"),
+    )
+    op.create_table(
         "books",
         sa.Column("number", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("kind", sa.String(), nullable=False),
@@ -112,6 +124,8 @@ def upgrade() -> None:
         sa.Column("run_id", sa.String(), nullable=True),
         sa.Column("cause", sa.String(), nullable=True),
         sa.Column("detail", sa.String(), nullable=True),
+        sa.Column("run", sa.String(), nullable=True),
+        sa.Column("repeats", sa.BigInteger(), server_default="0", nullable=False),
         sa.Column("created_at", sa.Double(), nullable=False),
         sa.Column("due_at", sa.Double(), nullable=True),
         sa.Column("attempts", sa.BigInteger(), server_default="0", nullable=False),
@@ -120,12 +134,28 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("number"),
     )
     op.create_index(
+        "outbox_by_run",
+        "outbox",
+        ["run_id"],
+        unique=False,
+        sqlite_where=sa.text("run_id IS NOT NULL"),
+        postgresql_where=sa.text("run_id IS NOT NULL"),
+    )
+    op.create_index(
         "outbox_due",
         "outbox",
-        ["due_at"],
+        ["target", "due_at", "number"],
         unique=False,
         sqlite_where=sa.text("due_at IS NOT NULL"),
         postgresql_where=sa.text("due_at IS NOT NULL"),
+    )
+    op.create_index(
+        "outbox_troubled",
+        "outbox",
+        ["number"],
+        unique=False,
+        sqlite_where=sa.text("error IS NOT NULL"),
+        postgresql_where=sa.text("error IS NOT NULL"),
     )
     op.create_table(
         "passages",

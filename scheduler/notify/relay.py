@@ -1,0 +1,156 @@
+"""Takes messages from the outbox to their targets. Each target has a lane, so a dead one holds up no other."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import ExitStack
+from math import inf
+from typing import TYPE_CHECKING
+
+import structlog
+
+from ...state import outbox
+from ...state.store import Store
+from ...state.tx import Row
+from . import channels
+from .compose import compose
+from .targets import Subscription, Target, subscriptions_of
+
+if TYPE_CHECKING:
+    from ..home.loader import Home
+
+MOST_ATTEMPTS = 36
+LONGEST_PAUSE = 3600
+SWEEP = 60
+# Firing an `after` trigger is quick and can be repeated, so another node need not wait long to take it over.
+LEASE, AFTER_LEASE = 3 * channels.TIMEOUT, 5
+GRACE = 5
+log = structlog.get_logger()
+
+
+class Relay:
+    """Call `configure` first. With no `after`, messages for `after` triggers stay in the outbox for a daemon."""
+
+    def __init__(self, store: Store, after: Callable[[str, str], Awaitable[None]] | None = None) -> None:
+        self._store = store
+        self._after = after
+        self._home: Home
+        self._due: dict[str, float] = {}
+        self._lanes: dict[str, asyncio.Task[None]] = {}
+        self._sweep_at = 0.0
+        self._nudge = asyncio.Event()
+        self._listening = ExitStack()
+        self._watcher: asyncio.Task[None] | None = None
+        self._closing = False
+
+    async def configure(self, home: "Home", more: set[Subscription] | None = None) -> None:
+        """Store who hears of what. `more` are the subscriptions of `after` triggers.
+
+        Without `more` the home may be loaded in part, so only its own agents' notifications are replaced.
+        """
+        self._home = home
+        wanted = subscriptions_of(home) | (more or set())
+        stored = await self._store.read(outbox.subscriptions)
+        removed = stored - wanted
+        if more is None:
+            loaded = {outbox.EVERY_AGENT, *home.agents}
+            removed = {(a, k, t) for a, k, t in removed if a in loaded and not t.startswith(outbox.AFTER)}
+        if removed or wanted - stored:
+            await self._store.write(outbox.subscribe, wanted - stored, removed)
+
+    async def start(self) -> None:
+        self._listening.enter_context(self._store.listening("outbox", self._expect))
+        self._listening.enter_context(self._store.listening("missed", self._look_afresh))
+        await self._store.write(outbox.hasten)
+        self._watcher = asyncio.create_task(self._watch())
+
+    async def drain(self) -> None:
+        """Deliver what is due, and return without waiting for retries."""
+        await self._sweep()
+        self._open_lanes()
+        while self._lanes:
+            await asyncio.wait(self._lanes.values())
+            self._open_lanes()
+
+    async def close(self) -> None:
+        """Let deliveries in flight end, for a few seconds. The rest leaves after the next start."""
+        self._closing = True
+        self._listening.close()
+        if self._watcher:
+            self._watcher.cancel()
+        if self._lanes:
+            await asyncio.wait(self._lanes.values(), timeout=GRACE)
+        tasks = [task for task in (self._watcher, *self._lanes.values()) if task]
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+    def _expect(self, target: str, at: float) -> None:
+        if (self._after or not target.startswith(outbox.AFTER)) and at < self._due.get(target, inf):
+            self._due[target] = at
+            self._nudge.set()
+
+    def _look_afresh(self, _subject: str, _at: float) -> None:
+        self._sweep_at = 0
+        self._nudge.set()
+
+    async def _sweep(self) -> None:
+        self._sweep_at = self._store.clock.now() + SWEEP
+        for target, at in (await self._store.read(outbox.schedule)).items():
+            self._expect(target, at)
+
+    async def _watch(self) -> None:
+        while True:
+            if self._sweep_at <= self._store.clock.now():
+                await self._sweep()
+            self._open_lanes()
+            coming = [at for target, at in self._due.items() if target not in self._lanes]
+            await self._store.clock.wait(self._nudge, min([self._sweep_at, *coming]))
+
+    def _open_lanes(self) -> None:
+        now = self._store.clock.now()
+        for target, at in list(self._due.items()):
+            if at <= now and target not in self._lanes and not self._closing:
+                del self._due[target]
+                self._lanes[target] = asyncio.create_task(self._serve(target))
+
+    async def _serve(self, target: str) -> None:
+        lease = AFTER_LEASE if target.startswith(outbox.AFTER) else LEASE
+        try:
+            while not self._closing and (message := await self._store.write(outbox.claim, target, lease)):
+                await self._attempt(message)
+            if (at := await self._store.read(outbox.next_due, target)) is not None:
+                self._expect(target, at)
+        finally:
+            del self._lanes[target]
+            self._nudge.set()
+
+    async def _attempt(self, message: Row) -> None:
+        try:
+            status = await self._deliver(message)
+        except Exception as error:
+            await self._put_off(message, error)
+        else:
+            await self._store.write(outbox.settle, message, status)
+
+    async def _deliver(self, message: Row) -> str:
+        if self._after and message.target.startswith(outbox.AFTER):
+            await self._after(message.target, message.run_id)
+            return "sent"
+        letter = await self._store.read(compose, message, self._home)
+        if letter is None:
+            return "dropped"
+        await channels.send(Target.parse(message.target), letter, self._home.secrets)
+        return "sent"
+
+    async def _put_off(self, message: Row, error: Exception) -> None:
+        if not isinstance(error, channels.DeliveryError):
+            error = channels.DeliveryError(self._home.secrets.scrub(f"{type(error).__name__}: {error}"))
+        about = {"target": message.target, "agent": message.agent, "run": message.run_id, "cause": str(error)}
+        if (error.final or message.attempts >= MOST_ATTEMPTS) and not message.target.startswith(outbox.AFTER):
+            log.error("gave up a notification", **about)
+            await self._store.write(outbox.settle, message, "given up", str(error))
+            return
+        if message.attempts == 1:
+            log.warning("a message was not delivered, and will be tried again", **about)
+        pause = min(max(2 ** (min(message.attempts, MOST_ATTEMPTS) - 1), error.retry_after), LONGEST_PAUSE)
+        await self._store.write(outbox.settle, message, "pending", str(error), pause)

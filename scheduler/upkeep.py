@@ -1,0 +1,65 @@
+"""Applies `retention` in the background, in commits so small that runs do not notice."""
+
+import asyncio
+from collections.abc import Callable
+
+import structlog
+
+from ..state import pruning
+from ..state.store import Store
+
+LONGEST_INTERVAL = 3600
+SETUP_INTERVAL = 86400
+# Longer than any commit stays open, or than the clocks of two nodes differ.
+MARGIN = 60
+log = structlog.get_logger()
+
+
+class Upkeep:
+    def __init__(self, store: Store, retention: Callable[[], float]) -> None:
+        self._store = store
+        self._retention = retention
+        self._pruned_at = self._setups_pruned_at = 0.0
+        self._runs_went = False
+        self._task: asyncio.Task[None]
+
+    async def start(self) -> None:
+        self._task = asyncio.create_task(self._keep())
+
+    async def close(self) -> None:
+        self._task.cancel()
+        await asyncio.wait([self._task])
+
+    async def prune(self) -> None:
+        """One pass over all that is too old."""
+        now = self._pruned_at = self._store.clock.now()
+        cutoff = now - self._retention()
+        last = None
+        while runs := await self._store.read(pruning.old_runs, cutoff, last):
+            for numbers in pruning.portions(runs):
+                await self._store.write(pruning.prune_runs, numbers, cutoff)
+            last, self._runs_went = runs[-1], True
+        for prune in (pruning.prune_events, pruning.prune_messages, pruning.prune_receipts):
+            while await self._store.write(prune, cutoff):
+                pass
+        if self._runs_went and now >= self._setups_pruned_at + SETUP_INTERVAL:
+            self._setups_pruned_at, self._runs_went = now, False
+            await self._prune_setups()
+
+    async def _prune_setups(self) -> None:
+        since = self._store.clock.now() - MARGIN
+        unused = await self._store.read(pruning.unused_setups)
+        for start in range(0, len(unused), pruning.BATCH):
+            await self._store.write(pruning.prune_setups, unused[start : start + pruning.BATCH], since)
+
+    async def _keep(self) -> None:
+        alarm = asyncio.Event()
+        while True:
+            due = self._pruned_at + min(max(self._retention() / 4, 1), LONGEST_INTERVAL)
+            if self._store.clock.now() < due:
+                await self._store.clock.wait(alarm, due)
+                continue
+            try:
+                await self.prune()
+            except Exception:
+                log.exception("pruning failed, and will be tried again")
