@@ -1,10 +1,11 @@
 """The keys of an agent file that say how the agent works."""
 
+import re
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from ..state.values import AnyCase, Count, Duration, Many, Money, Section, lowered
+from ..state.values import AnyCase, Count, Duration, Many, Money, Section, listed, lowered
 from .tools.config import HostRule, SandboxConfig
 
 DEFAULT_TOOLS = ("files", "memory")
@@ -41,7 +42,40 @@ def _sandbox(value: Any) -> Any:
         return "none"
     if not isinstance(value, dict | SandboxConfig):
         raise ValueError("write `none`, or a mapping such as {network: true}")
-    return value
+    return SandboxConfig.model_validate(value)
+
+
+def _notes(value: Any) -> Any:
+    if isinstance(value, dict | Book):
+        return Book.model_validate(value)
+    if lowered(value) not in ("thread", "shared"):
+        raise ValueError("write `thread`, `shared` or {book: NAME}")
+    return lowered(value)
+
+
+def _plan(value: Any) -> Any:
+    spellings = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False, "approve": "approve"}
+    if (word := lowered(str(value))) not in spellings:
+        raise ValueError("write true, false or approve")
+    return spellings[word]
+
+
+def _names(value: Any) -> Any:
+    """`files, memory` is a list too."""
+    return [name.strip() for name in value.split(",") if name.strip()] if isinstance(value, str) else listed(value)
+
+
+def _entry(value: Any) -> Any:
+    """With a space after its colon, YAML reads `mcp: git` as a mapping."""
+    if isinstance(value, dict) and len(value) == 1:
+        [(kind, name)] = value.items()
+        value = f"{kind}:{name}" if isinstance(name, str) else value
+    return re.sub(r":\s+", ":", value.strip()) if isinstance(value, str) else value
+
+
+Entry = Annotated[str, BeforeValidator(_entry)]
+Entries = Annotated[list[Entry], BeforeValidator(_names)]
+_DEFAULT_SANDBOX = SandboxConfig()
 
 
 class AgentConfig(Section):
@@ -51,31 +85,39 @@ class AgentConfig(Section):
     model_settings: dict[str, Any] = Field(default_factory=dict)
     concurrency: Count | None = None
     history: AnyCase[Literal["fresh", "keep"]] = "fresh"
-    notes: AnyCase[Literal["thread", "shared"] | Book] = "thread"
-    tools: Many[str] = Field(default_factory=lambda: list(DEFAULT_TOOLS))
+    notes: Annotated[Literal["thread", "shared"] | Book, BeforeValidator(_notes)] = "thread"
+    tools: Entries = Field(default_factory=lambda: list(DEFAULT_TOOLS))
     hosted_tools: Many[AnyCase[Literal["web_search", "code_execution"]]] = Field(default_factory=list)
-    approve: Many[str] | None = None
+    approve: Entries | None = None
     approval_timeout: Duration = 3 * 86400
     network: Many[HostRule] = Field(default_factory=list)
     workspace: str | None = None
     protect: Many[str] = Field(default_factory=list)
-    sandbox: Annotated[SandboxConfig | Literal["none"], BeforeValidator(_sandbox)] = SandboxConfig()
+    sandbox: Annotated[SandboxConfig | Literal["none"], BeforeValidator(_sandbox)] = Field(
+        default_factory=lambda: _DEFAULT_SANDBOX
+    )
     budget: Budget = Budget()
     stretch: StretchConfig | None = None
-    plan: AnyCase[bool | Literal["approve"]] = False
+    plan: Annotated[bool | Literal["approve"], BeforeValidator(_plan)] = False
     reflect: bool = False
     verify: str | None = None
     verify_timeout: Duration = 300
     output: dict[str, Any] | None = None
     then: str | None = None
     then_timeout: Duration = 300
-    skills: Many[str] = Field(default_factory=list)
+    skills: Entries = Field(default_factory=list)
     knowledge: Many[str] = Field(default_factory=list)
 
     @property
     def critic(self) -> str | None:
         """The agent that stands as the verifier."""
         return self.verify.removeprefix("agent:").strip() if self.verify and self.verify.startswith("agent:") else None
+
+    @property
+    def called_agents(self) -> list[str]:
+        """Its sub-agents and its critic."""
+        workers = [entry.removeprefix("agent:") for entry in self.tools if entry.startswith("agent:")]
+        return [*workers, self.critic] if self.critic else workers
 
     @property
     def runs_commands(self) -> bool:

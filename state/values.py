@@ -1,12 +1,18 @@
 """Values as people type them in configuration files: `10 min`, `200k`, `$0.50`, one item for a list."""
 
-import math
 import re
+from collections.abc import Iterable
+from difflib import get_close_matches
 from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict
 
 T = TypeVar("T")
+Place = tuple[str | int, ...]
+"""The keys and list positions that lead to a value in a file."""
+
+# Sums of these still fit the database's integers, and dates.
+_MOST_SECONDS, _MOST_COUNT, _MOST_USD = 1e11, 1e15, 1e9
 
 _SECONDS = {
     spelling: seconds
@@ -17,6 +23,7 @@ _SECONDS = {
         3600: "h hr hrs hour hours",
         86400: "d day days",
         604800: "w wk week weeks",
+        31536000: "y yr year years",
     }.items()
     for spelling in spellings.split()
 }
@@ -27,23 +34,25 @@ _NUMBER = re.compile(r"(\d{1,3}(?:[,_ ]\d{3})+|\d[\d_]*)?(\.\d+)?(e\+?\d+)?\s*([
 class Section(BaseModel):
     """A part of a configuration file. Unknown keys are errors."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, coerce_numbers_to_str=True)
 
 
-def _positive(number: float, value: Any) -> float:
-    if not (math.isfinite(number) and number > 0):
-        raise ValueError(f"{value!r} must be above zero and finite; no value means unlimited")
+def _positive(number: float, value: Any, most: float) -> float:
+    if not number > 0:
+        raise ValueError(f"{value!r} must be above zero; a limit cannot be switched off")
+    if number > most:
+        raise ValueError(f"{value!r} is too large; the most is {most:,.0f}")
     return number
 
 
-def _number(value: Any, example: str) -> float:
+def _number(value: Any, example: str, most: float) -> float:
     if isinstance(value, int | float) and not isinstance(value, bool):
-        return _positive(value, value)
+        return _positive(value, value, most)
     found = _NUMBER.fullmatch(str(value).strip().lower())
     if not found or not (found[1] or found[2]):
         raise ValueError(f"{value!r} is not a number like {example}")
     digits = re.sub(r"[,_ ]", "", found[1] or "0") + (found[2] or "") + (found[3] or "")
-    return _positive(float(digits) * {"": 1, "k": 1e3, "m": 1e6}[found[4]], value)
+    return _positive(float(digits) * {"": 1, "k": 1e3, "m": 1e6}[found[4]], value, most)
 
 
 def parse_duration(value: Any) -> float:
@@ -51,14 +60,14 @@ def parse_duration(value: Any) -> float:
     text = str(value).strip().lower()
     spans = _SPAN.findall(text)
     if spans and not _SPAN.sub("", text) and all(unit in _SECONDS for _, unit in spans):
-        return _positive(sum(float(amount) * _SECONDS[unit] for amount, unit in spans), value)
-    if re.fullmatch(r"-?[\d.]+", text):
-        return _positive(float(text), value)
+        return _positive(sum(float(amount) * _SECONDS[unit] for amount, unit in spans), value, _MOST_SECONDS)
+    if re.fullmatch(r"-?\d*\.?\d+", text):
+        return _positive(float(text), value, _MOST_SECONDS)
     raise ValueError(f"{value!r} is not a duration like 30s, 15m, 2h or 7d")
 
 
 def parse_count(value: Any) -> int:
-    number = _number(value, "20, 200k or 1.5M")
+    number = _number(value, "20, 200k or 1.5M", _MOST_COUNT)
     if abs(number - round(number)) > 1e-6:
         raise ValueError(f"{value!r} is not a whole number")
     return round(number)
@@ -68,7 +77,7 @@ def parse_money(value: Any) -> float:
     bare = re.sub(r"(?i)^\s*(us\$|\$|usd)|(\$|usd)\s*$", "", value) if isinstance(value, str) else value
     if isinstance(bare, str) and re.fullmatch(r"\s*\d+,\d+\s*", bare):
         raise ValueError(f"{value!r} is ambiguous; write cents after a point and leave the comma out")
-    return _number(bare, "2 or $0.50")
+    return _number(bare, "2 or $0.50", _MOST_USD)
 
 
 def listed(value: Any) -> Any:
@@ -79,6 +88,13 @@ def listed(value: Any) -> Any:
 
 def lowered(value: Any) -> Any:
     return value.strip().lower() if isinstance(value, str) else value
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """The end of a message about an unknown name; empty when nothing is near."""
+    spellings = {name.lower(): name for name in known}
+    close = get_close_matches(word[:100].lower(), spellings, 1)
+    return f"; did you mean {spellings[close[0]]!r}?" if close else ""
 
 
 def spell_duration(seconds: float) -> str:

@@ -1,0 +1,1 @@
+"""Reading a home's files into the configuration of each part."""

@@ -1,0 +1,116 @@
+"""An agent's Markdown file: front matter, then instructions."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import Field, ValidationError
+
+from ...agents.config import AgentConfig
+from ...state.values import Many, Place
+from ...triggers.config import Expression, TriggerConfig
+from ..notify.config import NotifyConfig
+from .problems import ConfigurationError, Problem, refusal
+from .validation import faults
+from .yaml_text import Document, parse_yaml
+
+NAME = re.compile(r"\w[\w.-]{0,63}")
+NAME_RULE = "an agent's name has up to 64 letters, digits, dots, hyphens and underscores"
+
+_FENCE = re.compile(r"^-{3,}[ \t]*$", re.MULTILINE)
+_NEAR_FENCE = re.compile(r"[-\u2013\u2014]+\s*|---.*|\+\+\+\s*|```ya?ml\s*")
+
+
+class FrontMatter(AgentConfig):
+    triggers: Many[TriggerConfig] = Field(default_factory=list)
+    thread: Expression | None = None
+    notify: Many[NotifyConfig] = Field(default_factory=list)
+
+
+_KEY = rf"(?:{'|'.join(FrontMatter.model_fields)}):"
+# Without this check, limits and approvals above a lost fence would pass for instructions.
+_STRAY_KEYS = re.compile(rf"\A{_KEY}|^---+[ \t]*\n(?:[ \t]*(?:#.*)?\n)*{_KEY}|^{_KEY}.*\n---+[ \t]*$", re.MULTILINE)
+
+
+@dataclass(frozen=True, slots=True)
+class AgentFile:
+    file: str
+    source: str
+    config: AgentConfig
+    instructions: str
+    triggers: list[TriggerConfig]
+    thread: str | None
+    own_threads: bool
+    notify: list[NotifyConfig]
+
+    def problems(self, causes: list[tuple[Place, str]]) -> list[Problem]:
+        """Lines are found anew, as keeping them for every agent would cost more than the rest of it."""
+        document, _ = _split(self.source, self.file)
+        return [Problem(self.file, document.line_of(place), cause) for place, cause in causes]
+
+
+def find_agent_files(home: Path) -> tuple[dict[str, str], list[Problem]]:
+    """Each agent's name and file. Hidden files and editors' copies are passed over."""
+    try:
+        entries = sorted(os.listdir(home / "agents"))
+    except FileNotFoundError:
+        return {}, []
+    except OSError as error:
+        raise refusal("agents", None, f"cannot be read: {error.strerror}") from None
+    files: dict[str, str] = {}
+    problems: list[Problem] = []
+    for entry in entries:
+        name, suffix = os.path.splitext(entry)
+        file = f"agents/{entry}"
+        if entry.startswith((".", "#", "~")) or entry.lower() == "readme.md":
+            continue
+        if entry.lower().endswith((".md.txt", ".markdown", ".yaml", ".yml")):
+            problems.append(Problem(file, 1, "an agent's file is named NAME.md; rename it, or keep it elsewhere"))
+        elif suffix.lower() != ".md":
+            continue
+        elif not NAME.fullmatch(name):
+            problems.append(Problem(file, 1, f"{NAME_RULE}; rename the file"))
+        elif name in files:
+            problems.append(Problem(file, 1, f"{files[name]} already defines the agent {name!r}"))
+        else:
+            files[name] = file
+    return files, problems
+
+
+def parse_agent_file(source: str, file: str, default_model: list[str]) -> AgentFile:
+    """Raises `ConfigurationError`."""
+    document, instructions = _split(source, file)
+    data = {} if document.data is None else document.data
+    if not isinstance(data, dict):
+        raise refusal(file, document.line_of(()), "the front matter must be lines of `key: value`")
+    try:
+        front = FrontMatter.model_validate(data)
+    except ValidationError as error:
+        found = [Problem(file, document.line_of(place), cause) for place, cause in faults(error, FrontMatter, data)]
+        raise ConfigurationError(sorted(found, key=lambda problem: problem.line or 0)) from None
+    if not instructions and not any(trigger.prompt for trigger in front.triggers):
+        last = source.rstrip().count("\n") + 1
+        raise refusal(file, last, "there are no instructions; write what the agent is to do, below any front matter")
+    values = {key: getattr(front, key) for key in AgentConfig.model_fields} | {"model": front.model or default_model}
+    # `model` counts as set only where the file itself names one.
+    given = {key for key in data if key in values and (key != "model" or front.model)}
+    config = AgentConfig.model_construct(given, **values)
+    own_threads = "thread" in data and front.thread is None
+    return AgentFile(file, source, config, instructions, front.triggers, front.thread, own_threads, front.notify)
+
+
+def _split(source: str, file: str) -> tuple[Document, str]:
+    text = source.lstrip()
+    line = source.count("\n", 0, len(source) - len(text)) + 1
+    first, _, rest = text.partition("\n")
+    if not _FENCE.fullmatch(first):
+        if _NEAR_FENCE.fullmatch(first):
+            raise refusal(file, line, "the front matter must begin with a line of just `---`")
+        if stray := _STRAY_KEYS.search(text):
+            cause = "this looks like front matter, which must stand first in the file, between two lines of `---`"
+            raise refusal(file, line + text.count("\n", 0, stray.start()), cause)
+        return Document(), text.rstrip()
+    if not (closing := _FENCE.search(rest)):
+        raise refusal(file, line, "the front matter that begins here is not closed by a line of just `---`")
+    return parse_yaml(rest[: closing.start()], file, line + 1), rest[closing.end() :].strip()

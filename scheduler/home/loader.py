@@ -1,0 +1,178 @@
+"""A whole home, read and checked. What breaks keeps its last good definition."""
+
+import contextlib
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+
+from ...agents.agent import Agent
+from ...agents.checks import Checks, Finding, missing_secret
+from ...agents.models.catalog import Catalog
+from ...state.secrets import Secrets
+from ...triggers.config import AfterTrigger, AgentTriggers, trigger_problems
+from ..notify.config import NotifyConfig
+from .agent_file import AgentFile, find_agent_files, parse_agent_file
+from .problems import ConfigurationError, Problem
+from .reading import read_text
+from .settings import Settings, read_settings, setting_problem
+from .tool_files import ToolFiles, read_tool_files
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Definition:
+    agent: Agent
+    triggers: AgentTriggers
+    written: AgentFile
+
+    @property
+    def notify(self) -> list[NotifyConfig]:
+        return self.written.notify
+
+    @property
+    def source(self) -> str:
+        return self.written.source
+
+
+@dataclass(eq=False)
+class Home:
+    path: Path
+    settings: Settings
+    secrets: Secrets
+    catalog: Catalog
+    tools: ToolFiles
+    problems: list[Problem] = field(default_factory=list)
+    agents: dict[str, Definition] = field(default_factory=dict)
+    broken: dict[str, str] = field(default_factory=dict)
+    """Each agent whose file has a problem, with the first. It is in `agents` too if an earlier definition stands."""
+
+
+def load_home(
+    path: Path, *, previous: Home | None = None, last_good: Mapping[str, str] = {}, only: str | None = None
+) -> Home:
+    """Raises `ConfigurationError` when the settings are unusable; other problems are listed in the result.
+
+    `last_good` has agents' sources from before a restart. `only` loads one agent and those that it calls.
+    """
+    path = path.absolute()
+    settings, secrets = read_settings(path, previous.secrets if previous else None)
+    if previous and previous.settings == settings:
+        settings, catalog = previous.settings, previous.catalog
+    else:
+        catalog = Catalog(settings.providers, settings.models, secrets, path)
+    home = Home(path, settings, secrets, catalog, read_tool_files(path, previous.tools if previous else None))
+    _Loading(home, previous, last_good).run(only)
+    return home
+
+
+class _Loading:
+    def __init__(self, home: Home, previous: Home | None, last_good: Mapping[str, str]) -> None:
+        self._home, self._last_good = home, last_good
+        self._before = previous.agents if previous else {}
+        self._same_model = previous is not None and previous.settings.model == home.settings.model
+        self._same_ground = previous is not None and previous.catalog is home.catalog and previous.tools is home.tools
+        self._files, self._misnamed = find_agent_files(home.path)
+        self._read = cache(self._read_file)
+        self._in_settings = cache(lambda place, cause: setting_problem(home.path, place, cause))
+
+    def run(self, only: str | None) -> None:
+        home, settings = self._home, self._home.settings
+        self._workspaces = self._find_workspaces(lazily=only is not None)
+        self._checks = Checks(home.path, home.catalog, settings.budget, settings.mcp, self._files, self._workspaces)
+        home.problems += [self._in_settings(found.place, found.cause) for found in self._notices(settings.notify)]
+        home.problems += home.tools.problems + (self._misnamed if only is None else [])
+        waiting = list(self._files) if only is None else [only]
+        for name in waiting:
+            if name in self._files and name not in home.agents and name not in home.broken:
+                self._load(name)
+                if only is not None and name in home.agents:
+                    waiting += home.agents[name].agent.config.called_agents
+        home.problems = list(dict.fromkeys(home.problems))
+        self._read.cache_clear()
+
+    def _load(self, name: str) -> None:
+        home, written = self._home, self._read(name)
+        if isinstance(written, AgentFile):
+            definition = self._define(name, written)
+            problems = self._locate(written, list(self._findings(definition)))
+            if not problems:
+                home.agents[name] = definition
+                return
+        else:
+            problems = written
+        home.problems += problems
+        home.broken[name] = str(problems[0])
+        if earlier := self._earlier(name):
+            definition = self._define(name, earlier)
+            if not any(found.bars for found in self._findings(definition)):
+                home.agents[name] = definition
+
+    def _read_file(self, name: str) -> AgentFile | list[Problem]:
+        file, before = self._files[name], self._before.get(name)
+        try:
+            source = read_text(self._home.path, file)
+            if before and self._same_model and (before.source, before.written.file) == (source, file):
+                return before.written
+            return parse_agent_file(source, file, self._home.settings.model)
+        except ConfigurationError as error:
+            return error.problems
+
+    def _earlier(self, name: str) -> AgentFile | None:
+        model, before = self._home.settings.model, self._before.get(name)
+        if before and (self._same_model or not model or any(map(self._home.catalog.problem, model))):
+            return before.written
+        if source := before.source if before else self._last_good.get(name):
+            with contextlib.suppress(ConfigurationError):
+                return parse_agent_file(source, self._files[name], model)
+        return None
+
+    def _find_workspaces(self, *, lazily: bool) -> tuple[Path, ...]:
+        """Those outside `work/`, which must be hidden from other agents even when these are not loaded."""
+        found: set[Path] = set()
+        for name, file in self._files.items():
+            with contextlib.suppress(ConfigurationError):
+                if lazily and "workspace" not in read_text(self._home.path, file):
+                    continue
+            written = self._read(name)
+            for version in (written,) if isinstance(written, AgentFile) else (self._earlier(name),):
+                if version and version.config.workspace:
+                    found.add(Agent(name, version.config, "", self._home.path).workspace)
+        work = self._home.path / "work"
+        return tuple(sorted(path for path in found if not Path(os.path.normpath(path)).is_relative_to(work)))
+
+    def _define(self, name: str, written: AgentFile) -> Definition:
+        home, before = self._home, self._before.get(name)
+        unchanged = self._same_ground and before and before.agent.other_workspaces == self._workspaces
+        if before and unchanged and before.written is written:
+            return before
+        agent = Agent(name, written.config, written.instructions, home.path, home.tools.tools, self._workspaces)
+        keeps_history = written.config.history == "keep"
+        zone = home.settings.zone
+        triggers = AgentTriggers(
+            name, written.triggers, written.thread, written.own_threads, agent.workspace, zone, keeps_history
+        )
+        return Definition(agent, triggers, written)
+
+    def _findings(self, definition: Definition) -> Iterator[Finding]:
+        if not definition.agent.config.enabled:
+            return
+        yield from self._checks.agent(definition.agent)
+        triggers = definition.triggers.triggers
+        for place, cause in trigger_problems(triggers, self._home.secrets):
+            yield Finding(("triggers", *place), cause)
+        for index, trigger in enumerate(triggers):
+            yield from self._checks.command(("triggers", index, "when"), trigger.when)
+            if isinstance(trigger, AfterTrigger):
+                yield from self._checks.reference(("triggers", index, "after"), trigger.after)
+        yield from self._notices(definition.notify)
+
+    def _notices(self, notify: list[NotifyConfig]) -> Iterator[Finding]:
+        for index, entry in enumerate(notify):
+            for key in ("url_env", "secret_env"):
+                yield from missing_secret(self._home.secrets, ("notify", index, key), getattr(entry, key))
+
+    def _locate(self, written: AgentFile, findings: list[Finding]) -> list[Problem]:
+        own = [(found.place, found.cause) for found in findings if not found.in_settings]
+        shared = [self._in_settings(found.place, found.cause) for found in findings if found.in_settings]
+        return (written.problems(own) if own else []) + shared
