@@ -110,7 +110,7 @@ def spend(tx: Tx, days: list[str], scope: str | None = None) -> list[dict[str, A
 def undelivered(tx: Tx, agent: str | None, limit: int) -> list[Row]:
     """Messages that failed at least once and have not gone out since."""
     return tx.rows(
-        f"""SELECT * FROM outbox WHERE error IS NOT NULL AND status IN ('pending', 'failed')
+        f"""SELECT * FROM outbox WHERE error IS NOT NULL AND status IN ('pending', 'sending', 'given up')
         AND {_where(None, agent=agent)} ORDER BY number DESC LIMIT :limit""",
         agent=agent,
         limit=limit,

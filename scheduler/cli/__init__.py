@@ -1,0 +1,7 @@
+"""The `wakeful` command."""
+
+
+def main() -> None:
+    from .app import app
+
+    app(prog_name="wakeful")

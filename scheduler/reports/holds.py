@@ -4,6 +4,7 @@ from ...state import queries, runs
 from ...state.tx import Row, Tx
 from ...state.values import spell_duration
 
+SHORT_WAIT = 10.0
 _WAITS = {
     "approval": "waits for approval",
     "question": "waits for an answer",
@@ -26,11 +27,32 @@ def what_holds(tx: Tx, run: Row) -> str | None:
     agent = queries.agent(tx, run.agent)
     if agent and agent.paused:
         return f"{run.agent} is paused"
-    head = queries.head(tx, run.agent, run.thread) if run.ready_at is None else None
-    if earlier := head and head != run.id and runs.find(tx, head):
+    if earlier := _earlier(tx, run):
         return f"run {earlier.id}, earlier in its thread, {doing(earlier)}"
     if run.not_before > tx.now:
         return f"it gathers events for another {spell_duration(run.not_before - tx.now)}"
     if agent and agent.source is None:
         return f"{run.agent} has no definition that loads"
     return None
+
+
+def blocker(tx: Tx, run: Row) -> Row | None:
+    """The run, this one or another, whose long wait or pause keeps this one from going on soon."""
+    if run.status == "queued":
+        agent = queries.agent(tx, run.agent)
+        if agent and agent.paused:
+            return run
+        earlier = _earlier(tx, run)
+        return earlier and blocker(tx, earlier)
+    if run.status != "waiting":
+        return None
+    if run.reason == "subagent":
+        found = [blocker(tx, child) for child in queries.children(tx, run.id) if child.ended_at is None]
+        return found[0] if found and all(found) else None
+    passing = run.reason in ("provider", "budget") and run.ready_at is not None and run.ready_at < tx.now + SHORT_WAIT
+    return None if passing else run
+
+
+def _earlier(tx: Tx, run: Row) -> Row | None:
+    head = queries.head(tx, run.agent, run.thread) if run.ready_at is None else None
+    return runs.find(tx, head) if head and head != run.id else None

@@ -16,7 +16,7 @@ from ...state.runs import NEEDS_OWNER
 from ...state.text import decode
 from ...state.tx import Row, Tx
 from .history import Report, event_report, run_report, time_of, usd
-from .holds import what_holds
+from .holds import blocker, what_holds
 from .lookup import find_run
 
 SHOWN_EVENTS = 100
@@ -51,14 +51,20 @@ def prompts(tx: Tx, run_id: str) -> list[Report]:
 
 
 def progress(tx: Tx, run_id: str, start: int) -> Report:
-    """For following: the `run`, its `entries` from the position `start` on, and the `words` of a reply to come."""
+    """For following: the `run`, its `entries` from the position `start` on, and the `words` of a reply to come.
+
+    It is `settled` once it has ended or will not go on soon. `request` may be that of a run which it waits for.
+    """
     run = find_run(tx, run_id)
+    waiting = blocker(tx, run)
     position, words = following.words(tx, run.id)
     # The journal is cut where the row was read, so that the two agree.
     lines = journal.read(tx, run.number, start, run.length)
     return {
         "run": run_report(run),
         "held_by": what_holds(tx, run),
+        "settled": bool(waiting) or run.ended_at is not None,
+        "request": waiting and request_of(tx, waiting),
         "entries": [_entry(line) for line in lines],
         "position": run.length,
         "words": words if run.status == "running" and position >= run.length else "",
@@ -71,6 +77,7 @@ def request_of(tx: Tx, run: Row) -> Report | None:
     if not wait:
         return None
     return {
+        "run_id": run.id,
         "reason": run.reason,
         "call": wait.body["call"],
         "tool": wait.body.get("tool"),

@@ -1,0 +1,83 @@
+"""All commands, in the order of the help, each with its examples."""
+
+import io
+import sys
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperGroup
+
+from . import history, running, standing, steering, testing
+from .common import HomeOption, exit_code, fail, say
+
+_COMMANDS: dict[str, tuple[Callable[..., None], list[str]]] = {
+    "serve": (running.serve, ["", "--home ./agents-home"]),
+    "run": (running.run, ['digest "Only the news on storage"', "triage --event issue.json --dry-run"]),
+    "status": (standing.status, ["", "--json"]),
+    "agents": (standing.agents, ["", "--json"]),
+    "runs": (history.runs, ["--agent digest --limit 5", "--status waiting --json"]),
+    "show": (history.show, ["3f2a", "3f2a --prompt --full", "3f2a --follow"]),
+    "events": (history.events, ["--agent triage --limit 100"]),
+    "why": (standing.why, ["digest"]),
+    "next": (standing.next_, ["digest", "digest --after 2027-03-27T12:00 --count 3 --json"]),
+    "cost": (standing.cost, ["", "--agent digest --days 7"]),
+    "approve": (steering.approve, ["3f2a"]),
+    "deny": (steering.deny, ['3f2a "Not on a Friday"']),
+    "answer": (steering.answer, ['3f2a "Use the staging database"']),
+    "cancel": (steering.cancel, ["3f2a"]),
+    "resume": (steering.resume, ["3f2a", "--agent triage --status failed"]),
+    "pause": (steering.pause, ["triage"]),
+    "unpause": (steering.unpause, ["triage"]),
+    "wakes": (standing.wakes, ["assistant", "assistant --cancel dentist"]),
+    "test": (testing.test, ["", "crash-report --json", "--save 3f2a crash-report"]),
+}
+
+
+class _Commands(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (typer.Exit, typer.Abort, typer.TyperException, BrokenPipeError):
+            raise
+        except Exception as error:
+            if (code := exit_code(error)) is None:
+                raise
+            fail(error, code)
+
+
+def _examples(*lines: str) -> str:
+    # \b keeps the help from joining the lines.
+    return "\b\nExamples:\n" + "\n".join(f"  wakeful {line}".rstrip() for line in lines)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        say(f"wakeful {version('wakeful')}")
+        raise typer.Exit
+
+
+app = typer.Typer(
+    cls=_Commands,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    epilog=_examples("init", 'run hello "What can you do?"', "serve", "status", "COMMAND --help"),
+)
+
+
+@app.callback()
+def _wakeful(
+    home: HomeOption = None,
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Run LLM agents in the background: no event lost, no effect repeated, no budget passed."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+
+
+for _name, (_command, _uses) in _COMMANDS.items():
+    app.command(_name, epilog=_examples(*(f"{_name} {use}" for use in _uses)))(_command)

@@ -1,0 +1,79 @@
+"""Commands that make agents work: `serve` and `run`."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from .arguments import AgentArgument
+from .common import HomeOption, JsonOption, Opened, fail, say, with_store
+
+LARGEST_EVENT = 25 * 2**20
+
+
+def serve(home: HomeOption = None) -> None:
+    """Run the daemon: triggers, agents, the API and the page."""
+    import uvloop
+
+    from .. import daemon
+    from ..home.settings import find_home
+
+    uvloop.run(daemon.serve(find_home(home)))
+
+
+def run(
+    agent: AgentArgument,
+    text: Annotated[str | None, typer.Argument(metavar="[TEXT]", help="What to tell it.")] = None,
+    event: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Wake it with this JSON event; - reads standard input.")
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Execute only reads, and show the rest.")] = False,
+    full: Annotated[bool, typer.Option("--full", help="Leave nothing out of long arguments and results.")] = False,
+    home: HomeOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Start a run and follow it, with or without the daemon.
+
+    Exits with 0 when it is done or skipped, 1 when it ended otherwise, and 3 when it waits.
+    """
+    from .. import actions
+    from ..home.loader import load_home
+    from .follower import Follower
+    from .story import Story
+
+    data = _read_event(event) if event else None
+
+    async def start_and_follow(opened: Opened) -> int:
+        loaded = load_home(opened.path, only=agent)
+        started = await opened.store.try_write(
+            actions.start, loaded, agent, text=text, event=data, dry_run=dry_run, follow=not as_json
+        )
+        story = None if as_json else Story(opened.settings.zone, full=full)
+        if story:
+            story.heading(started)
+        follower = Follower(opened, started["id"], story)
+        try:
+            await follower.see_through()
+        except BaseException:
+            say(f"\nRun {started['id']} is kept; to end it: wakeful cancel {started['id']}", err=True)
+            raise
+        return await follower.conclude()
+
+    raise typer.Exit(with_store(home, start_and_follow))
+
+
+def _read_event(path: Path) -> Any:
+    try:
+        with sys.stdin.buffer if str(path) == "-" else path.open("rb") as file:
+            content = file.read(LARGEST_EVENT + 1)
+        if len(content) > LARGEST_EVENT:
+            fail(f"{path}: an event may have at most {LARGEST_EVENT >> 20} MB")
+        return json.loads(content)
+    except OSError as error:
+        fail(f"{path}: {error.strerror}")
+    except json.JSONDecodeError as error:
+        fail(f"{path}:{error.lineno}: the event is not JSON: {error.msg}")
+    except (ValueError, RecursionError) as error:
+        fail(f"{path}: the event cannot be read as JSON: {error}")
