@@ -25,7 +25,7 @@ def serve(home: HomeOption = None) -> None:
 
 def run(
     agent: AgentArgument,
-    text: Annotated[str | None, typer.Argument(metavar="[TEXT]", help="What to tell it.")] = None,
+    text: Annotated[str | None, typer.Argument(metavar="TEXT", help="What to tell it.")] = None,
     event: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Wake it with this JSON event; - reads standard input.")
     ] = None,

@@ -20,7 +20,7 @@ def approve(run: RunArgument, home: HomeOption = None, as_json: JsonOption = Fal
 
 def deny(
     run: RunArgument,
-    text: Annotated[str, typer.Argument(metavar="[TEXT]", help="Why, for the model.", show_default=False)] = "",
+    text: Annotated[str, typer.Argument(metavar="TEXT", help="Why, for the model.", show_default=False)] = "",
     home: HomeOption = None,
     as_json: JsonOption = False,
 ) -> None:

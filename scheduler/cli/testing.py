@@ -12,7 +12,7 @@ from .wording import Report, money, spent_by
 
 def test(
     cases: Annotated[
-        list[str] | None, typer.Argument(metavar="[CASE]...", help="Names of files in tests/. Default: all.")
+        list[str] | None, typer.Argument(metavar="CASE", help="Names of files in tests/. Default: all.")
     ] = None,
     save: Annotated[str | None, typer.Option(metavar="RUN", help="Write a case from this run instead.")] = None,
     verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Show each run step by step.")] = False,

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable
-from difflib import get_close_matches
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,6 +9,7 @@ from ...state import definitions, queries, runs
 from ...state.tables import STATUSES
 from ...state.text import clean
 from ...state.tx import Row, Tx
+from ...state.values import did_you_mean
 from . import NotFoundError, UsageError
 
 if TYPE_CHECKING:
@@ -58,5 +58,4 @@ def agent_files(home: Path) -> list[str]:
 
 
 def _no_agent(name: str, known: Iterable[str]) -> NotFoundError:
-    close = get_close_matches(name, known, 1)
-    return NotFoundError(f"there is no agent {name!r}" + (f"; did you mean {close[0]!r}?" if close else ""))
+    return NotFoundError(f"there is no agent {name!r}{did_you_mean(name, known)}")
