@@ -1,0 +1,86 @@
+"""`use_skill` and `save_skill`. Their docstrings are what the model reads."""
+
+import hashlib
+import itertools
+import re
+import stat
+from collections.abc import Awaitable, Callable
+
+import yaml
+
+from ..agent import Agent
+from ..sandbox_paths import real
+from ..tools.base import Context, Tool, ToolError
+from ..tools.files_access import Workspace, open_file, replace_file, walk
+from ..tools.files_text import as_text, page, pieces
+from ..tools.python import as_tool
+from ..tools.threads import in_thread
+from .skills import LARGEST_SKILL, LONGEST_DESCRIPTION, Skill, Skills, read_skill
+
+FILES_NAMED = 40
+
+
+def use_skill_tool(skills: Skills, nearest: Callable[[str], Awaitable[str]]) -> Tool:
+    async def use_skill(ctx: Context, name: str, file: str = "", offset: int = 1) -> str:
+        """Read a skill's instructions, or one of its files."""
+        skill = await in_thread(skills.find, name.strip()) or await in_thread(skills.find, _as_name(name))
+        if not skill:
+            close = await nearest(name)
+            raise ToolError(f"There is no skill {name!r}. " + (f"The closest:\n{close}" if close else "See the list."))
+        try:
+            if file:
+                return await in_thread(_file_page, ctx, skill, file, max(offset, 1))
+            return await in_thread(_instructions, skill)
+        except OSError as error:
+            raise ToolError(f"{file or name} cannot be read: {error.strerror}.") from None
+
+    return as_tool(use_skill, effect="read", group="skills")
+
+
+def save_skill_tool(agent: Agent) -> Tool:
+    async def save_skill(ctx: Context, name: str, description: str, instructions: str) -> str:
+        """Save a reusable procedure for later runs. description: when to use it."""
+        name, description = _as_name(ctx.harness.scrub(name)), " ".join(ctx.harness.scrub(description).split())
+        if not re.fullmatch(r"[a-z0-9]+(-[a-z0-9]+)*", name) or len(name) > 64:
+            raise ToolError("A skill's name has up to 64 lower-case letters, digits and hyphens, like `weekly-report`.")
+        if name in agent.config.skills:
+            raise ToolError(f"{name} is one of the owner's skills. Choose another name.")
+        if not 0 < len(description) <= LONGEST_DESCRIPTION:
+            raise ToolError(f"A description has 1 to {LONGEST_DESCRIPTION:,} characters.")
+        keys = yaml.safe_dump({"name": name, "description": description}, sort_keys=False, allow_unicode=True)
+        content = f"---\n{keys}---\n{ctx.harness.scrub(instructions).strip()}\n".encode()
+        if len(content) > LARGEST_SKILL:
+            raise ToolError("A skill has at most 1 MB.")
+        workspace, path = Workspace(agent.confinement), f"skills/{name}/SKILL.md"
+        place = await in_thread(workspace.to_write, path)
+        if place != workspace.root / path:
+            raise ToolError(f"{path} leads through a link. Remove the link first.")
+        await ctx.harness.announce_write(workspace.as_configured(place), hashlib.sha256(content).hexdigest())
+        try:
+            await in_thread(replace_file, place, content)
+        except OSError as error:
+            raise ToolError(f"{path} cannot be written: {error.strerror}.") from None
+        return f"Skill saved as {path}."
+
+    return as_tool(save_skill, effect="idempotent", approve=True)
+
+
+def _as_name(words: str) -> str:
+    return re.sub(r"[\s_]+", "-", words.strip().lower())
+
+
+def _instructions(skill: Skill) -> str:
+    _, body = read_skill(skill.file)
+    found = walk(skill.folder, frozenset({".git", "node_modules", "__pycache__"}))
+    others = (path for path, status in found if stat.S_ISREG(status.st_mode) and path != skill.file)
+    files = ", ".join(str(path.relative_to(skill.folder)) for path in itertools.islice(others, FILES_NAMED))
+    return f"{body}\n\n[Its files, in {skill.folder}: {files}]" if files else body
+
+
+def _file_page(ctx: Context, skill: Skill, file: str, offset: int) -> str:
+    if "\0" in file or not (place := real(skill.folder / file)).is_relative_to(skill.folder):
+        raise ToolError(f"{file!r} is not a file of the skill {skill.name}.")
+    with open_file(place) as opened:
+        if text := as_text(opened):
+            return page(pieces(text), offset, 0, 0, ctx.harness.page_size, ctx.harness.scrub)
+    raise ToolError(f"{file} is a binary file.")

@@ -1,0 +1,141 @@
+"""Skills in the Agent Skills format: a folder with a SKILL.md, whose front matter says when it is of use."""
+
+import os
+import re
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+import yaml
+
+from ...state.books import Book, Passage
+from ...state.secrets import Secrets
+from ..agent import Agent
+from ..sandbox_paths import real
+from ..tools.base import ToolError
+from ..tools.files_access import open_file
+from ..tools.files_text import as_text
+from .knowledge import stamp_of
+
+LARGEST_SKILL = 2**20
+LONGEST_FRONT_MATTER = 32_000
+LONGEST_DESCRIPTION = 1024
+_FRONT_MATTER = re.compile(r"\s*---[ \t]*(\n.*?)\n(?:---|\.\.\.)[ \t]*(?:\n|$)", re.DOTALL)
+
+
+class SkillError(ToolError):
+    def __init__(self, cause: str, line: int = 1) -> None:
+        super().__init__(cause)
+        self.line = line
+
+
+class Skill(NamedTuple):
+    name: str
+    description: str
+    folder: Path
+    """Free of links, like `file`."""
+    file: Path
+    stamp: str
+
+
+def skill_problem(home: Path, name: str) -> tuple[Path, int, str] | None:
+    """The file, line and cause, if the home's skill of this name cannot be used."""
+    file = skill_file(home / "skills" / name)
+    if "/" in name or name.startswith("."):
+        return file, 1, f"{name!r} is not the name of a folder in skills/"
+    try:
+        read_skill(real(file))
+    except FileNotFoundError:
+        return file, 1, f"there is no skill {name!r}: skills/{name}/SKILL.md is missing"
+    except (OSError, ToolError) as error:
+        return file, getattr(error, "line", 1), str(error)
+    return None
+
+
+def skill_file(folder: Path) -> Path:
+    usual = folder / "SKILL.md"
+    return usual if os.path.exists(usual) else next(folder.glob("[sS][kK][iI][lL][lL].[mM][dD]"), usual)
+
+
+def read_skill(path: Path) -> tuple[str, str]:
+    """The description and the body."""
+    with open_file(path) as file:
+        stream = as_text(file)
+        text = stream.read(LARGEST_SKILL + 1) if stream else ""
+    if len(text) > LARGEST_SKILL:
+        raise SkillError("SKILL.md is larger than 1 MB")
+    found = _FRONT_MATTER.match(text, 0, LONGEST_FRONT_MATTER)
+    if not found:
+        raise SkillError("SKILL.md must begin with `name` and `description` between two lines of ---")
+    try:
+        keys = yaml.load(found[1], yaml.BaseLoader)
+    except (yaml.YAMLError, RecursionError) as error:
+        mark = getattr(error, "problem_mark", None)
+        line = text.count("\n", 0, found.start(1)) + 1 + (mark.line if mark else 0)
+        cause = getattr(error, "problem", None) or type(error).__name__
+        raise SkillError(f"invalid YAML: {cause}; a value that holds `: ` needs quotes", line) from None
+    description = keys.get("description") if isinstance(keys, dict) else None
+    if not isinstance(description, str) or not description.strip():
+        raise SkillError("SKILL.md needs a `description` that says when the skill is of use")
+    return " ".join(description.split())[:LONGEST_DESCRIPTION], text[found.end() :].strip()
+
+
+def has_library(agent: Agent) -> bool:
+    return not {"save_skill", "use_skill", "skills"}.isdisjoint(agent.config.tools)
+
+
+def has_skills(agent: Agent) -> bool:
+    return bool(agent.config.skills) or has_library(agent)
+
+
+class Skills:
+    """An agent's skills as they are on disk now; also a source for the index."""
+
+    def __init__(self, agent: Agent, secrets: Secrets) -> None:
+        self.book = Book("skills", agent.name)
+        self._agent = agent
+        self._secrets = secrets
+
+    def all(self) -> dict[str, Skill]:
+        """The owner's, then the agent's own. A broken one is left out."""
+        own = _entries(self._library) if has_library(self._agent) else []
+        return {name: skill for name in (*self._agent.config.skills, *own) if (skill := self.find(name))}
+
+    def find(self, name: str) -> Skill | None:
+        if name in self._agent.config.skills:
+            folder = real(self._agent.home / "skills" / name)
+            file = real(skill_file(folder))
+        elif has_library(self._agent) and re.fullmatch(r"\w[\w.-]{0,63}", name):
+            # Left unresolved, so that opening it fails where the agent has put a link.
+            folder = self._library / name
+            file = skill_file(folder)
+        else:
+            return None
+        try:
+            stamp = stamp_of(file.lstat())
+            return Skill(name, self._secrets.scrub(_description(file, stamp)), folder, file, stamp)
+        except (OSError, ToolError):
+            return None
+
+    def scan(self) -> dict[str, str]:
+        return {name: skill.stamp for name, skill in self.all().items()}
+
+    def read(self, key: str) -> list[Passage]:
+        skill = self.find(key)
+        return [Passage.of(key, skill.description)] if skill else []
+
+    @property
+    def _library(self) -> Path:
+        return real(self._agent.workspace) / "skills"
+
+
+@lru_cache(maxsize=4096)
+def _description(file: Path, stamp: str) -> str:
+    return read_skill(file)[0]
+
+
+def _entries(folder: Path) -> list[str]:
+    try:
+        return sorted(os.listdir(folder))
+    except OSError:
+        return []
