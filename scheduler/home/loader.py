@@ -66,6 +66,15 @@ def load_home(
     return home
 
 
+def inspect_home(path: Path) -> tuple[list[str], list[Problem]]:
+    """The agents that load, and every problem."""
+    try:
+        home = load_home(path)
+    except ConfigurationError as error:
+        return [], error.problems
+    return list(home.agents), home.problems
+
+
 class _Loading:
     def __init__(self, home: Home, previous: Home | None, last_good: Mapping[str, str]) -> None:
         self._home, self._last_good = home, last_good

@@ -1,7 +1,7 @@
 """What is wrong in a home's files, and where."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 
 @dataclass(frozen=True, slots=True)
@@ -10,6 +10,10 @@ class Problem:
     """Relative to the home, or the name of an environment variable."""
     line: int | None
     cause: str
+
+    @property
+    def report(self) -> dict[str, object]:
+        return asdict(self)
 
     def __str__(self) -> str:
         place = f"{self.file}:{self.line}" if self.line else self.file

@@ -32,7 +32,9 @@ if TYPE_CHECKING:
 PREFIX = "WAKEFUL_"
 DEFAULT_HOST, DEFAULT_PORT = "127.0.0.1", 8750
 
-_PLAIN_VARIABLE = re.compile(r"(?i)WAKEFUL_(HOME|MODEL_CACHE)|\w+_BASE_URL|AZURE_OPENAI_ENDPOINT|TZ|LANG|LC_\w+")
+_PLAIN_VARIABLE = re.compile(
+    r"(?i)WAKEFUL_(HOME|MODEL_CACHE)|\w+_BASE_URL|AZURE_OPENAI_ENDPOINT|TZ|LANG|LC_\w+|XDG_\w+"
+)
 _PASSWORD = re.compile(r"://[^/:@]*:(.+)@|[?&]password=([^&]+)")
 
 

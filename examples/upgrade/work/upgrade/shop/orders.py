@@ -1,0 +1,5 @@
+from datetime import datetime
+
+
+def placed_at() -> datetime:
+    return datetime.utcnow()

@@ -1,0 +1,76 @@
+"""Commands for a first meeting: `init`, `check` and `demo`."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from .common import USAGE, HomeOption, JsonOption, fail, log_warnings_only, print_json, say
+
+
+def init(
+    model: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Such as anthropic:claude-sonnet-5-6 or local:default.")
+    ] = None,
+    example: Annotated[
+        str | None, typer.Option(metavar="NAME", help="digest, watchdog, triage, invoices, upgrade or research.")
+    ] = None,
+    home: HomeOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Write a small home to start from. No file is overwritten."""
+    from ...state.values import did_you_mean
+    from ..home.loader import inspect_home
+    from ..home.settings import find_home
+    from ..home.starter import example_names, write_home
+
+    example, names = example and example.strip("/ ").lower(), example_names()
+    if example is not None and example not in names:
+        fail(f"there is no example {example!r} among {', '.join(names)}{did_you_mean(example, names)}")
+    path = find_home(home)
+    created, kept = write_home(path, model, example)
+    _, problems = inspect_home(path)
+    if as_json:
+        print_json({"home": str(path), "created": created, "kept": kept, "problems": [p.report for p in problems]})
+        return
+    say(f"The home is {path}", bold=True)
+    for name in sorted(created + kept):
+        say(f"  created {name}" if name in created else f"  kept    {name}")
+    if model and "wakeful.toml" in kept:
+        say("\nwakeful.toml was kept, so --model changed nothing; its `model` key chooses the model.", fg="yellow")
+    if problems:
+        say("\nStill to do:", bold=True)
+        for problem in problems:
+            say(f"  {problem}")
+    wakeful = f"wakeful --home {shlex.quote(str(path))}" if home else "wakeful"
+    first = f"read {path / 'README.md'}" if example else f'{wakeful} run hello "Remember that I drink tea"'
+    say(f"\nNext: {first}\nThen: {wakeful} serve")
+
+
+def check(home: HomeOption = None, as_json: JsonOption = False) -> None:
+    """Load everything, and name each problem by file and line. Exits with 2 if there is one."""
+    from ..home.loader import inspect_home
+    from ..home.settings import find_home
+    from .wording import counted
+
+    path = find_home(home)
+    agents, problems = inspect_home(path)
+    if as_json:
+        print_json({"home": str(path), "ok": not problems, "agents": agents, "problems": [p.report for p in problems]})
+    elif problems:
+        fail("\n".join([*map(str, problems), f"{counted(len(problems), 'problem')} in {path}"]))
+    else:
+        say(f"{counted(len(agents), 'agent')} and no problem in {path}", fg="green")
+    if problems:
+        raise typer.Exit(USAGE)
+
+
+def demo(as_json: JsonOption = False) -> None:
+    """Watch three agents work in a temporary home, on the embedded model or on WAKEFUL_MODEL."""
+    import asyncio
+
+    from ..demo.tour import give_tour
+
+    log_warnings_only()
+    raise typer.Exit(asyncio.run(give_tour(as_json=as_json)))

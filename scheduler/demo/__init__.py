@@ -1,0 +1,1 @@
+"""`wakeful demo`: three agents, the real daemon and a real model."""
