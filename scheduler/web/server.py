@@ -7,23 +7,38 @@ from typing import TYPE_CHECKING
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from ...state import tallies
 from ...state.store import Store, UnavailableError
+from ..links import owner_token
 from .listening import Listeners
 
 if TYPE_CHECKING:
     from ..home.loader import Home
 
 PROBE_SECONDS = 2.0
+_PUBLIC = ("/hooks/", "/approve/", "/static/")
+_HEALTH = ("/healthz", "/readyz")
 
 
 class WebServer:
     def __init__(self, store: Store, home: Callable[[], "Home"], webhooks: ASGIApp, ready: Callable[[], bool]) -> None:
         self.url = ""
+        self.hooks_url: str | None = None
         self._store, self._home, self._webhooks, self._ready = store, home, webhooks, ready
         self._listeners = Listeners()
+        self._site: asyncio.Task[ASGIApp] | None = None
 
     async def start(self) -> None:
-        self.url = await self._listeners.open(self._serve, self._home().settings.address, "listen")
+        home = self._home()
+        owner_token(home.path, home.secrets)
+        self._counted_from = await self._store.read(tallies.present)
+        try:
+            self.url = await self._listeners.open(self._serve, home.settings.address, "listen")
+            if address := home.settings.hooks_address:
+                self.hooks_url = await self._listeners.open(self._serve_public, address, "hooks_listen")
+        except BaseException:
+            await self.close()
+            raise
 
     async def close(self) -> None:
         await self._listeners.close()
@@ -37,8 +52,22 @@ class WebServer:
         elif path == "/readyz":
             app = await self._readiness()
         else:
-            app = JSONResponse({"error": "there is nothing at this address"}, 404)
+            self._site = self._site or asyncio.create_task(asyncio.to_thread(self._build_site))
+            app = await asyncio.shield(self._site)
         await app(scope, receive, send)
+
+    async def _serve_public(self, scope: Scope, receive: Receive, send: Send) -> None:
+        public = scope["path"].startswith(_PUBLIC) or scope["path"] in _HEALTH
+        app = self._serve if public else JSONResponse({"error": "there is nothing at this address"}, 404)
+        await app(scope, receive, send)
+
+    def _build_site(self) -> ASGIApp:
+        """A daemon that nobody looks at never loads FastAPI or Jinja."""
+        from .app import build_app
+        from .metrics import Metrics
+        from .site import Site
+
+        return build_app(Site(self._store, self._home, Metrics(self._counted_from)))
 
     async def _readiness(self) -> JSONResponse:
         if not self._ready():
@@ -49,7 +78,7 @@ class WebServer:
 
     async def _database_answers(self) -> bool:
         try:
-            await asyncio.wait_for(self._store.try_read(lambda tx: tx.value("SELECT 1")), PROBE_SECONDS)
+            await asyncio.wait_for(self._store.try_read(tallies.present), PROBE_SECONDS)
         except (UnavailableError, TimeoutError):
             return False
         return True
