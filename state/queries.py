@@ -39,6 +39,11 @@ def children(tx: Tx, run_id: str) -> list[Row]:
     return tx.rows("SELECT * FROM runs WHERE parent = :id ORDER BY number", id=run_id)
 
 
+def reply_positions(tx: Tx, run: int) -> list[int]:
+    sql = "SELECT position FROM journal WHERE run = :run AND kind = 'reply' ORDER BY position"
+    return [row.position for row in tx.rows(sql, run=run)]
+
+
 def needing_owner(tx: Tx, limit: int) -> list[Row]:
     sql = "SELECT * FROM runs WHERE reason IN ('approval', 'question') AND ended_at IS NULL ORDER BY number DESC"
     return tx.rows(f"{sql} LIMIT :limit", limit=limit)

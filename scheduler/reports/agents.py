@@ -13,9 +13,9 @@ from .lookup import find_definition
 from .spending import spent_today
 
 
-def agents(tx: Tx, home: Home, *, after: str = "", limit: int | None = None) -> list[Report]:
+def agents(tx: Tx, home: Home, *, after: str = "", limit: int | None = None, containing: str = "") -> list[Report]:
     """By name. For the next page, give the last name as `after`."""
-    names = sorted(home.agents.keys() | home.broken.keys())
+    names = sorted(name for name in home.agents.keys() | home.broken.keys() if containing.lower() in name.lower())
     paused = queries.paused(tx)
     return [_report(tx, home, name, name in paused) for name in names[bisect_right(names, after) :][:limit]]
 

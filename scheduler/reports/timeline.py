@@ -15,6 +15,7 @@ from ...state.journal import Line
 from ...state.runs import NEEDS_OWNER
 from ...state.text import decode
 from ...state.tx import Row, Tx
+from . import NotFoundError
 from .history import Report, event_report, run_report, time_of, usd
 from .holds import blocker, what_holds
 from .lookup import find_run
@@ -24,18 +25,24 @@ _USAGE = ("input", "output", "cache_read", "cache_write")
 _FOR_THE_LOOP = ("native", "nanos", "carried", "after")
 
 
-def show(tx: Tx, run_id: str) -> Report:
+def show(tx: Tx, run_id: str, *, steps: int | None = None, before: int | None = None) -> Report:
     """The run with `events`, `children`, `held_by`, `request` and `timeline`.
 
-    In the timeline a reply has its `step`, and each of its calls has its `result` entry, or None.
+    In the timeline a reply has its `step`, and each of its calls has its `result` entry, or None. For one page of
+    a long run, `steps` keeps only that many: the last ones, or the last ones `before` a step.
     """
     run = find_run(tx, run_id)
+    replies = queries.reply_positions(tx, run.number) if steps or before else []
+    last = min(before - 1, len(replies)) if before else len(replies)
+    skipped = max(last - steps, 0) if steps else 0
+    stop = replies[last] if last < len(replies) else journal.EVERYTHING
+    lines = journal.read(tx, run.number, replies[skipped] if skipped else 0, stop)
     return run_report(run) | {
         "held_by": what_holds(tx, run),
         "request": request_of(tx, run),
         "events": [event_report(row) for row in queries.events_of_run(tx, run.id, SHOWN_EVENTS)],
         "children": [run_report(row) for row in queries.children(tx, run.id)],
-        "timeline": _by_step([_entry(line) for line in journal.read(tx, run.number)]),
+        "timeline": _by_step([_entry(line) for line in lines], skipped),
     }
 
 
@@ -48,6 +55,13 @@ def prompts(tx: Tx, run_id: str) -> list[Report]:
             setup = decode(journal.read_setup(tx, line.body["setup"]))
             found.append(_entry(line) | {"system": setup["system"], "tools": setup["tools"]})
     return found
+
+
+def entry(tx: Tx, run_id: str, position: int) -> Report:
+    run = find_run(tx, run_id)
+    if not 0 <= position < run.length:
+        raise NotFoundError(f"run {run.id} has no entry {position}")
+    return _entry(journal.read(tx, run.number, position, position + 1)[0])
 
 
 def progress(tx: Tx, run_id: str, start: int) -> Report:
@@ -114,10 +128,9 @@ def _entry(line: Line) -> Report:
     return entry
 
 
-def _by_step(entries: list[Report]) -> list[Report]:
+def _by_step(entries: list[Report], steps: int) -> list[Report]:
     timeline: list[Report] = []
     calls: dict[str, Report] = {}
-    steps = 0
     for entry in entries:
         if entry["kind"] == "reply":
             entry["step"] = steps = steps + 1
