@@ -1,15 +1,17 @@
 """The one way in for events: each is stored with its fate, and with its run if it gets one."""
 
+import hashlib
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from . import journal, runs
+from . import journal, outbox, runs
 from .clock import iso
-from .text import decode, encode
+from .text import clean, decode, encode
 from .tx import Row, Tx, new_id
 
 MAIN_THREAD = "main"
 LARGEST_BATCH = 1000
+LONGEST_KEY = 500
 
 
 @dataclass(slots=True)
@@ -19,7 +21,7 @@ class Arrival:
     data: dict[str, Any]
     """The event as JMESPath, commands and the model see it; start from `event_data`. Already scrubbed."""
     key: str | None = None
-    """A second arrival with the same agent, trigger and key is a repeat. At most 500 characters, like `thread`."""
+    """A second arrival with the same agent, trigger and key is a repeat. From `fit_key`, like `thread`."""
     content: bytes | None = None
     thread: str = MAIN_THREAD
     fate: str = "accepted"
@@ -33,6 +35,8 @@ class Arrival:
     options: dict[str, Any] = field(default_factory=dict)
     """For the run: `prompt`, `when`, `when_timeout`, `on_change`, `dry_run`."""
     parent: str | None = None
+    problem: str | None = None
+    """The cause under which the owner is told its `reason`."""
 
 
 class Receipt(NamedTuple):
@@ -40,6 +44,13 @@ class Receipt(NamedTuple):
     run_id: str | None
     fate: str
     repeat: bool = False
+
+
+def fit_key(text: str) -> str:
+    """The text, or where an index could not hold it, its beginning and a hash of the whole."""
+    if len(text) <= LONGEST_KEY and clean(text) == text:
+        return text
+    return f"{clean(text[:400])}…{hashlib.sha256(text.encode(errors='surrogatepass')).hexdigest()}"
 
 
 def event_data(kind: str, trigger: str, at: float, **rest: Any) -> dict[str, Any]:
@@ -71,6 +82,8 @@ def accept(tx: Tx, arrival: Arrival) -> Receipt:
         data=encode(arrival.data),
         content=arrival.content,
     )
+    if arrival.problem:
+        outbox.announce(tx, arrival.agent, "problem", cause=arrival.problem, detail=f"{arrival.trigger}: {reason}")
     return Receipt(arrival.data["id"], run_id, fate)
 
 

@@ -9,10 +9,7 @@ from jmespath.exceptions import JMESPathError
 from jmespath.functions import Functions
 from jmespath.parser import ParsedResult
 
-EVENT_FIELDS = (
-    *("id", "kind", "trigger", "time", "body", "headers", "query", "path", "size", "media_type"),
-    *("agent", "run_id", "thread", "result", "output"),
-)
+EVENT_FIELDS = ("id", "kind", "trigger", "time", "body", "headers", "path", "size", "media_type")
 # Their first child is read from the event itself, and the others from what that gives.
 _CHAINS = ("subexpression", "index_expression", "projection", "value_projection", "filter_projection", "pipe")
 

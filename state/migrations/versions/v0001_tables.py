@@ -9,6 +9,19 @@ down_revision = None
 
 def upgrade() -> None:
     op.create_table(
+        "agent_writes",
+        sa.Column("number", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("path", sa.String(), nullable=False),
+        sa.Column("digest", sa.String(), nullable=False),
+        sa.Column("agent", sa.String(), nullable=False),
+        sa.Column("depth", sa.BigInteger(), server_default="0", nullable=False),
+        sa.Column("at", sa.Double(), nullable=False),
+        sa.Column("heeded", sa.String(), nullable=False),
+        sa.PrimaryKeyConstraint("number"),
+    )
+    op.create_index("agent_writes_by_path", "agent_writes", ["path", "number"], unique=False)
+    op.create_index("agent_writes_by_time", "agent_writes", ["at"], unique=False)
+    op.create_table(
         "agents",
         sa.Column("name", sa.String(), nullable=False),
         sa.Column("source", sa.Text(), nullable=True),
@@ -284,10 +297,28 @@ def upgrade() -> None:
         postgresql_where=sa.text("ready_at IS NOT NULL"),
     )
     op.create_table(
+        "seen_files",
+        sa.Column("agent", sa.String(), nullable=False),
+        sa.Column("trigger", sa.String(), nullable=False),
+        sa.Column("path", sa.String(), nullable=False),
+        sa.Column("signature", sa.String(), nullable=False),
+        sa.Column("digest", sa.String(), nullable=False),
+        sa.Column("absent", sa.Boolean(), server_default=sa.text("false"), nullable=False),
+        sa.PrimaryKeyConstraint("agent", "trigger", "path"),
+    )
+    op.create_table(
         "setups",
         sa.Column("digest", sa.String(), nullable=False),
         sa.Column("body", sa.String(), nullable=False),
         sa.PrimaryKeyConstraint("digest"),
+    )
+    op.create_table(
+        "slot_cursors",
+        sa.Column("agent", sa.String(), nullable=False),
+        sa.Column("trigger", sa.String(), nullable=False),
+        sa.Column("schedule", sa.String(), nullable=False),
+        sa.Column("through", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("agent", "trigger"),
     )
     op.create_table(
         "spend",
@@ -336,4 +367,26 @@ def upgrade() -> None:
         sa.Column("passage", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("data", sa.LargeBinary(), nullable=False),
         sa.PrimaryKeyConstraint("passage"),
+    )
+    op.create_table(
+        "wakes",
+        sa.Column("number", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("agent", sa.String(), nullable=False),
+        sa.Column("thread", sa.String(), nullable=False),
+        sa.Column("key", sa.String(), nullable=False),
+        sa.Column("at", sa.Double(), nullable=False),
+        sa.Column("prompt", sa.String(), nullable=False),
+        sa.Column("depth", sa.BigInteger(), server_default="0", nullable=False),
+        sa.Column("fired", sa.Boolean(), server_default=sa.text("false"), nullable=False),
+        sa.PrimaryKeyConstraint("number"),
+    )
+    op.create_index("wakes_by_thread", "wakes", ["agent", "thread"], unique=False)
+    op.create_index("wakes_by_time", "wakes", ["fired", "at"], unique=False)
+    op.create_index(
+        "wakes_one_per_key",
+        "wakes",
+        ["agent", "thread", "key"],
+        unique=True,
+        sqlite_where=sa.text("NOT fired"),
+        postgresql_where=sa.text("NOT fired"),
     )

@@ -1,0 +1,55 @@
+"""The `schedule` tool: a thread arranges its own later runs."""
+
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+from ...state import wakes
+from ...state.clock import iso
+from ...state.store import Store
+from ...state.values import parse_duration
+from .base import Context, Tool, ToolError
+from .python import as_tool
+
+LONGEST_KEY = 100
+LONGEST_PROMPT = 4000
+FURTHEST = 10 * 365 * 86400
+# The time in a prompt is a little old by the time the model acts on it.
+JUST_PAST = 600
+
+
+def schedule_tool(store: Store, zone: ZoneInfo) -> Tool:
+    async def schedule(ctx: Context, key: str, at: str | float | None = "", prompt: str = "") -> str:
+        """Start a new run of this thread later, with the prompt. `at` is an ISO time or a delay such as 2h; empty
+        cancels. A key replaces its earlier wake."""
+        run, now = ctx.harness.run, store.clock.now()
+        key, prompt = ctx.harness.scrub(key).strip(), ctx.harness.scrub(prompt)
+        if not 0 < len(key) <= LONGEST_KEY or len(prompt) > LONGEST_PROMPT:
+            raise ToolError(f"A key has 1 to {LONGEST_KEY} characters, and a prompt at most {LONGEST_PROMPT:,}.")
+        pending = {wake.key: wake.at for wake in await store.read(wakes.pending, run.agent, run.thread)}
+        if at is None or not str(at).strip():
+            ctx.harness.stage(wakes.remove, run.agent, run.thread, key)
+            done = f"Cancelled {key!r}." if pending.pop(key, None) else "Nothing is scheduled: `at` is empty."
+        elif key not in pending and len(pending) >= wakes.MOST_PENDING:
+            raise ToolError(f"A thread has at most {wakes.MOST_PENDING} pending wakes. Cancel one, or reuse its key.")
+        else:
+            pending[key] = _moment(str(at).strip(), now, zone)
+            ctx.harness.stage(wakes.put, run.agent, run.thread, key, pending[key], prompt, run.depth)
+            done = f"Scheduled {key!r}."
+        lines = [f"- {name}: {iso(moment, zone)}" for name, moment in sorted(pending.items(), key=lambda item: item[1])]
+        return "\n".join([done, "Pending wakes:" if lines else "No wakes are pending.", *lines])
+
+    return as_tool(schedule, effect="idempotent")
+
+
+def _moment(text: str, now: float, zone: ZoneInfo) -> float:
+    try:
+        written = datetime.fromisoformat(text.upper())
+        moment = written.replace(tzinfo=written.tzinfo or zone).timestamp()
+    except (ValueError, OverflowError):
+        try:
+            moment = now + parse_duration(text.lower().removeprefix("in ").removeprefix("+"))
+        except ValueError:
+            raise ToolError(f"`at` is a time such as {iso(now + 3600, zone)}, or a delay such as 90s or 2h.") from None
+    if not now - JUST_PAST <= moment <= now + FURTHEST:
+        raise ToolError(f"`at` must be in the future, and within ten years. It is now {iso(now, zone)}.")
+    return max(moment, now)

@@ -1,0 +1,114 @@
+"""A webhook's bytes as the `body` of its event."""
+
+import json
+from email import policy
+from email.message import Message
+from email.parser import BytesParser
+from typing import Any, NamedTuple
+from urllib.parse import parse_qsl
+
+from ..state.secrets import Secrets
+
+DEEPEST = 100
+MOST_VALUES = 2_000_000
+MOST_FIELDS = 10_000
+LONGEST_INTEGER = 100
+
+
+class Body(NamedTuple):
+    value: Any
+    remark: str | None = None
+    """Why it was not parsed."""
+    content: bytes | None = None
+    """What is not text."""
+    media_type: str | None = None
+
+
+def parse(raw: bytes, content_type: str, secrets: Secrets) -> Body:
+    """Nothing is refused: what cannot be parsed is kept as text, and what is not text as bytes."""
+    media_type = content_type.partition(";")[0].strip().lower()
+    if media_type == "multipart/form-data" and raw.count(b"\n--") <= MOST_FIELDS:
+        return _multipart(raw, content_type, secrets)
+    try:
+        text = raw.decode(_charset(content_type) or json.detect_encoding(raw)).removeprefix("\ufeff")
+    except (ValueError, LookupError):
+        return Body(None, content=raw, media_type=media_type or "application/octet-stream")
+    # `curl -d` calls everything a form, so the look of a body counts for more than its label.
+    looks_like_json = text.lstrip().startswith(("{", "["))
+    try:
+        if looks_like_json or (text and media_type.endswith("json")):
+            return Body(parse_json(text, secrets))
+        if media_type == "application/x-www-form-urlencoded" and "=" in text:
+            pairs = parse_qsl(text, keep_blank_values=True, max_num_fields=MOST_FIELDS)
+            return Body(secrets.scrub_all(_fields(pairs)))
+    except ValueError as error:
+        return Body(secrets.scrub(text), remark=f"the body is kept as text: {error}")
+    return Body(secrets.scrub(text))
+
+
+def parse_json(text: str, secrets: Secrets) -> Any:
+    containers = text.count("{") + text.count("[")
+    if containers + text.count(",") > MOST_VALUES:
+        raise ValueError(f"more than {MOST_VALUES:,} values")
+    try:
+        value = _DECODER.decode(text)
+        too_deep = containers > DEEPEST and _is_too_deep(value)
+    except RecursionError:
+        value, too_deep = None, True
+    if too_deep:
+        raise ValueError(f"nested deeper than {DEEPEST}")
+    # Without escapes, every string stands in the text as it is.
+    return value if "\\" not in text and secrets.scrub(text) == text else secrets.scrub_all(value)
+
+
+# Each hook also lets the event loop have its turn while a thread parses a large body.
+_DECODER = json.JSONDecoder(
+    object_hook=lambda found: found,
+    parse_int=lambda digits: int(digits) if len(digits) <= LONGEST_INTEGER else digits,
+    parse_constant=lambda _: None,
+    strict=False,
+)
+
+
+def _is_too_deep(value: Any) -> bool:
+    level = [value]
+    for _ in range(DEEPEST):
+        inside = (found.values() if isinstance(found, dict) else found for found in level)
+        if not (level := [item for items in inside for item in items if isinstance(item, dict | list)]):
+            return False
+    return True
+
+
+def _charset(content_type: str) -> str | None:
+    if "charset" not in content_type.lower():
+        return None
+    header = Message()
+    header["content-type"] = content_type
+    return header.get_content_charset()
+
+
+def _fields(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """A name that comes more than once gets a list."""
+    fields: dict[str, list[Any]] = {}
+    for name, value in pairs:
+        fields.setdefault(name, []).append(value)
+    return {name: values[0] if len(values) == 1 else values for name, values in fields.items()}
+
+
+def _multipart(raw: bytes, content_type: str, secrets: Secrets) -> Body:
+    """The fields. A single upload becomes the event's content; with several, the whole form does."""
+    message = BytesParser(policy=policy.HTTP).parsebytes(
+        f"content-type: {content_type}\r\n\r\n".encode("latin-1") + raw
+    )
+    pairs, uploads = [], []
+    for part in message.iter_parts():
+        payload: Any = part.get_payload(decode=True) or b""
+        value = payload.decode(errors="replace") if part.get_filename() is None else None
+        if value is None:
+            value = {"filename": part.get_filename(), "media_type": part.get_content_type(), "size": len(payload)}
+            uploads.append((payload, part.get_content_type()))
+        pairs.append((str(part.get_param("name", "", "content-disposition")), value))
+    fields = secrets.scrub_all(_fields(pairs))
+    if pairs and not uploads:
+        return Body(fields)
+    return Body(fields, None, *(uploads[0] if len(uploads) == 1 else (raw, "multipart/form-data")))

@@ -1,0 +1,60 @@
+"""Whether an agent can take more events. Senders and files wait outside while it cannot."""
+
+import asyncio
+import shutil
+import time
+from dataclasses import dataclass
+
+from ..state import inbox
+from ..state.store import Store
+
+MOST_QUEUED = 100_000
+LEAST_FREE_BYTES = 250 * 2**20
+LEAST_FREE_SHARE = 0.05
+TRUSTED_FOR = 1.0
+
+
+class NoRoomError(Exception):
+    """The message says which limit is reached."""
+
+
+@dataclass(slots=True)
+class _Estimate:
+    left: int
+    disk_is_full: bool
+    until: float
+
+
+class Room:
+    """Counts an agent's queue at most once a second, and keeps a tally in between."""
+
+    def __init__(self, store: Store, most_queued: int = MOST_QUEUED) -> None:
+        self._store = store
+        self._most_queued = most_queued
+        self._estimates: dict[str, _Estimate] = {}
+        self._turn = asyncio.Lock()
+
+    async def take(self, agent: str, wanted: int = 1) -> int:
+        """How many of the wanted events there is room for. Raises `NoRoomError` for none, or `UnavailableError`."""
+        if self._is_stale(agent):
+            async with self._turn:
+                if self._is_stale(agent):
+                    left = self._most_queued - await self._store.try_read(inbox.queued, agent)
+                    self._estimates[agent] = _Estimate(left, self._disk_is_full(), time.monotonic() + TRUSTED_FOR)
+        estimate = self._estimates[agent]
+        if estimate.disk_is_full:
+            raise NoRoomError("the disk is nearly full")
+        if estimate.left <= 0:
+            raise NoRoomError(f"{self._most_queued:,} runs are queued")
+        granted = min(wanted, estimate.left)
+        estimate.left -= granted
+        return granted
+
+    def _is_stale(self, agent: str) -> bool:
+        return agent not in self._estimates or self._estimates[agent].until < time.monotonic()
+
+    def _disk_is_full(self) -> bool:
+        if self._store.database.postgres:  # Its disk is elsewhere, and shows as an outage.
+            return False
+        disk = shutil.disk_usage(self._store.database.folder)
+        return disk.free < min(LEAST_FREE_BYTES, disk.total * LEAST_FREE_SHARE)

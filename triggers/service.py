@@ -1,0 +1,64 @@
+"""All triggers as one service of the daemon."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping
+from functools import partial
+
+import structlog
+
+from ..state.secrets import Secrets
+from ..state.store import Store
+from . import after, wakes
+from .config import AgentTriggers
+from .room import Room
+from .timetable import Timetable
+from .webhooks import Webhooks
+
+PAUSE_AFTER_ERROR = 5.0
+log = structlog.get_logger()
+
+
+class Triggers:
+    def __init__(self, store: Store, secrets: Secrets) -> None:
+        self._store = store
+        room = Room(store)
+        self.webhooks = Webhooks(store, secrets, room)
+        self._timetable = Timetable(store)
+        self._agents: Mapping[str, AgentTriggers] = {}
+        self._tasks: list[asyncio.Task[None]] = []
+
+    async def start(self) -> None:
+        loops = {"time": self._timetable.run, "wakes": partial(wakes.run, self._store)}
+        self._tasks = [asyncio.create_task(_keep_going(name, loop)) for name, loop in loops.items()]
+
+    async def arm(self, agents: Mapping[str, AgentTriggers]) -> None:
+        """From now on exactly these agents have triggers; leave out those that are disabled."""
+        self._agents = dict(agents)
+        self.webhooks.arm(agents)
+        await self._timetable.arm(agents)
+
+    async def fire_due(self) -> None:
+        """Fire the slots and wakes that are due, without waiting for the timer."""
+        await self._timetable.fire_due()
+        await wakes.fire_due(self._store)
+
+    async def after(self, target: str, run_id: str) -> None:
+        """Take the outbox's word that a run is done. Being told twice does no harm."""
+        name = target.removeprefix(after.PREFIX)
+        if name not in self._agents:  # The outbox tries again, perhaps on a node that has it.
+            raise LookupError(f"the agent {name} is not loaded")
+        await after.follow(self._store, self._agents[name], run_id)
+
+    async def close(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+
+async def _keep_going(name: str, loop: Callable[[], Awaitable[None]]) -> None:
+    while True:
+        try:
+            await loop()
+        except Exception:
+            log.exception("triggers failed and start again", part=name)
+            await asyncio.sleep(PAUSE_AFTER_ERROR)
