@@ -1,0 +1,62 @@
+"""The page and the API, put together."""
+
+from importlib.metadata import version
+from pathlib import Path
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+from starlette.responses import Response
+from starlette.staticfiles import StaticFiles
+
+from ...state.store import UnavailableError
+from ...state.tx import RefusedError
+from ..links import LinkError
+from ..reports import NotFoundError, UsageError
+from . import api, approval, forms, login, pages
+from .gate import Gate
+from .rendering import refusal
+from .site import Site
+
+LARGEST_BODY = 1_000_000
+_STATUSES = {NotFoundError: 404, UsageError: 400, LinkError: 403, RefusedError: 409}
+
+
+def build_app(site: Site) -> FastAPI:
+    app = FastAPI(
+        title="Wakeful",
+        version=version("wakeful"),
+        docs_url=None,
+        redoc_url=None,
+        max_body_size=LARGEST_BODY,
+        # Its spans would carry URLs, and those of the login and of approvals are secret.
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+    )
+    app.state.site = site
+    app.add_middleware(Gate, site=site)
+    app.include_router(api.router)
+    for part in (pages, forms, login, approval):
+        app.include_router(part.router, include_in_schema=False)
+    app.mount("/static", StaticFiles(directory=Path(__file__).parent / "static"))
+    for kind in (*_STATUSES, UnavailableError, HTTPException, RequestValidationError):
+        app.add_exception_handler(kind, _explain)
+    return app
+
+
+async def _explain(request: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        causes = {404: "there is nothing at this address", 413: f"the body is larger than {LARGEST_BODY:,} bytes"}
+        return await refusal(request, error.status_code, causes.get(error.status_code, error.detail), error.headers)
+    if isinstance(error, RequestValidationError):
+        return await refusal(request, 422, _faults(error))
+    if isinstance(error, UnavailableError):
+        # The cause names hosts and files, and an approval link is open to anyone. The log has it.
+        return await refusal(request, 503, "the database is unavailable; try again shortly", {"retry-after": "5"})
+    status = next(status for kind, status in _STATUSES.items() if isinstance(error, kind))
+    return await refusal(request, status, str(error))
+
+
+def _faults(error: RequestValidationError) -> str:
+    if isinstance(error.body, bytes):
+        return "the body must be a JSON object, sent with `Content-Type: application/json`"
+    return "; ".join(f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors()[:5])

@@ -1,0 +1,48 @@
+"""Deciding from a notification's link. It needs no login, and shows nothing but the one call that it stands for."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Form, Request
+from starlette.responses import Response
+
+from ...state import runs
+from ...state.tx import RefusedError, Tx
+from ..links import Link, read_link
+from ..reports import NotFoundError
+from ..reports.history import Report
+from ..reports.timeline import request_of
+from .forms import Decision, Text, decide
+from .rendering import render
+from .site import Here
+
+router = APIRouter()
+_SETTLED = "this request is no longer open: it has been decided or withdrawn"
+
+
+def _asking(tx: Tx, link: Link) -> Report:
+    run = runs.find(tx, link.run_id)
+    request = run and request_of(tx, run)
+    if not run or not request or request["call"] != link.call:
+        raise RefusedError(_SETTLED)
+    return {"agent": run.agent, "request": request}
+
+
+@router.api_route("/approve/{token}", methods=["GET", "HEAD"])
+async def show_request(request: Request, site: Here, token: str) -> Response:
+    """Changes nothing, since chat programs and mail scanners open links unasked."""
+    link = read_link(site.token, token, site.store.clock.now())
+    return await render(request, "approval.html", decision=None, **await site.read(_asking, link))
+
+
+@router.post("/approve/{token}")
+async def decide_request(
+    request: Request, site: Here, token: str, decision: Annotated[Decision, Form()], text: Text = ""
+) -> Response:
+    link = read_link(site.token, token, site.store.clock.now())
+    asking = await site.read(_asking, link)
+    try:
+        await decide(site, link.run_id, decision, link.call, text)
+    except (RefusedError, NotFoundError):
+        await site.read(_asking, link)  # If another decision came between, say only that.
+        raise
+    return await render(request, "approval.html", decision=decision, **asking)

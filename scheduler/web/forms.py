@@ -1,0 +1,73 @@
+"""What the page's buttons do."""
+
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Depends, Form, HTTPException, Request
+from pydantic import AfterValidator
+from starlette.responses import Response
+
+from ...state.tx import Tx
+from .. import actions
+from ..reports.history import Report
+from . import sessions
+from .login import go_back
+from .site import Here, Site
+
+Field = Annotated[str, Form()]
+# Browsers send each line break of a text area as CRLF.
+Text = Annotated[str, Form(), AfterValidator(lambda text: text.replace("\r\n", "\n"))]
+Decision = Literal["approve", "deny", "answer"]
+
+
+async def _from_the_page(request: Request, form_key: Field = "") -> None:
+    expected = getattr(request.state, "form_key", None)
+    if not (expected and sessions.same(form_key, expected)):
+        raise HTTPException(403, "this form is not from the present login; reload the page and try again")
+
+
+router = APIRouter(dependencies=[Depends(_from_the_page)])
+
+
+async def decide(site: Site, run_id: str, decision: Decision, call: str | None, text: str) -> Report:
+    """Give the verdict, if the run still waits for the call that the owner was shown."""
+    secrets = site.home.secrets
+
+    def change(tx: Tx) -> Report:
+        if decision == "approve":
+            return actions.approve(tx, run_id, call=call)
+        return (actions.deny if decision == "deny" else actions.answer)(tx, secrets, run_id, text, call=call)
+
+    return await site.store.try_write(change)
+
+
+@router.post("/runs/{run_id}/decide")
+async def decide_run(
+    site: Here, run_id: str, decision: Annotated[Decision, Form()], call: Field, text: Text = "", back: Field = "/"
+) -> Response:
+    await decide(site, run_id, decision, call, text)
+    return go_back(back)
+
+
+@router.post("/runs/{run_id}/{action}")
+async def steer_run(site: Here, run_id: str, action: Literal["cancel", "resume"], back: Field = "/") -> Response:
+    await site.store.try_write(actions.cancel if action == "cancel" else actions.resume, run_id)
+    return go_back(back)
+
+
+@router.post("/agents/{name}/run")
+async def start_run(site: Here, name: str, text: Text = "", dry_run: Annotated[bool, Form()] = False) -> Response:
+    run = await site.store.try_write(actions.start, site.home, name, text=text or None, dry_run=dry_run, follow=True)
+    return go_back(f"/runs/{run['id']}")
+
+
+@router.post("/agents/{name}/{action}")
+async def pause_agent(site: Here, name: str, action: Literal["pause", "unpause"], back: Field = "/") -> Response:
+    await site.store.try_write(actions.pause, site.home.path, name, action == "pause")
+    return go_back(back)
+
+
+@router.post("/logout")
+async def log_out(site: Here) -> Response:
+    response = go_back("/login")
+    sessions.end(response, site.token)
+    return response

@@ -1,0 +1,90 @@
+"""Prometheus metrics. All are read from the database when they are asked for, so they cost a run nothing."""
+
+import threading
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import datetime
+from typing import Any
+
+from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+
+from ...state import claims, queries, tallies
+from ...state.ledger import HOME
+from ...state.tx import Tx
+from ..home.loader import Home
+from ..reports.history import usd
+
+
+class _Scrape:
+    def __init__(self, families: Iterable[Metric]) -> None:
+        self._families = list(families)
+
+    def collect(self) -> list[Metric]:
+        return self._families
+
+
+class Metrics:
+    def __init__(self, mark: tallies.Mark) -> None:
+        self._mark = mark
+        self._lock = threading.Lock()
+        self._events: Counter[tuple[str, ...]] = Counter()
+        self._runs: Counter[tuple[str, ...]] = Counter()
+        self._steps: Counter[tuple[str, ...]] = Counter()
+        self._seconds: Counter[tuple[str, ...]] = Counter()
+
+    def scrape(self, tx: Tx, home: Home, writable: bool) -> bytes:
+        registry = CollectorRegistry()
+        ProcessCollector(namespace="wakeful", registry=registry)
+        with self._lock:
+            registry.register(_Scrape([*self._counters(tx), *_standing(tx, home, writable), *_spend(tx, home)]))
+        return generate_latest(registry)
+
+    def _counters(self, tx: Tx) -> Iterator[Metric]:
+        self._mark, events, runs = tallies.since(tx, self._mark)
+        for row in events:
+            self._events[row.agent, row.fate] += row.count
+        for row in runs:
+            self._runs[row.agent, row.status] += row.count
+            self._steps[row.agent,] += row.steps
+            self._seconds[row.agent,] += row.seconds
+        yield _family("events_total", "Events, by fate.", ["agent", "fate"], self._events)
+        yield _family("runs_total", "Runs that ended.", ["agent", "status"], self._runs)
+        yield _family("steps_total", "Steps of the runs that ended.", ["agent"], self._steps)
+        yield _family("run_seconds_total", "Time awake of the runs that ended.", ["agent"], self._seconds)
+
+
+def _standing(tx: Tx, home: Home, writable: bool) -> Iterator[Metric]:
+    opened = {(row.agent, row.status): row.count for row in tallies.open_runs(tx)}
+    waits = {(reason,): count for reason, count in tallies.waits(tx).items()}
+    yield _family("runs_open", "Runs that are queued, running or waiting.", ["agent", "status"], opened)
+    yield _family("runs_waiting", "Waiting runs, by what they wait for.", ["reason"], waits)
+    yield _single("agents", "Agents that are loaded.", len(home.agents))
+    yield _single("agents_paused", "Agents that are paused.", len(queries.paused(tx) & home.agents.keys()))
+    yield _single("problems", "Problems in the home's files.", len(home.problems))
+    yield _single("outbox_pending", "Messages that wait to be delivered.", tallies.pending_messages(tx))
+    yield _single("nodes", "Nodes that hold a lease.", len(claims.live_nodes(tx)))
+    yield _single("database_writable", "0 while this node's writes fail.", int(writable))
+
+
+def _spend(tx: Tx, home: Home) -> Iterator[Metric]:
+    today = datetime.fromtimestamp(tx.now, home.settings.zone).date().isoformat()
+    rows = [row for row in queries.spend(tx, [today]) if row["scope"] != HOME]
+    money = {(row["scope"],): usd(row["own_nanos"]) for row in rows}
+    tokens = {(row["scope"],): row["own_tokens"] for row in rows}
+    yield _family("today_usd", "Dollars spent today.", ["agent"], money)
+    yield _family("today_tokens", "Tokens spent today.", ["agent"], tokens)
+    yield _single("daily_limit_usd", "The home's daily limit in dollars.", home.settings.budget.daily_usd)
+    yield _single("daily_limit_tokens", "The home's daily limit in tokens.", home.settings.budget.daily_tokens)
+
+
+def _family(name: str, meaning: str, labels: list[str], values: Mapping[Any, float]) -> Metric:
+    kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
+    family = kind(f"wakeful_{name}", meaning, labels=labels)
+    for key, value in values.items():
+        family.add_metric(key, value)
+    return family
+
+
+def _single(name: str, meaning: str, value: float) -> Metric:
+    return _family(name, meaning, [], {(): value})

@@ -1,0 +1,121 @@
+"""The pages. Each gathers its reports in one read."""
+
+from contextlib import suppress
+
+from fastapi import APIRouter, Request
+from starlette.responses import PlainTextResponse, Response
+
+from ...state import following, journal, tallies
+from ...state.store import UnavailableError
+from ...state.tables import STATUSES
+from ...state.tx import Tx
+from .. import memory
+from ..actions import RESUMABLE
+from ..home.loader import Home
+from ..reports import agents, history, spending, standing, timeline
+from ..reports.history import PAGE, Report
+from ..reports.lookup import find_run
+from .paging import Before, Number, page_of
+from .rendering import render
+from .site import Here
+
+AGENTS_A_PAGE = 48
+SHORT_STRIP, LONG_STRIP = 16, 40
+RECENT = 10
+# Waits that no person was asked about, but that mean all is not well.
+_HOLD_UPS = {"budget": "a daily limit", "provider": "a provider"}
+
+router = APIRouter()
+
+
+@router.get("/")
+async def overview_page(request: Request, site: Here) -> Response:
+    return await render(request, "overview.html", **await site.read(_overview, site.home))
+
+
+def _overview(tx: Tx, home: Home) -> Report:
+    return standing.overview(tx, home) | {
+        "recent": history.runs(tx, limit=RECENT),
+        "days": spending.daily(tx, home.settings.zone),
+        "held_up": [_HOLD_UPS[reason] for reason in tallies.waits(tx) if reason in _HOLD_UPS],
+    }
+
+
+@router.get("/agents")
+async def agents_page(request: Request, site: Here, q: str = "", after: str = "") -> Response:
+    def with_strips(tx: Tx) -> list[Report]:
+        found = agents.agents(tx, site.home, after=after, limit=AGENTS_A_PAGE + 1, containing=q.strip())
+        return [agent | {"runs": history.runs(tx, agent=agent["name"], limit=SHORT_STRIP)} for agent in found]
+
+    shown, more = page_of(request, await site.read(with_strips), AGENTS_A_PAGE, "after")
+    return await render(request, "agents.html", agents=shown, more=more, q=q)
+
+
+@router.get("/agents/{name}")
+async def agent_page(request: Request, site: Here, name: str) -> Response:
+    return await render(request, "agent.html", **await site.read(_agent, site.home, name))
+
+
+def _agent(tx: Tx, home: Home, name: str) -> Report:
+    report, definition = standing.why(tx, home, name), home.agents.get(name)
+    waiting = history.runs(tx, agent=name, status="waiting", limit=PAGE)
+    requests = (run | {"request": timeline.request_of(tx, find_run(tx, run["id"]))} for run in waiting)
+    return {
+        "agent": report,
+        "asking": [run for run in requests if run["request"]],
+        "runs": history.runs(tx, agent=name, limit=LONG_STRIP),
+        "days": spending.daily(tx, home.settings.zone, name),
+        "notes": memory.list_notes(tx, definition.agent, limit=PAGE + 1) if definition else [],
+        "state": memory.list_state(tx, name, limit=PAGE + 1),
+        "page": PAGE,
+    }
+
+
+@router.get("/runs")
+async def runs_page(
+    request: Request, site: Here, agent: str | None = None, status: str | None = None, before: Before = None
+) -> Response:
+    found = await site.read(history.runs, agent=agent, status=status, before=before, limit=PAGE + 1)
+    runs, more = page_of(request, found, PAGE, "before")
+    return await render(request, "runs.html", runs=runs, more=more, agent=agent, status=status, statuses=STATUSES)
+
+
+@router.get("/runs/{run_id}")
+async def run_page(request: Request, site: Here, run_id: str, before: Before = None) -> Response:
+    run = await site.read(timeline.show, run_id, steps=PAGE, before=before)
+    words = ""
+    if run["status"] == "running" and not before:
+        with suppress(UnavailableError):
+            await site.store.try_write(following.follow, run["id"])
+        words = (await site.read(timeline.progress, run["id"], journal.EVERYTHING))["words"]
+    return await render(request, "run.html", run=run, words=words, before=before, page=PAGE, resumable=RESUMABLE)
+
+
+@router.get("/runs/{run_id}/prompts")
+async def prompts_page(request: Request, site: Here, run_id: str) -> Response:
+    run, prompts = await site.read(history.run, run_id), await site.read(timeline.prompts, run_id)
+    return await render(request, "prompts.html", run=run, prompts=prompts)
+
+
+@router.get("/runs/{run_id}/whole/{position}")
+async def whole_result(site: Here, run_id: str, position: int) -> Response:
+    entry = await site.read(timeline.entry, run_id, position)
+    return PlainTextResponse(entry.get("whole") or entry["text"])
+
+
+@router.get("/events")
+async def events_page(request: Request, site: Here, agent: str | None = None, before: Before = None) -> Response:
+    found = await site.read(history.events, agent=agent, before=before, limit=PAGE + 1)
+    events, more = page_of(request, found, PAGE, "before")
+    return await render(request, "events.html", events=events, more=more, agent=agent)
+
+
+@router.get("/events/{number}")
+async def event_page(request: Request, site: Here, number: Number) -> Response:
+    return await render(request, "event.html", event=await site.read(history.event, number))
+
+
+@router.get("/cost")
+async def cost_page(request: Request, site: Here) -> Response:
+    cost, days = await site.read(spending.cost, site.home), await site.read(spending.daily, site.home.settings.zone)
+    return await render(request, "cost.html", cost=cost, days=days, shown=PAGE)

@@ -1,0 +1,58 @@
+"""Pages from templates. Every value is escaped, and characters that would hide or reorder text are spelled out."""
+
+import asyncio
+from collections.abc import Mapping
+from http import HTTPStatus
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, JSONResponse, Response
+
+from ..cli.output import plain
+from . import wording
+
+
+def _as_text(value: Any) -> Any:
+    # Markup, a subclass of str, comes only from macros, which have been through here.
+    return plain(value) if type(value) is str else "" if value is None else value
+
+
+_templates = Environment(
+    loader=FileSystemLoader(Path(__file__).parent / "templates"),
+    autoescape=True,
+    auto_reload=False,
+    undefined=StrictUndefined,
+    finalize=_as_text,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_templates.filters.update(wording.FILTERS)
+
+
+async def render(request: Request, template: str, status: int = 200, /, **values: Any) -> HTMLResponse:
+    site = request.app.state.site
+    path, query = request.scope["raw_path"].decode("latin-1"), request.scope["query_string"].decode("latin-1")
+    values |= {
+        "now": site.store.clock.now(),
+        "zone": site.home.settings.zone,
+        "form_key": getattr(request.state, "form_key", None),
+        "owner": bool(getattr(request.state, "form_key", None) or getattr(request.state, "bearer", False)),
+        "path": path,
+        "here": f"{path}?{query}" if query else path,
+        "outage": site.store.outage,
+    }
+    return HTMLResponse(await asyncio.to_thread(lambda: _templates.get_template(template).render(values)), status)
+
+
+def for_programs(request: Request) -> bool:
+    return request.scope["path"].startswith(("/api", "/metrics", "/openapi.json"))
+
+
+async def refusal(request: Request, status: int, cause: str, headers: Mapping[str, str] | None = None) -> Response:
+    if for_programs(request):
+        return JSONResponse({"error": plain(cause)}, status, headers)
+    page = await render(request, "refusal.html", status, title=HTTPStatus(status).phrase, cause=cause, status=status)
+    page.headers.update(headers or {})
+    return page

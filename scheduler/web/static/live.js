@@ -1,0 +1,105 @@
+// Keeps a page current by fetching it again and changing only what differs, so that focus, typed text, scroll,
+// selection and opened details stay. A hidden tab asks for nothing. Every page also works without this file.
+
+const FIELDS = "input:not([type=hidden]), textarea, select";
+let timer;
+let shown = "";
+
+function sameKind(node, fresh) {
+  return node.nodeName === fresh.nodeName && (node.id || "") === (fresh.id || "");
+}
+
+function patchAttributes(node, fresh) {
+  for (const name of new Set([...node.getAttributeNames(), ...fresh.getAttributeNames()])) {
+    const value = fresh.getAttribute(name);
+    if (name === "open" || value === node.getAttribute(name)) continue;
+    if (value === null) node.removeAttribute(name);
+    else node.setAttribute(name, value);
+  }
+}
+
+function patch(node, fresh) {
+  if (node.nodeType !== Node.ELEMENT_NODE) {
+    if (node.nodeValue !== fresh.nodeValue) node.nodeValue = fresh.nodeValue;
+    return;
+  }
+  if (node.matches(FIELDS) || node.isEqualNode(fresh)) return;
+  patchAttributes(node, fresh);
+  const ids = new Set([...fresh.children].map((child) => child.id));
+  for (const child of [...node.children]) if (child.id && !ids.has(child.id)) child.remove();
+  let cursor = node.firstChild;
+  for (const wanted of [...fresh.childNodes]) {
+    // An element with an id is never moved, as that would take its focus: what stands before it gives way.
+    const kept = wanted.id && document.getElementById(wanted.id);
+    while (kept && kept.parentNode === node && cursor && cursor !== kept) cursor = drop(cursor);
+    if (cursor && sameKind(cursor, wanted)) {
+      patch(cursor, wanted);
+      cursor = cursor.nextSibling;
+    } else {
+      node.insertBefore(wanted, cursor);
+    }
+  }
+  while (cursor) cursor = drop(cursor);
+}
+
+function drop(node) {
+  const next = node.nextSibling;
+  node.remove();
+  return next;
+}
+
+function show(html) {
+  if (html === shown) return;
+  shown = html;
+  const fresh = new DOMParser().parseFromString(html, "text/html");
+  document.title = fresh.title;
+  patch(document.querySelector("main"), fresh.querySelector("main"));
+}
+
+async function refresh() {
+  const began = performance.now();
+  let current = false;
+  try {
+    const answer = await fetch(location.href, { signal: AbortSignal.timeout(15000) });
+    if (answer.redirected || answer.status === 401) return location.reload();
+    current = answer.ok;
+    if (current) show(await answer.text());
+  } catch {
+    // The daemon is away. The notice says so, and the next try follows.
+  }
+  document.getElementById("offline").hidden = current;
+  // A page that is slow to make is asked for less often.
+  plan(Math.min(10 * (performance.now() - began), 15000));
+}
+
+function plan(atLeast = 0) {
+  clearTimeout(timer);
+  const seconds = Number(document.querySelector("main").dataset.refresh);
+  if (seconds && !document.hidden) timer = setTimeout(refresh, Math.max(seconds * 1000, atLeast));
+}
+
+document.addEventListener("visibilitychange", () => {
+  clearTimeout(timer);
+  if (!document.hidden && Number(document.querySelector("main").dataset.refresh)) refresh();
+});
+
+// The second click of a double click would start a second run.
+document.addEventListener("click", (event) => {
+  if (event.detail > 1 && event.target.closest("button")) event.preventDefault();
+});
+
+document.addEventListener("submit", (event) => {
+  const question = event.submitter?.dataset.confirm;
+  if (question && !confirm(question)) event.preventDefault();
+});
+
+document.addEventListener("keydown", (event) => {
+  if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) event.target.form?.requestSubmit();
+  const search = document.querySelector("input[type=search]");
+  if (event.key === "/" && search && !event.target.matches(FIELDS)) {
+    event.preventDefault();
+    search.focus();
+  }
+});
+
+plan();

@@ -1,0 +1,77 @@
+"""Numbers, times and values as the page writes them."""
+
+import json
+from datetime import datetime
+from typing import Any
+from urllib.parse import quote
+
+from jinja2 import pass_context
+from jinja2.runtime import Context
+
+from ...state.text import shorten
+from ...state.values import spell_duration
+from ..cli.output import one_line
+
+LONGEST_TEXT = 100_000
+
+
+def money(usd: float) -> str:
+    if 0 < usd < 0.00005:
+        return "<$0.0001"
+    return f"${usd:.4f}" if 0 < usd < 0.1 else f"${usd:,.2f}"
+
+
+def compact(number: float) -> str:
+    for size, unit in ((1e9, "B"), (1e6, "M"), (1e3, "k")):
+        if number >= max(size, 10_000):
+            return f"{number / size:.1f}".removesuffix(".0") + unit
+    return f"{number:,.0f}"
+
+
+def plural(number: int, word: str) -> str:
+    return f"{number:,} {word}{'' if number == 1 else 's'}"
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds * 1000:.0f} ms" if seconds < 1 else spell_duration(round(seconds, 1))
+
+
+@pass_context
+def relative(context: Context, time: str) -> str:
+    ahead = datetime.fromisoformat(time).timestamp() - context["now"]
+    if -60 < ahead <= 0:
+        return "just now"
+    units = ((86400 * 2, 86400, "days"), (5400, 3600, "h"), (60, 60, "min"), (0, 1, "s"))
+    span = next(f"{round(abs(ahead) / size)} {unit}" for least, size, unit in units if abs(ahead) >= least)
+    return f"in {span}" if ahead > 0 else f"{span} ago"
+
+
+@pass_context
+def local(context: Context, time: str, form: str = "%a %-d %b %Y, %H:%M:%S %Z") -> str:
+    return datetime.fromisoformat(time).astimezone(context["zone"]).strftime(form)
+
+
+def day(date: str) -> str:
+    return datetime.fromisoformat(date).strftime("%-d %b")
+
+
+def written(value: Any) -> str:
+    """Text as it is, and any other value as indented JSON."""
+    return value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
+
+
+def gist(arguments: Any) -> str:
+    values = arguments.values() if isinstance(arguments, dict) else [arguments]
+    return one_line(" · ".join(one_line(written(value), 120) for value in values), 160)
+
+
+def sentence(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+FILTERS = {
+    **{one.__name__: one for one in (money, compact, plural, duration, relative, local, day, written, gist, sentence)},
+    "one_line": one_line,
+    "cut": lambda text, limit=LONGEST_TEXT: shorten(text, limit),
+    "segment": lambda name: quote(name, safe=""),
+}
