@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from ..agents.agent import Agent
 
 ALL = 2**62
+MOST_FOUND = 20
 MOST_THREADS_SEARCHED = 1000
 
 
@@ -37,7 +38,9 @@ def find_notes(tx: Tx, agent: "Agent", query: str, *, thread: str | None = None)
     return Found(shelf, rank(tx, shelf, query))
 
 
-def search_notes(tx: Tx, agent: "Agent", query: str, *, thread: str | None = None, limit: int = 20) -> list[Report]:
+def search_notes(
+    tx: Tx, agent: "Agent", query: str, *, thread: str | None = None, limit: int = MOST_FOUND
+) -> list[Report]:
     """By text, the best first."""
     found = find_notes(tx, agent, query, thread=thread)
     return note_reports(found.books, [hit.passage for hit in found.hits[:limit]])
@@ -77,8 +80,9 @@ def note_reports(shelf: list[Row], rows: list[Row]) -> list[Report]:
     return [_note_report(row, threads[row.book]) for row in rows]
 
 
-def list_state(tx: Tx, agent: str, *, thread: str | None = None) -> list[Report]:
+def list_state(tx: Tx, agent: str, *, thread: str | None = None, holding: str = "") -> list[Report]:
     rows = sorted(thread_state.values(tx, agent, thread and clean(thread)), key=lambda row: -row.at)
+    rows = [row for row in rows if holding.casefold() in thread_state.line(row.key, row.value).casefold()]
     return [_state_report(row, row.value, row.thread) for row in rows]
 
 

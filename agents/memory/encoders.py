@@ -15,14 +15,17 @@ from ..tools.threads import in_thread
 DEFAULT_EMBEDDER = ("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx")
 DEFAULT_RERANKER = ("cross-encoder/ms-marco-MiniLM-L6-v2", "onnx/model.onnx")
 MOST_TOKENS = 256
+_TOKENIZER = "tokenizer.json"
 
 
 class LocalModel:
     """A BERT-like model in ONNX form, from a folder or the hub. It is loaded when first used."""
 
     def __init__(self, name: str, default: tuple[str, str], catalog: Catalog) -> None:
-        self._place, self._file = default if name == "default" else (name, "onnx/model.onnx")
-        self._home, self._cache = catalog.home, cache_folder(catalog.secrets)
+        place, self._file = default if name == "default" else (name, "onnx/model.onnx")
+        self._place = Path(catalog.embedded(f"local:{place}/{_TOKENIZER}") or place).parent
+        """A folder if absolute, else a repository."""
+        self._cache = cache_folder(catalog.secrets)
         self._loading = threading.Lock()
         self._loaded: tuple[Any, Any] | None = None
 
@@ -49,7 +52,7 @@ class LocalModel:
         from tokenizers import Tokenizer, Truncation
 
         onnxruntime.disable_telemetry_events()
-        tokenizer = Tokenizer.from_file(str(self._path("tokenizer.json")))
+        tokenizer = Tokenizer.from_file(str(self._path(_TOKENIZER)))
         tokenizer.truncation, tokenizer.padding = Truncation(MOST_TOKENS), None
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
@@ -57,16 +60,14 @@ class LocalModel:
         return tokenizer.compile(), session
 
     def _path(self, file: str) -> Path:
-        place = Path(self._place).expanduser()
-        # A mistyped path under a folder of the home is not for the hub to see.
-        if len(place.parts) != 2 or (self._home / place.parts[0]).exists():
-            folder = self._home / place
-            return folder / file if (folder / file).exists() else folder / Path(file).name
-        if not (self._cache / place / file).exists():
+        if self._place.is_absolute():
+            return self._place / file if (self._place / file).exists() else self._place / Path(file).name
+        folder = self._cache / self._place
+        if not (folder / file).exists():
             from huggingface_hub import hf_hub_download
 
-            hf_hub_download(self._place, file, local_dir=self._cache / place)
-        return self._cache / place / file
+            hf_hub_download(str(self._place), file, local_dir=folder)
+        return folder / file
 
 
 class ProviderModel:
