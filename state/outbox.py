@@ -150,18 +150,6 @@ def subscribe(tx: Tx, added: Collection[tuple[str, str, str]], removed: Collecti
         )
 
 
-def undelivered(tx: Tx, agent: str | None = None, run_id: str | None = None, limit: int = 50) -> list[Row]:
-    """Messages that were given up (`status`), or have failed and will be tried again at `due_at`. Newest first."""
-    return tx.rows(
-        f"""SELECT number, target, agent, kind, run_id, created_at, due_at, attempts, status, error FROM outbox
-        WHERE error IS NOT NULL {"AND agent = :agent" if agent else ""} {"AND run_id = :run_id" if run_id else ""}
-        ORDER BY number DESC LIMIT :limit""",
-        agent=agent,
-        run_id=run_id,
-        limit=limit,
-    )
-
-
 def schedule(tx: Tx) -> dict[str, float]:
     """When each target's next message is due. One index probe a target, however many messages wait."""
     due: dict[str, float] = {}

@@ -1,0 +1,161 @@
+"""How messages leave, and what happens when they cannot."""
+
+import asyncio
+import base64
+import json
+import logging
+
+import pytest
+from aiohttp import web
+from standardwebhooks import Webhook
+from structlog.testing import capture_logs
+
+from support.postgres import free_port
+from support.run_states import column, eventually, finish
+from wakeful.scheduler.notify.relay import LEASE, MOST_ATTEMPTS, Relay
+from wakeful.scheduler.reports import standing
+from wakeful.state import outbox
+from wakeful.state.database import Database
+from wakeful.state.store import Store
+
+KEY = b"twenty-four bytes of key"
+
+
+@pytest.mark.parametrize(("secret", "key"), [(f"whsec_{base64.b64encode(KEY).decode()}", KEY), ("p@ss-wd", b"p@ss-wd")])
+async def test_a_retry_is_the_same_signed_message(store, relay, receiver, load, clock, secret, key):
+    await relay.configure(load(a="notify: [{url_env: TEAM, secret_env: SIGNING}]", SIGNING=secret), set())
+    receiver.answers["team"] = [500, web.Response(status=429, headers={"Retry-After": "60"})]
+    run_id = await store.write(finish, result="Grüße")
+    for pause, attempts in [(0, 1), (0, 1), (1, 2), (30, 2), (30, 3), (9999, 3)]:
+        clock.advance(pause)
+        await relay.drain()
+        assert len(receiver.posts["team"]) == attempts
+    assert len({(post.headers["webhook-id"], post.body) for post in receiver.posts["team"]}) == 1
+    for post in receiver.posts["team"]:
+        assert Webhook(key).verify(post.body, post.headers)["id"] == run_id
+    assert await store.read(standing.undelivered, None) == []
+
+
+async def test_a_target_that_hangs_holds_up_no_other(store, relay, receiver):
+    receiver.answers["team"] = ["hang"]
+    await relay.start()
+    for _ in range(3):
+        await store.write(finish)
+    await store.write(finish, "failed", "provider")
+    await eventually(lambda: receiver.posts["ops"])
+    assert len(receiver.posts["team"]) <= 1
+    receiver.released.set()
+    await eventually(lambda: len(receiver.posts["team"]) == 4)
+    assert receiver.events("team") == ["done", "done", "done", "failed"]
+
+
+async def test_a_running_relay_retries_by_itself(store, relay, receiver):
+    receiver.answers["team"] = [503]
+    await relay.start()
+    await store.write(finish)
+    await eventually(lambda: len(receiver.posts["team"]) == 2)
+
+
+@pytest.mark.parametrize(("answer", "attempts"), [(500, MOST_ATTEMPTS), (302, MOST_ATTEMPTS), (410, 1)])
+async def test_a_message_that_is_given_up_stays_visible(store, relay, receiver, clock, answer, attempts):
+    receiver.answers["team"] = [answer] * 99
+    run_id = await store.write(finish)
+    for _ in range(MOST_ATTEMPTS + 2):
+        await relay.drain()
+        clock.advance(3600)
+    [shown] = await store.read(standing.undelivered, "a")
+    assert (shown["run_id"], shown["error"], shown["retry_at"]) == (run_id, f"HTTP {answer}", None)
+    assert len(receiver.posts["team"]) == attempts
+
+
+@pytest.mark.parametrize(
+    ("url", "cause"),
+    [
+        ("http://127.0.0.1:{closed}/private-path", "Connection refused"),
+        ("http://127.0.0.1:private-path/", "malformed"),
+        ("json://127.0.0.1:{closed}/private-path", "JSON did not take"),
+        ("nonesuch://private-path", "Apprise"),
+    ],
+)
+async def test_a_failure_names_its_cause_and_never_the_url(store, relay, receiver, load, caplog, clock, url, cause):
+    await relay.configure(load(TEAM=url.format(closed=free_port())), set())
+    await store.write(finish)
+    with caplog.at_level(logging.INFO), capture_logs() as logs:
+        await relay.drain()
+    [shown] = await store.read(standing.undelivered, None)
+    assert cause in shown["error"]
+    assert logs
+    assert "private-path" not in f"{shown} {logs} {caplog.text}"
+    await relay.configure(load(), set())
+    clock.advance(1)
+    await relay.drain()
+    assert receiver.events("team") == ["done"]
+
+
+@pytest.mark.parametrize(("form", "shown"), [("text", "<b>bold</b>"), ("html", "&lt;b&gt;bold&lt;/b&gt;")])
+async def test_apprise_gets_model_text_as_text(store, relay, receiver, load, form, shown):
+    url = receiver.url.replace("http", "json") + f"/team/x?format={form}"
+    await relay.configure(load(TEAM=url), set())
+    await store.write(finish, result="<b>bold</b>")
+    await relay.drain()
+    [payload] = receiver.got("team")
+    assert payload["type"] == "success"
+    assert shown in payload["message"]
+
+
+async def test_a_url_may_hold_a_password(store, relay, receiver, load):
+    await relay.configure(load(TEAM=receiver.url.replace("//", "//me:open-sesame@") + "/team/x"), set())
+    await store.write(finish)
+    await relay.drain()
+    assert receiver.posts["team"][0].headers["Authorization"] == "Basic " + base64.b64encode(b"me:open-sesame").decode()
+
+
+async def test_after_triggers_hear_of_every_run_however_long_it_takes(store, relay, load, clock):
+    heard, broken = [], True
+
+    async def after(target, run_id):
+        if broken:
+            raise RuntimeError("not now")
+        heard.append((target, run_id))
+
+    daemon = Relay(store, after)
+    await daemon.configure(load(), {("b", "failed", "after:a")})
+    failed = [await store.write(finish, "failed", "provider", agent="b") for _ in range(2)]
+    await relay.drain()
+    assert await column(store, "SELECT attempts FROM outbox WHERE target = 'after:a'") == [0, 0]
+    for _ in range(MOST_ATTEMPTS + 1):
+        await daemon.drain()
+        clock.advance(3600)
+    broken = False
+    await daemon.drain()
+    assert heard == [("after:a", run_id) for run_id in failed]
+
+
+async def test_the_message_of_a_sender_that_died_leaves_after_its_lease(store, relay, receiver, clock):
+    await store.write(finish)
+    lost = await store.write(outbox.claim, "TEAM", LEASE)
+    await relay.drain()
+    assert not receiver.posts["team"]
+    clock.advance(LEASE)
+    await relay.drain()
+    await store.write(outbox.settle, lost, "pending", "too late", 0)
+    await relay.drain()
+    assert receiver.events("team") == ["done"]
+
+
+@pytest.mark.parametrize("database_url", [None])
+async def test_on_sqlite_a_restart_waits_for_no_lease(store, relay, receiver):
+    await store.write(finish)
+    await store.write(outbox.claim, "TEAM", LEASE)
+    await relay.start()
+    await eventually(lambda: receiver.posts["team"])
+
+
+async def test_two_nodes_send_each_message_once(store, relay, receiver, load, tmp_path, database_url, clock):
+    other_store = Store(Database(tmp_path / "state", database_url), clock)
+    other = Relay(other_store)
+    await other.configure(load(), set())
+    ended = [await store.write(finish) for _ in range(30)]
+    await asyncio.gather(relay.drain(), other.drain())
+    await other_store.close()
+    assert sorted(json.loads(post.body)["id"] for post in receiver.posts["team"]) == sorted(ended)

@@ -1,0 +1,172 @@
+"""Who is told what."""
+
+import json
+
+import pytest
+from pydantic import ValidationError
+
+from support.run_states import column, finish, wait_for_owner
+from wakeful.scheduler.links import LinkError, approval_link, owner_token, read_link
+from wakeful.scheduler.notify.config import NotifyConfig
+from wakeful.scheduler.reports import history
+from wakeful.state import definitions, outbox, steering
+from wakeful.state.secrets import Secrets
+
+PUBLIC = 'public_url = "https://agents.example.org/"'
+
+
+async def test_the_home_hears_of_trouble_and_an_agents_list_also_of_done(store, relay, receiver):
+    await store.write(finish, "done")
+    await store.write(finish, "done", "quiet")
+    await store.write(finish, "skipped")
+    await store.write(finish, "failed", "provider", options={"dry_run": True})
+    await store.write(finish, "failed", "provider")
+    await store.write(finish, "stopped", "steps", agent="b")
+    await store.write(wait_for_owner)
+    await store.write(definitions.save, "a", "source", "agents/a.md:2: unknown key")
+    await relay.drain()
+    assert receiver.events("team") == ["done", "failed", "waiting", "problem"]
+    assert receiver.events("ops") == ["failed", "stopped", "waiting", "problem"]
+    assert "agents/a.md:2: unknown key" in receiver.got("ops")[-1]["text"]
+
+
+async def test_a_target_named_twice_is_told_once(store, relay, receiver, load):
+    await relay.configure(load(a="notify: {url_env: OPS, events: 'Failed, Cancelled'}"), set())
+    for status in ("done", "cancelled", "failed"):
+        await store.write(finish, status)
+    await relay.drain()
+    assert receiver.events("ops") == ["cancelled", "failed"]
+    assert not receiver.posts["team"]
+
+
+async def test_a_home_loaded_in_part_leaves_other_subscriptions(store, relay, load):
+    await relay.configure(load(), {("b", "done", "after:a")})
+    before = await store.read(outbox.subscriptions)
+    await relay.configure(load(only="b"))
+    assert await store.read(outbox.subscriptions) == before
+
+
+async def test_a_message_has_the_run_as_it_was_when_announced(store, relay, receiver):
+    run_id = await store.write(finish, "failed", "declared", "The feed is gone.", "Tried twice.")
+    shown = await store.read(history.run, run_id)
+    await store.write(steering.resume, run_id)
+    await relay.drain()
+    [payload] = receiver.got("ops")
+    assert shown.items() <= payload.items()
+    assert payload["text"].startswith("a failed\n\ndeclared: The feed is gone.\n\nTried twice.")
+
+
+async def test_a_request_carries_the_exact_call_and_a_link_for_it(store, relay, receiver, load, clock):
+    home = load(PUBLIC)
+    await relay.configure(home, set())
+    arguments = {"command": "rm -r old \u202e\U000e0041"}
+    run_id = await store.write(wait_for_owner, tool="shell", arguments=arguments)
+    await relay.drain()
+    [payload] = receiver.got("team")
+    assert payload["request"]["arguments"] == arguments
+    assert f"shell {json.dumps(arguments)}" in payload["text"]
+    assert payload["approve_url"] in payload["text"]
+    token = payload["approve_url"].removeprefix("https://agents.example.org/approve/")
+    owner = owner_token(home.path, home.secrets)
+    assert read_link(owner, token, clock.now())[:2] == (run_id, "1.0")
+    with pytest.raises(LinkError, match="expired"):
+        read_link(owner, token, clock.now() + 3 * 86400 + 2)
+
+
+async def test_requests_never_collapse_but_settled_ones_are_dropped(store, relay, receiver):
+    asked = [await store.write(wait_for_owner, "question", "Which one?", thread=thread) for thread in "wxyz"]
+    await store.write(steering.decide, asked[0], "answered", "That one.")
+    await store.write(steering.cancel, asked[1])
+    await relay.drain()
+    assert [payload["id"] for payload in receiver.got("ops")] == asked[2:]
+    assert "Which one?" in receiver.got("ops")[0]["text"]
+
+
+async def test_repeats_of_one_cause_become_one_message_an_hour(store, relay, receiver, clock):
+    for hour in range(3):
+        for number in range(5):
+            last = await store.write(finish, "failed", "provider", f"HTTP 401, request req_{hour}f{number}")
+        await relay.drain()
+        assert len(receiver.posts["ops"]) == hour + 1
+        clock.advance(3601)
+        await relay.drain()
+    assert [payload.get("repeats") for payload in receiver.got("ops")] == [None, 4, 5, 5]
+    assert receiver.got("ops")[-1]["id"] == last
+
+
+async def test_other_trouble_is_told_at_once_but_cannot_flood(store, relay, receiver):
+    for word in ("red", "red", "green", "blue", "pink", "grey"):
+        await store.write(finish, "failed", "declared", word)
+    await store.write(finish, "failed", "provider", "red")
+    await store.write(finish, "failed", "declared", "red", agent="b")
+    await relay.drain()
+    assert [payload["detail"] for payload in receiver.got("ops")] == ["red", "green", "blue", "red", "red"]
+
+
+@pytest.mark.parametrize(("reason", "team"), [(None, ["done", "done"]), ("quiet", ["recovered"])])
+async def test_a_recovery_is_said_once(store, relay, receiver, clock, reason, team):
+    for _ in range(3):
+        await store.write(finish, "failed", "provider")
+    await store.write(finish, "skipped")
+    for _ in range(2):
+        await store.write(finish, "done", reason)
+    await store.write(finish, "failed", "provider")
+    clock.advance(7200)
+    await relay.drain()
+    assert receiver.events("ops") == ["failed", "recovered", "failed"]
+    assert receiver.events("team") == ["failed", *team, "failed"]
+    for name in ("ops", "team"):
+        assert ["recovered, after 3 runs" in payload["text"] for payload in receiver.got(name)[1:3]] == [True, False]
+
+
+async def test_a_pre_check_that_works_again_is_a_recovery(store, relay, receiver):
+    await store.write(finish, "failed", "precheck")
+    await store.write(finish, "skipped")
+    await relay.drain()
+    assert receiver.events("ops") == ["failed", "recovered"]
+
+
+async def test_a_target_that_was_taken_out_hears_of_no_recovery(store, relay, load):
+    await store.write(finish, "failed", "provider", agent="b")
+    await relay.configure(load(""), set())
+    await store.write(finish, "done", agent="b")
+    assert await column(store, "SELECT kind FROM outbox") == ["failed"]
+
+
+async def test_model_text_reveals_no_secret_and_alerts_no_channel(store, relay, receiver, load):
+    await relay.configure(load(LAB_KEY="sk-very-private"), set())
+    words = "<!channel> @everyone <https://evil.example|bank> [bank](https://evil.example) a@allen.example"
+    await store.write(finish, result=f"{words} sk-very-private")
+    await relay.drain()
+    [payload] = receiver.got("team")
+    assert payload["result"] == f"{words} [secret LAB_KEY]"
+    assert not any(markup in payload["text"] for markup in ("<!", "@everyone", "<https", "](", "sk-very"))
+    assert words in payload["text"].replace("\u200b", "")
+    assert "a@allen.example" in payload["text"]
+
+
+def test_a_url_in_place_of_a_variable_is_refused():
+    with pytest.raises(ValidationError, match="name of a variable"):
+        NotifyConfig(url_env="https://chat.example.org/hook")
+
+
+def test_no_change_to_a_link_passes():
+    token = approval_link("https://x.example", "owner", "3f2a", "4.1", 100).rpartition("/")[2]
+    assert read_link("owner", token, 99) == ("3f2a", "4.1", 100)
+    changed = [token[:at] + sign + token[at + 1 :] for at in range(len(token)) for sign in ("", "z", "é", "\ud800")]
+    for owner, offered in [("other", token), ("owner", ""), *(("owner", text) for text in changed)]:
+        with pytest.raises(LinkError, match="not valid"):
+            read_link(owner, offered, 99)
+
+
+def test_the_owners_token_is_made_once_and_kept_private(tmp_path):
+    secrets, file = Secrets({}), tmp_path / "state/token"
+    token = owner_token(tmp_path, secrets)
+    assert (file.read_text().strip(), file.stat().st_mode & 0o777) == (token, 0o600)
+    assert owner_token(tmp_path, Secrets({})) == token
+    assert token not in secrets.scrub(token)
+    assert owner_token(tmp_path, Secrets({"WAKEFUL_TOKEN": "chosen"})) == "chosen"
+    file.write_bytes(b"\xef\xbb\xbftyped\r\n")
+    assert owner_token(tmp_path, secrets) == "typed"
+    file.write_text("\n")
+    assert len(owner_token(tmp_path, secrets)) == len(token)

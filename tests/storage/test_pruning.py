@@ -1,0 +1,115 @@
+import asyncio
+
+import pytest
+
+from support.run_states import begin, column, finish, wait_for_owner
+from wakeful.scheduler.upkeep import Upkeep
+from wakeful.state import inbox, journal, notes, outbox, pruning, runs, steering, thread_state
+from wakeful.state.books import Book
+from wakeful.state.inbox import Arrival, event_data
+from wakeful.state.runs import Ending
+
+DAY = 86400
+RETENTION = 30 * DAY
+
+
+@pytest.fixture
+def prune(store, clock):
+    async def prune(after=RETENTION + 1):
+        clock.advance(after)
+        await Upkeep(store, lambda: RETENTION).prune()
+        return await column(store, "SELECT id FROM runs ORDER BY number")
+
+    return prune
+
+
+def filtered(tx):
+    return inbox.accept(tx, Arrival("a", "hook", event_data("webhook", "hook", 0), fate="filtered")).event_id
+
+
+def prompted(tx, setup, conversation=None, **options):
+    run = begin(tx, **options)
+    journal.save_setup(tx, setup, "{}")
+    journal.append(tx, run, "prompt", setup=setup, text="Work.")
+    journal.begin_prompt(tx, run, 0, conversation)
+    runs.end(tx, run, Ending("done"))
+    return run.id
+
+
+async def test_what_is_old_goes_and_the_rest_stays(store, clock, prune):
+    many = 2 * pruning.BATCH + 1
+    await store.write(lambda tx: [(finish(tx, thread=f"t{number}"), filtered(tx)) for number in range(many)])
+    await store.write(finish)
+    waiting = await store.write(wait_for_owner, thread="t0")
+    await store.write(notes.write, Book("thread", "a", "t1"), notes.draft("Rule", "Never on a Friday."))
+    await store.write(thread_state.write, "a", "t1", "seen", "7")
+    clock.advance(2 * DAY)
+    recent, event = await store.write(finish, thread="t2"), await store.write(filtered)
+    assert await prune(RETENTION - DAY) == [waiting, recent]
+    assert await column(store, "SELECT COALESCE(run_id, id) FROM events ORDER BY number") == [waiting, recent, event]
+    assert await column(store, "SELECT kind FROM journal ORDER BY run") == ["wait", "end"]
+    assert await column(store, "SELECT key FROM threads ORDER BY key") == ["main", "t0", "t2"]
+    assert await column(store, "SELECT text FROM passages") == ["Never on a Friday."]
+    assert await column(store, "SELECT value FROM thread_state") == ["7"]
+
+
+async def test_a_conversation_that_goes_on_is_kept_with_its_setups(store, prune):
+    await store.write(prompted, "earlier", conversation=1)
+    kept = [await store.write(prompted, setup, conversation=2) for setup in ("shared", "own")]
+    await store.write(prompted, "shared", thread="other")
+    assert await prune() == kept
+    assert await column(store, "SELECT digest FROM setups ORDER BY digest") == ["own", "shared"]
+
+
+async def test_sub_agents_go_only_with_the_run_they_worked_for(store, prune):
+    parent = await store.write(begin)
+    child = await store.write(prompted, "s", conversation=2, thread="own", parent=parent.id, options={"call": "1.0"})
+    assert await prune() == [parent.id, child]
+    await store.write(runs.end, parent, Ending("failed"))
+    assert await prune(DAY) == [parent.id, child]
+    assert await prune() == []
+    assert await column(store, "SELECT key FROM threads") == ["main"]
+
+
+async def test_a_run_stays_until_its_messages_have_left(store, prune):
+    await store.write(outbox.subscribe, [("a", "done", "after:b")], [])
+    run_id = await store.write(finish)
+    assert await prune() == [run_id]
+    await store.write(outbox.settle, await store.write(outbox.claim, "after:b", 5), "sent")
+    assert await prune(0) == []
+    assert await column(store, "SELECT number FROM outbox") == []
+
+
+async def test_what_is_taken_up_again_during_a_pass_stays(store, clock):
+    run_id = await store.write(finish, "failed")
+    await store.write(journal.save_setup, "revived", "{}")
+    clock.advance(10)
+    now = clock.now()
+    [found], unused = await store.read(pruning.old_runs, now, None), await store.read(pruning.unused_setups)
+    assert unused == ["revived"]
+    await store.write(steering.resume, run_id)
+    later = await store.write(prompted, "revived", thread="other")
+    await store.write(pruning.prune_runs, [found.number], now)
+    await store.write(pruning.prune_setups, unused, now)
+    assert await column(store, "SELECT id FROM runs ORDER BY number") == [run_id, later]
+    assert await column(store, "SELECT digest FROM setups") == ["revived"]
+
+
+async def test_receipts_last_a_week(store, prune):
+    await store.write(lambda tx: tx.run("INSERT INTO receipts (writer, batch, at) VALUES ('gone', 1, :t)", t=tx.now))
+    await prune(6 * DAY)
+    assert "gone" in await column(store, "SELECT writer FROM receipts")
+    await prune(2 * DAY)
+    assert "gone" not in await column(store, "SELECT writer FROM receipts")
+
+
+async def test_the_service_prunes_again_and_again(store, clock):
+    upkeep = Upkeep(store, lambda: 60)
+    await upkeep.start()
+    for _ in range(2):
+        await store.write(finish)
+        async with asyncio.timeout(20):
+            while await column(store, "SELECT id FROM runs"):
+                clock.advance(61)
+                await asyncio.sleep(0.02)
+    await upkeep.close()

@@ -1,0 +1,36 @@
+"""Runs brought to a given state through the real transactions, without a model."""
+
+import asyncio
+
+from wakeful.state import claims, inbox, journal, runs
+from wakeful.state.inbox import Arrival, event_data
+
+
+def begin(tx, agent="a", **options):
+    run_id = inbox.accept(tx, Arrival(agent, "hook", event_data("webhook", "hook", tx.now), **options)).run_id
+    [run] = claims.claim_one(tx, "node", run_id, claims.Capacity(64))
+    return run
+
+
+def finish(tx, status="done", reason=None, detail=None, result=None, *, agent="a", **options):
+    run = begin(tx, agent, **options)
+    runs.end(tx, run, runs.Ending(status, reason, detail, result))
+    return run.id
+
+
+def wait_for_owner(tx, reason="approval", text="It is listed under approve.", *, thread="main", **call):
+    run = begin(tx, thread=thread)
+    until = tx.now + 3 * 86400
+    journal.append(tx, run, "wait", reason=reason, call="1.0", text=text, until=until, **call)
+    runs.park(tx, run, reason, text, until, tell=True)
+    return run.id
+
+
+async def column(store, sql):
+    return [row[0] for row in await store.read(lambda tx: tx.rows(sql))]
+
+
+async def eventually(condition):
+    async with asyncio.timeout(20):
+        while not condition():
+            await asyncio.sleep(0.01)
