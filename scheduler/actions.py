@@ -111,9 +111,5 @@ def pause(tx: Tx, home: Path, agent: str, paused: bool = True) -> Report:
 
 def cancel_wake(tx: Tx, agent: str, key: str, thread: str | None = None) -> Report:
     """Withdraw a wake that the agent has set itself: in one thread, or in all that have the key."""
-    found = [row for row in wakes.pending(tx, clean(agent)) if row.key == key and thread in (None, row.thread)]
-    if not found:
-        raise NotFoundError(f"{agent} has no wake {key!r}")
-    for row in found:
-        wakes.cancel(tx, agent, row.thread, key)
-    return {"agent": agent, "key": key, "cancelled": len(found)}
+    cancelled = wakes.cancel(tx, clean(agent), clean(key), thread and clean(thread))
+    return {"agent": agent, "key": key, "cancelled": cancelled}

@@ -52,6 +52,10 @@ class Case(Section):
     description: str = ""
     text: Text | None = None
     event: Any = None
+    content: Text | None = None
+    """Of the file that the event's `path` names."""
+    check: Text | None = None
+    """The output of the pre-check."""
     results: dict[str, Many[Text]] = Field(default_factory=dict)
     expect: Expectations = Expectations()
 

@@ -1,15 +1,22 @@
 """Turning a run that happened into a case."""
 
+import io
 import re
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from ...state.tx import RefusedError
+from ...agents.tools.files_text import as_text
+from ...state import inbox
+from ...state.store import Store
+from ...state.text import decode
+from ...state.tx import RefusedError, Tx
+from ...triggers.expressions import EVENT_FIELDS
 from ..home.reading import LARGEST
-from ..reports import UsageError
+from ..reports import UsageError, timeline
 from ..reports.history import Report
+from ..reports.lookup import find_run
 from .case import FOLDER, parse_case
 from .judge import calls_of
 
@@ -26,15 +33,22 @@ class _Dumper(yaml.SafeDumper):
 _Dumper.add_representer(str, _Dumper.represent_text)
 
 
-def save_case(home: Path, run: Report, name: str | None) -> Path:
-    """`run` has its timeline. An existing file is never replaced."""
+async def save_case(store: Store, home: Path, run_id: str, name: str | None) -> Path:
+    """An existing file is never replaced."""
+    run = await store.try_read(timeline.show, run_id)
     if run["status"] not in ("done", "stopped", "failed") or not run["steps"]:
         raise RefusedError(f"run {run['id']} is {run['status']}; a case needs one that has taken a step and ended")
     name = re.sub(r"\.ya?ml$", "", name or f"{run['agent']}-{run['id'][:8]}")
     if not re.fullmatch(r"\w[\w.-]*", name):
         raise UsageError(f"{name!r} is not a name for a case; use letters, digits, - and _")
     file = f"{FOLDER}/{name}.yaml"
-    text = yaml.dump(_case_of(run), Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=120)
+    case = {
+        "agent": run["agent"],
+        "description": f"Run {run['id']} of {run['created_at']}",
+        **await store.try_read(_waking, run),
+        **_outcome(run),
+    }
+    text = yaml.dump(case, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=120)
     if len(text.encode()) > LARGEST:
         raise RefusedError(f"the event and results of run {run['id']} are more than the 1 MB that a case may have")
     parse_case(text, file)
@@ -46,10 +60,25 @@ def save_case(home: Path, run: Report, name: str | None) -> Path:
     return path
 
 
-def _case_of(run: Report) -> dict[str, Any]:
-    events = [event["data"] for event in run["events"] if event["reason"] != "answers its question"]
+def _waking(tx: Tx, run: Report) -> dict[str, Any]:
+    events = inbox.events_of(tx, run["id"])
     if len(events) != 1:
         raise RefusedError(f"run {run['id']} has {len(events)} events on record; a case has one")
+    event = {key: value for key, value in events[0].items() if key in EVENT_FIELDS and key != "id"}
+    content = inbox.content_of(tx, run["number"], events[0]["id"])
+    reader = content and as_text(io.BytesIO(content))
+    if content and not reader:
+        raise RefusedError(f"the file of run {run['id']} is not text, so a case cannot hold it")
+    waking = {
+        "text": decode(find_run(tx, run["id"]).options).get("prompt"),
+        "event": event if "path" in event else event | {"body": event.get("body")},
+        "content": reader.read() if reader else None,
+        "check": next((entry.get("output", "") for entry in run["timeline"] if entry["kind"] == "checked"), None),
+    }
+    return {key: value for key, value in waking.items() if value is not None}
+
+
+def _outcome(run: Report) -> dict[str, Any]:
     results: dict[str, list[str]] = {}
     for call in calls_of(run):
         if call["result"] and call["tool"] != "finish":
@@ -59,10 +88,4 @@ def _case_of(run: Report) -> dict[str, Any]:
         expect["output"] = run["output"]
     if run["usd"]:
         expect["usd"] = float(f"{run['usd'] * _ROOM:.2g}")
-    return {
-        "agent": run["agent"],
-        "description": f"Run {run['id']} of {run['created_at']}",
-        "event": {key: value for key, value in events[0].items() if key != "id"},
-        "results": results,
-        "expect": expect,
-    }
+    return {"results": results, "expect": expect}

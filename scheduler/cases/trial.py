@@ -3,9 +3,10 @@
 import tempfile
 from pathlib import Path
 
-from ...state import inbox
+from ...state import inbox, journal, runs
 from ...state.database import Database
 from ...state.store import Store
+from ...state.tx import RefusedError, Tx
 from ...triggers.arrivals import manual
 from ..daemon import run_alone
 from ..home.loader import Home
@@ -22,20 +23,29 @@ async def try_case(home: Home, case: Case) -> Report:
         database.migrate()
         store = Store(database)
         try:
-            run_id = await _run(home, case, store)
+            run_id = await store.try_write(_enqueue, home, case)
+            await run_alone(home.path, run_id, store=store)
             run = await store.read(timeline.show, run_id)
             prompts = await store.read(timeline.prompts, run_id)
+        except RefusedError as error:
+            return {"agent": case.agent, "passed": False, "failures": [str(error)], "run": None}
         finally:
             await store.close()
     found = list(failures(case, run, [tool["name"] for prompt in prompts[:1] for tool in prompt["tools"]]))
     return {"agent": case.agent, "passed": not found, "failures": found, "run": run}
 
 
-async def _run(home: Home, case: Case, store: Store) -> str:
-    text, event, results = home.secrets.scrub_all([case.text, case.event, case.results])
-    arrival = manual(home.agents[case.agent].triggers, store.clock.now(), text=text, event=event, dry_run=True)
-    arrival.options["canned"] = {tool: texts or [""] for tool, texts in results.items()}
-    run_id = (await store.try_write(inbox.accept, arrival)).run_id
-    assert run_id
-    await run_alone(home.path, run_id, store=store)
+def _enqueue(tx: Tx, home: Home, written: Case) -> str:
+    case = written.model_copy(update=home.secrets.scrub_all(written.model_dump(exclude={"agent", "expect"})))
+    arrival = manual(home.agents[case.agent].triggers, tx.now, text=case.text, event=case.event, dry_run=True)
+    if isinstance(case.event, dict) and arrival.data.get("body") != case.event:
+        # A whole event is shown to the model as the kind that it was.
+        arrival.data |= {key: str(case.event[key]) for key in ("kind", "trigger", "time") if key in case.event}
+    arrival.content = None if case.content is None else case.content.encode()
+    arrival.options["canned"] = {tool: texts or [""] for tool, texts in case.results.items()}
+    run_id = inbox.accept(tx, arrival).run_id
+    if run_id is None:
+        raise RefusedError(f"the event starts no run: {arrival.reason}")
+    if case.check is not None:
+        journal.append(tx, runs.find(tx, run_id), "checked", output=case.check)
     return run_id

@@ -8,10 +8,13 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from . import history, running, standing, steering, testing
+from . import history, memory, running, setup, standing, steering, storage, testing
 from .common import HomeOption, exit_code, fail, say
 
 _COMMANDS: dict[str, tuple[Callable[..., None], list[str]]] = {
+    "init": (setup.init, ["--model anthropic:claude-sonnet-5-6", "--example digest --home ./digest"]),
+    "demo": (setup.demo, [""]),
+    "check": (setup.check, ["", "--json"]),
     "serve": (running.serve, ["", "--home ./agents-home"]),
     "run": (running.run, ['digest "Only the news on storage"', "triage --event issue.json --dry-run"]),
     "status": (standing.status, ["", "--json"]),
@@ -30,7 +33,11 @@ _COMMANDS: dict[str, tuple[Callable[..., None], list[str]]] = {
     "pause": (steering.pause, ["triage"]),
     "unpause": (steering.unpause, ["triage"]),
     "wakes": (standing.wakes, ["assistant", "assistant --cancel dentist"]),
+    "notes": (memory.notes, ["assistant --search tea", 'assistant --set Drinks "Green tea, no sugar"']),
+    "state": (memory.state, ["digest", "digest --set last_seen 4711"]),
     "test": (testing.test, ["", "crash-report --json", "--save 3f2a crash-report"]),
+    "backup": (storage.backup, ["backups/monday.db"]),
+    "move": (storage.move, ["postgresql://wakeful@db.example.org/wakeful"]),
 }
 
 

@@ -32,9 +32,7 @@ AgentOption = Annotated[
     str | None, typer.Option("--agent", metavar="AGENT", help="Only this agent's.", autocompletion=_agent_names)
 ]
 RunArgument = Annotated[str, typer.Argument(metavar="RUN", help=_RUN_HELP, autocompletion=_recent_runs)]
-OptionalRunArgument = Annotated[
-    str | None, typer.Argument(metavar="RUN", help=_RUN_HELP, autocompletion=_recent_runs)
-]
+OptionalRunArgument = Annotated[str | None, typer.Argument(metavar="RUN", help=_RUN_HELP, autocompletion=_recent_runs)]
 LimitOption = Annotated[int, typer.Option("--limit", "-n", metavar="N", min=1, max=1_000_000, help="How many.")]
 BeforeOption = Annotated[
     int | None,

@@ -4,7 +4,6 @@ import asyncio
 import time
 
 from ...state import following
-from ...state.tables import ENDED
 from ..lock import daemon_is_up
 from ..reports import timeline
 from .common import REFUSED, WAITING, Opened
@@ -49,7 +48,7 @@ class Follower:
 
     async def beside_daemon(self) -> bool:
         """Follow for as long as a daemon is up. Returns whether the run has ended or waits."""
-        while await daemon_is_up(self._opened.path, self._opened.store):
+        while daemon_is_up(self._opened.path, self._opened.store):
             check_at = time.monotonic() + _DAEMON_CHECK
             while time.monotonic() < check_at:
                 if (await self._look())["settled"]:
@@ -65,7 +64,7 @@ class Follower:
             self._story.ending(run, seen["request"], seen["held_by"])
         else:
             print_json(run)
-        return 0 if run["status"] in ("done", "skipped") else REFUSED if run["status"] in ENDED else WAITING
+        return 0 if run["status"] in ("done", "skipped") else REFUSED if run["ended_at"] else WAITING
 
     async def _look(self) -> Report:
         store = self._opened.store

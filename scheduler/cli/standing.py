@@ -24,7 +24,7 @@ def status(home: HomeOption = None, as_json: JsonOption = False) -> None:
 
     async def report(opened: Opened) -> None:
         found = await opened.store.try_read(standing.overview, await _as_armed(opened))
-        found["daemon"] = await daemon_is_up(opened.path, opened.store)
+        found["daemon"] = daemon_is_up(opened.path, opened.store)
         if as_json:
             print_json(found)
             return
@@ -81,7 +81,7 @@ def why(agent: AgentArgument, limit: LimitOption = 10, home: HomeOption = None, 
 
     async def report(opened: Opened) -> None:
         found = await opened.store.try_read(standing.why, await _as_armed(opened, agent), agent, limit=limit)
-        if not await daemon_is_up(opened.path, opened.store):
+        if not daemon_is_up(opened.path, opened.store):
             found["holds"].insert(0, _NO_DAEMON)
         if as_json:
             print_json(found)
@@ -130,14 +130,8 @@ def next_(
             return
         for line in reports.schedule(loaded.agents[agent]):
             say(line)
-        print_table(
-            ("time", "trigger"),
-            [
-                (f"{datetime.fromisoformat(f['time']).astimezone(zone):%a %Y-%m-%d %H:%M:%S %Z}", f["trigger"])
-                for f in fires
-            ],
-            empty="No fire is coming.",
-        )
+        rows = [(f"{datetime.fromisoformat(fire['time']):%a %Y-%m-%d %H:%M:%S %z}", fire["trigger"]) for fire in fires]
+        print_table(("time", "trigger"), rows, empty="No fire is coming.")
 
     with_store(home, report)
 

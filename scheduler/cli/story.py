@@ -3,6 +3,7 @@
 import textwrap
 from datetime import tzinfo
 
+from ...state.runs import NEEDS_OWNER
 from ...state.text import shorten
 from ...state.values import spell_duration
 from .output import colour_of, one_line, say
@@ -45,11 +46,12 @@ class Story:
             self._reply(entry)
             return
         self._end_words()
-        if entry["kind"] == "result":
+        if entry["kind"] == "result" and entry["call"] in self._calls:
             self._result(entry)
         elif label := self._label(entry):
             say(f"  {label}", fg="yellow" if entry["kind"] in ("fault", "warning", "wait", "cut") else None)
-            self._block(entry["text"] or entry.get("output") or "" if entry["kind"] == "checked" else entry["text"])
+            if entry.get("reason") not in NEEDS_OWNER:  # That is the call just above.
+                self._block(entry.get("output", "") if entry["kind"] == "checked" else entry["text"])
 
     def ending(self, run: Report, request: Report | None, held_by: str | None) -> None:
         self._end_words()
@@ -90,8 +92,8 @@ class Story:
                 self._result(call["result"])
 
     def _result(self, entry: Report) -> None:
-        call = self._calls.get(entry["call"], {"tool": entry["call"]})
-        if entry["text"].startswith("Dry run:") and "arguments" in call:
+        call = self._calls[entry["call"]]
+        if entry["text"].startswith("Dry run:"):
             self._withheld.append(call)
         outcome = "outcome unknown" if entry.get("unknown") else "error" if entry.get("error") else None
         facts = ", ".join(filter(None, [outcome, _took(entry)]))
@@ -104,7 +106,7 @@ class Story:
                 return "The pre-check let it go on"
             case "fault":
                 return f"No reply from {entry.get('model')} ({entry.get('fault')})"
-            case "notice":
+            case "notice" | "result" if entry["text"]:
                 return "The model is told"
             case "wait":
                 until = f" until {local(entry['until'], self._zone)}" if entry.get("until") else ""
@@ -140,8 +142,8 @@ def tell_request(request: Report) -> None:
     """The call is shown whole, since that is what the owner would approve."""
     run_id = request["run_id"]
     if request["reason"] == "approval":
-        say(request["text"] or "It asks for approval of:")
-        say(_INDENT + call_of(request), bold=True)
+        say("It asks for approval of:")
+        say(textwrap.indent(request["text"], _INDENT), bold=True)
         say(f"Decide with: wakeful approve {run_id}, or wakeful deny {run_id} [TEXT]", dim=True)
     else:
         say(textwrap.indent(request["text"], _INDENT), bold=True)

@@ -34,7 +34,7 @@ def test(
     if as_json:
         print_json(trials)
     else:
-        spent = money(sum(trial["run"]["usd"] for trial in trials))
+        spent = money(sum(trial["run"]["usd"] for trial in trials if trial["run"]))
         say(f"\n{len(trials) - failed} passed, {failed} failed, {spent}", bold=True)
     raise typer.Exit(REFUSED if failed else 0)
 
@@ -63,24 +63,21 @@ async def _try_all(option: Path | None, wanted: list[str], *, quiet: bool, verbo
             continue
         verdict = "passed" if trial["passed"] else "failed"
         say(verdict, nl=False, bold=True, fg=colour_of(verdict))
-        say(f"  {file}  ({spent_by(trial['run'])})")
+        say(f"  {file}" + (f"  ({spent_by(trial['run'])})" if trial["run"] else ""))
         for failure in trial["failures"]:
             say(f"        {one_line(failure, 1000)}")
         story = Story(home.settings.zone)
-        for entry in trial["run"]["timeline"] if verbose else ():
+        for entry in trial["run"]["timeline"] if verbose and trial["run"] else ():
             story.entry(entry)
     return trials
 
 
 def _save(home: Path | None, run: str, names: list[str], as_json: bool) -> None:
     from ..cases.saving import save_case
-    from ..home.settings import find_home
-    from ..reports import timeline
 
     if len(names) > 1:
         fail("--save writes one case; give it at most one name")
-    shown = with_store(home, lambda opened: opened.store.try_read(timeline.show, run))
-    path = save_case(find_home(home), shown, next(iter(names), None))
+    path = with_store(home, lambda opened: save_case(opened.store, opened.path, run, next(iter(names), None)))
     if as_json:
         print_json({"file": str(path)})
     else:

@@ -32,10 +32,10 @@ def agent(tx: Tx, home: Home, name: str) -> Report:
 
 
 def coming(tx: Tx, home: Home, name: str, *, after: float | None = None, count: int = 5) -> list[Report]:
-    """The next fires of its time triggers, soonest first, with `time` in the home's zone."""
+    """The next fires of its time triggers, soonest first, with `time` in the trigger's zone."""
     definition = find_definition(home, name)
     fires = next_fires(tx, definition.triggers, tx.now if after is None else after, count)
-    return [{"time": iso(fire.at, home.settings.zone), "trigger": fire.trigger} for fire in fires]
+    return [{"time": iso(at, trigger.zone(home.settings.zone)), "trigger": trigger.identity} for at, trigger in fires]
 
 
 def wakes(tx: Tx, name: str) -> list[Report]:

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ...state import definitions, queries, runs
-from ...state.tables import STATUSES
 from ...state.text import clean
 from ...state.tx import Row, Tx
 from ...state.values import did_you_mean
@@ -47,14 +46,21 @@ def check_agent(tx: Tx, home: Path, name: str) -> str:
     raise _no_agent(name, [*files, *definitions.stored(tx)])
 
 
-def check_status(status: str | None, allowed: tuple[str, ...] = STATUSES) -> str | None:
-    if status is not None and status.lower() not in allowed:
+def check_status(status: str | None, allowed: tuple[str, ...] = ()) -> str | None:
+    if status is None:
+        return None
+    from ...state.tables import STATUSES  # SQLModel is slow to import, and most lists do without it.
+
+    allowed = allowed or STATUSES
+    if status.lower() not in allowed:
         raise UsageError(f"the status {status!r} is not one of {', '.join(allowed)}")
-    return status and status.lower()
+    return status.lower()
 
 
 def agent_files(home: Path) -> list[str]:
-    return sorted(path.stem for path in (home / "agents").glob("*.[mM][dD]"))
+    from ..home.agent_file import find_agent_files
+
+    return list(find_agent_files(home)[0])
 
 
 def _no_agent(name: str, known: Iterable[str]) -> NotFoundError:

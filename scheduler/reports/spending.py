@@ -121,10 +121,10 @@ def _nanos_ahead(tx: Tx, definition: Definition, rows: list[dict[str, Any]], tod
         return 0
     counted = next_fires(tx, definition.triggers, tx.now, COUNTED_FIRES)
     fires = [fire for fire in counted if fire.at < end]
-    scheduled = sum(fmean(costs.get(fire.trigger) or sampled) for fire in fires)
+    scheduled = sum(fmean(costs.get(fire.trigger.identity) or sampled) for fire in fires)
     if len(fires) == COUNTED_FIRES:
         scheduled *= (end - tx.now) / max(fires[-1].at - tx.now, 1)
-    timed = {fire.trigger for fire in counted}
+    timed = {fire.trigger.identity for fire in counted}
     other_share = sum(sum(some) for trigger, some in costs.items() if trigger not in timed) / sum(sampled)
     week = [row for row in rows if row["day"] > (today - timedelta(RECENT_DAYS)).isoformat()]
     days_seen = min((today - date.fromisoformat(min(row["day"] for row in rows))).days + 1, RECENT_DAYS)

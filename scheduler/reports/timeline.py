@@ -22,7 +22,7 @@ from .lookup import find_run
 
 SHOWN_EVENTS = 100
 _USAGE = ("input", "output", "cache_read", "cache_write")
-_FOR_THE_LOOP = ("native", "nanos", "carried", "after")
+_FOR_THE_LOOP = ("native", "nanos", "carried", "after", "mark")
 
 
 def show(tx: Tx, run_id: str, *, steps: int | None = None, before: int | None = None) -> Report:
