@@ -86,6 +86,10 @@ def list_state(tx: Tx, agent: str, *, thread: str | None = None, holding: str = 
     return [_state_report(row, row.value, row.thread) for row in rows]
 
 
+def newest_state(tx: Tx, agent: str, limit: int) -> list[Report]:
+    return [_state_report(row, row.value, row.thread) for row in thread_state.newest(tx, agent, limit)]
+
+
 def state_history(tx: Tx, agent: str, key: str, *, thread: str | None = None) -> list[Report]:
     shelf = _books_of_threads(tx, Book("state", agent), thread)
     threads = {book.number: book.thread for book in shelf}

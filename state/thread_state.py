@@ -75,3 +75,8 @@ def values(tx: Tx, agent: str, thread: str | None) -> list[Row]:
     narrowed = "" if thread is None else "AND thread = :thread"
     sql = f"SELECT thread, key, value, at, run_id FROM thread_state WHERE agent = :agent {narrowed}"
     return sorted(tx.rows(sql, agent=agent, thread=thread))
+
+
+def newest(tx: Tx, agent: str, limit: int) -> list[Row]:
+    sql = "SELECT thread, key, value, at, run_id FROM thread_state WHERE agent = :agent"
+    return tx.rows(f"{sql} ORDER BY at DESC, thread, key LIMIT :limit", agent=agent, limit=limit)
