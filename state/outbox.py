@@ -16,6 +16,11 @@ MOST_WORDINGS = 3
 _FAILURES = "kind IN ('failed', 'stopped')"
 # Which alarms an ending clears. A skipped run shows only that its pre-check works again.
 _CLEARS = {"done": _FAILURES, "quiet": _FAILURES, "skipped": f"{_FAILURES} AND cause = 'precheck'"}
+# A sub-agent's request holds up the runs that it works for, so their subscribers hear of it too.
+_WITH_CALLERS = """WITH RECURSIVE callers (agent, parent) AS (
+    SELECT agent, parent FROM runs WHERE id = :run_id
+    UNION SELECT runs.agent, runs.parent FROM runs JOIN callers ON runs.id = callers.parent
+    ) SELECT agent FROM callers UNION SELECT '*'"""
 _WORD_WITH_DIGIT = re.compile(r"\b[^\W\d]*\d\w*")
 
 
@@ -24,10 +29,12 @@ def announce(
 ) -> None:
     """Queue a message for each subscriber. `kind` is a run's last status, `quiet`, `waiting` or `problem`."""
     listeners = tx.rows(
-        f"""SELECT target, 1 AS subscribed FROM subscriptions WHERE agent IN (:agent, '*') AND kind = :kind
+        f"""SELECT target, 1 AS subscribed FROM subscriptions
+        WHERE agent IN ({_WITH_CALLERS if is_request(kind, cause) else ":agent, '*'"}) AND kind = :kind
         UNION SELECT target, 0 FROM alarms WHERE agent = :agent AND {_CLEARS.get(kind, "false")}""",
         agent=agent,
         kind=kind,
+        run_id=run_id,
     )
     if not listeners:
         return
@@ -59,7 +66,7 @@ def _collapses(target: str, kind: str, cause: str | None) -> bool:
 
 def _snapshot(tx: Tx, run_id: str | None) -> str | None:
     run = run_id and tx.first(
-        """SELECT status, reason, detail, result, output, ended_at, ready_at, node, epoch, length, steps, seconds,
+        """SELECT status, reason, detail, result, output, ended_at, ready_at, node, length, steps, seconds,
         tokens, nanos, input_tokens, cached_tokens FROM runs WHERE id = :id""",
         id=run_id,
     )

@@ -80,12 +80,12 @@ def prune_messages(tx: Tx, cutoff: float) -> int:
     )
 
 
-def prune_receipts(tx: Tx, _cutoff: float) -> int:
+def prune_receipts(tx: Tx, cutoff: float) -> int:
     """However short the retention, a writer must find its receipt after a long outage."""
     return tx.run(
         f"""DELETE FROM receipts WHERE writer IN (
         SELECT writer FROM receipts WHERE at < :cutoff LIMIT {BATCH} {tx.skip_locked})""",
-        cutoff=tx.now - RECEIPT_LIFE,
+        cutoff=min(cutoff, tx.now - RECEIPT_LIFE),
     )
 
 

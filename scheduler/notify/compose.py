@@ -56,12 +56,10 @@ def compose(tx: Tx, message: Row, home: "Home") -> Letter | None:
         then = run._replace(**decode(message.run))
         payload = run_report(then)
         if is_request(message.kind, message.cause):
-            if run.epoch != then.epoch or (run.ready_at is not None and run.ready_at <= tx.now):
+            if not (wait := _open_request(tx, run, then)):
                 return None
-            topic = message.cause
-            if wait := journal.latest(tx, run, "wait"):
-                payload["request"] = {key: wait.body.get(key) for key in ("call", "tool", "arguments", "text")}
-                links = _request_link(home, run, wait, message)
+            payload["request"] = {key: wait.body.get(key) for key in ("call", "tool", "arguments", "text")}
+            links, topic = _request_link(home, then, wait, message), message.cause
     payload |= {"event": message.kind, "time": iso(message.created_at), "detail": message.detail}
     if message.kind == "problem":
         payload["reason"] = message.cause
@@ -76,6 +74,17 @@ def compose(tx: Tx, message: Row, home: "Home") -> Letter | None:
     identity = hashlib.sha256(f"{message.number} {message.created_at!r} {message.target}".encode()).hexdigest()[:32]
     text = {"text": f"{title}\n\n{body}"}
     return Letter(f"msg_{identity}", title, body, _TONES.get(topic, "warning"), payload | links | text)
+
+
+def _open_request(tx: Tx, run: Row, then: Row) -> journal.Line | None:
+    """What the run waited for then, unless that has been answered, has expired or has ended with the run."""
+    wait = journal.latest(tx, run, "wait")
+    if not wait or wait.position >= then.length or (then.ready_at is not None and then.ready_at <= tx.now):
+        return None
+    for line in journal.read(tx, run.number, then.length):
+        if line.kind == "end" or (line.kind == "answer" and line.body["call"] == wait.body["call"]):
+            return None
+    return wait
 
 
 def _request_link(home: "Home", run: Row, wait: journal.Line, message: Row) -> dict[str, str]:

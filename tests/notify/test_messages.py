@@ -5,7 +5,7 @@ import json
 import pytest
 from pydantic import ValidationError
 
-from support.run_states import column, finish, wait_for_owner
+from support.run_states import begin, column, finish, wait_for_owner
 from wakeful.scheduler.links import LinkError, approval_link, owner_token, read_link
 from wakeful.scheduler.notify.config import NotifyConfig
 from wakeful.scheduler.reports import history
@@ -60,7 +60,7 @@ async def test_a_request_carries_the_exact_call_and_a_link_for_it(store, relay, 
     home = load(PUBLIC)
     await relay.configure(home, set())
     arguments = {"command": "rm -r old \u202e\U000e0041"}
-    run_id = await store.write(wait_for_owner, tool="shell", arguments=arguments)
+    run_id = await store.write(wait_for_owner, call={"tool": "shell", "arguments": arguments})
     await relay.drain()
     [payload] = receiver.got("team")
     assert payload["request"]["arguments"] == arguments
@@ -80,6 +80,22 @@ async def test_requests_never_collapse_but_settled_ones_are_dropped(store, relay
     await relay.drain()
     assert [payload["id"] for payload in receiver.got("ops")] == asked[2:]
     assert "Which one?" in receiver.got("ops")[0]["text"]
+
+
+async def test_a_request_that_has_expired_is_dropped(store, relay, receiver, clock):
+    await store.write(wait_for_owner)
+    clock.advance(3 * 86400)
+    await relay.drain()
+    assert not receiver.posts
+
+
+async def test_a_sub_agents_request_reaches_those_who_follow_its_caller(store, relay, receiver):
+    parent = await store.write(begin)
+    child = await store.write(wait_for_owner, agent="b", parent=parent.id)
+    await store.write(wait_for_owner, agent="b", thread="by itself")
+    await relay.drain()
+    assert [payload["id"] for payload in receiver.got("team")] == [child]
+    assert len(receiver.posts["ops"]) == 2
 
 
 async def test_repeats_of_one_cause_become_one_message_an_hour(store, relay, receiver, clock):

@@ -95,12 +95,12 @@ async def test_what_is_taken_up_again_during_a_pass_stays(store, clock):
     assert await column(store, "SELECT digest FROM setups") == ["revived"]
 
 
-async def test_receipts_last_a_week(store, prune):
+async def test_receipts_last_a_week_however_short_the_retention(store, clock):
     await store.write(lambda tx: tx.run("INSERT INTO receipts (writer, batch, at) VALUES ('gone', 1, :t)", t=tx.now))
-    await prune(6 * DAY)
-    assert "gone" in await column(store, "SELECT writer FROM receipts")
-    await prune(2 * DAY)
-    assert "gone" not in await column(store, "SELECT writer FROM receipts")
+    for days, kept in [(6, True), (2, False)]:
+        clock.advance(days * DAY)
+        await Upkeep(store, lambda: 1).prune()
+        assert ("gone" in await column(store, "SELECT writer FROM receipts")) == kept
 
 
 async def test_the_service_prunes_again_and_again(store, clock):

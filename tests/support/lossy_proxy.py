@@ -7,7 +7,7 @@ from contextlib import suppress
 class LossyProxy:
     def __init__(self, upstream_port):
         self.losses = []
-        """What becomes of the next commits: `request` (the server never hears it) or `answer` (only the server does)."""
+        """What becomes of the next commits: the `request` is lost, or the `answer` is."""
         self._upstream_port = upstream_port
 
     async def __aenter__(self):

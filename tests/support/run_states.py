@@ -18,10 +18,10 @@ def finish(tx, status="done", reason=None, detail=None, result=None, *, agent="a
     return run.id
 
 
-def wait_for_owner(tx, reason="approval", text="It is listed under approve.", *, thread="main", **call):
-    run = begin(tx, thread=thread)
+def wait_for_owner(tx, reason="approval", text="It is listed under approve.", *, call=None, **options):
+    run = begin(tx, **options)
     until = tx.now + 3 * 86400
-    journal.append(tx, run, "wait", reason=reason, call="1.0", text=text, until=until, **call)
+    journal.append(tx, run, "wait", reason=reason, call="1.0", text=text, until=until, **call or {})
     runs.park(tx, run, reason, text, until, tell=True)
     return run.id
 
