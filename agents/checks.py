@@ -26,6 +26,7 @@ NO_MODEL = (
     'no model is chosen; in wakeful.toml write model = "anthropic:claude-sonnet-5-6" (with its key in .env), '
     '"ollama:NAME", or "local:default" for a small free one; or set WAKEFUL_MODEL'
 )
+_BUILT_IN = RESERVED_NAMES | {"skills", "use_skill"}
 _GROUPS = {
     "files": ("read_file", "write_file", "edit_file", "move_file", "list_files", "search_files"),
     "memory": ("remember", "recall", "forget", "set_state"),
@@ -103,8 +104,8 @@ class Checks:
                 yield from self.reference(place, entry.removeprefix("agent:"))
             elif entry.startswith("mcp:"):
                 yield from self._server(place, split_spec(entry)[0])
-            elif entry not in RESERVED_NAMES and entry not in agent.python_tools:
-                known = [*RESERVED_NAMES, *agent.python_tools, *(f"mcp:{name}" for name in self._servers)]
+            elif entry not in _BUILT_IN and entry not in agent.python_tools:
+                known = [*_BUILT_IN, *agent.python_tools, *(f"mcp:{name}" for name in self._servers)]
                 near = f"; did you mean 'agent:{entry}'?" if entry in self._agents else did_you_mean(entry, known)
                 yield Finding(place, f"unknown tool {entry!r}{near}")
             elif entry == "http" and not agent.config.network:
@@ -171,6 +172,12 @@ class Checks:
         for index, name in enumerate(agent.config.skills):
             if cause := self._skill_problem(name):
                 yield Finding(("skills", index), cause)
+        for index, name in enumerate(agent.config.knowledge):
+            path = self._home / os.path.expanduser(name)
+            # In a workspace, an agent may yet create it.
+            if not os.path.exists(path) and not any(map(path.is_relative_to, (agent.workspace, self._home / "work"))):
+                cause = f"knowledge: {path} does not exist{did_you_mean(path.name, _folders_in(path.parent))}"
+                yield Finding(("knowledge", index), cause)
 
 
 def missing_secret(
@@ -193,4 +200,10 @@ def _skill_problem(home: Path, name: str) -> str | None:
     if not (problem := skill_problem(home, name)):
         return None
     path, line, cause = problem
-    return f"{os.path.relpath(path, home)}:{line}: {cause}" if os.path.isfile(path) else cause
+    if os.path.isfile(path):
+        return f"{os.path.relpath(path, home)}:{line}: {cause}"
+    return cause + did_you_mean(name, _folders_in(home / "skills") - {name})
+
+
+def _folders_in(folder: Path) -> set[str]:
+    return set(next(os.walk(folder), ("", [], []))[1])

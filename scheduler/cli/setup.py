@@ -1,7 +1,6 @@
 """Commands for a first meeting: `init`, `check` and `demo`."""
 
 import shlex
-from pathlib import Path
 from typing import Annotated
 
 import typer

@@ -16,6 +16,7 @@ import httpx
 from ..errors import StartError
 from ..home.loader import Home, load_home
 
+WAKEFUL = (sys.executable, "-P", "-m", "wakeful.scheduler")
 START_SECONDS = 120
 STOP_SECONDS = 10
 DIGEST_DELAY = timedelta(seconds=3)
@@ -63,7 +64,7 @@ class Stage:
         """Returns the daemon's process id once its triggers are armed."""
         with self._log.open("ab") as log:
             self._process = await asyncio.create_subprocess_exec(
-                *(sys.executable, "-P", "-m", "wakeful.scheduler", "serve", "--home", self.path),
+                *(*WAKEFUL, "serve", "--home", self.path),
                 stdin=asyncio.subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,

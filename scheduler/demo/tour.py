@@ -23,7 +23,7 @@ from ..home.loader import Home
 from ..home.settings import open_store
 from ..links import owner_token
 from ..reports import history
-from .stage import Stage
+from .stage import WAKEFUL, Stage
 
 ORDER = {"customer": "Maple Cafe", "item": "green teapot", "quantity": 2}
 INVOICE = (
@@ -115,12 +115,14 @@ class _Tour:
     async def stay(self) -> None:
         stage = self._stage
         order = json.dumps({"customer": "Pine Hotel", "item": "red kettle", "quantity": 5})
+        invoice = shlex.quote(str(stage.inbox / "mine.txt"))
+        digest = shlex.join([*WAKEFUL, "run", "digest", "--home", str(stage.path)])
         say(
             f"\nThe daemon stays up until Ctrl-C, which removes its home. In another terminal, send your own:\n\n"
             f"  curl {stage.url}/hooks/orders/by-hand -H 'Authorization: Bearer {stage.secret}' \\\n"
             f"    -H 'Content-Type: application/json' -d '{order}'\n"
-            f"  echo 'INVOICE 5. From: Elm Tools. Total due: EUR 42.00' > {shlex.quote(str(stage.inbox / 'mine.txt'))}\n"
-            f"  {shlex.join([sys.executable, '-m', 'wakeful.scheduler', 'run', 'digest', '--home', str(stage.path)])}\n\n"
+            f"  echo 'INVOICE 5. From: Elm Tools. Total due: EUR 42.00' > {invoice}\n"
+            f"  {digest}\n\n"
             f"Or open the page: {self._link()}"
         )
         while True:

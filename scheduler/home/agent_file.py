@@ -37,6 +37,7 @@ _STRAY_KEYS = re.compile(rf"\A{_KEY}|^---+[ \t]*\n(?:[ \t]*(?:#.*)?\n)*{_KEY}|^{
 class AgentFile:
     file: str
     source: str
+    default_model: list[str]
     config: AgentConfig
     instructions: str
     triggers: list[TriggerConfig]
@@ -97,7 +98,9 @@ def parse_agent_file(source: str, file: str, default_model: list[str]) -> AgentF
     given = {key for key in data if key in values and (key != "model" or front.model)}
     config = AgentConfig.model_construct(given, **values)
     own_threads = "thread" in data and front.thread is None
-    return AgentFile(file, source, config, instructions, front.triggers, front.thread, own_threads, front.notify)
+    return AgentFile(
+        file, source, default_model, config, instructions, front.triggers, front.thread, own_threads, front.notify
+    )
 
 
 def _split(source: str, file: str) -> tuple[Document, str]:

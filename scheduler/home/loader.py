@@ -79,7 +79,6 @@ class _Loading:
     def __init__(self, home: Home, previous: Home | None, last_good: Mapping[str, str]) -> None:
         self._home, self._last_good = home, last_good
         self._before = previous.agents if previous else {}
-        self._same_model = previous is not None and previous.settings.model == home.settings.model
         self._same_ground = previous is not None and previous.catalog is home.catalog and previous.tools is home.tools
         self._files, self._misnamed = find_agent_files(home.path)
         self._read = cache(self._read_file)
@@ -118,18 +117,19 @@ class _Loading:
                 home.agents[name] = definition
 
     def _read_file(self, name: str) -> AgentFile | list[Problem]:
-        file, before = self._files[name], self._before.get(name)
+        file, model = self._files[name], self._home.settings.model
+        before = self._before[name].written if name in self._before else None
         try:
             source = read_text(self._home.path, file)
-            if before and self._same_model and (before.source, before.written.file) == (source, file):
-                return before.written
-            return parse_agent_file(source, file, self._home.settings.model)
+            if before and (before.source, before.file, before.default_model) == (source, file, model):
+                return before
+            return parse_agent_file(source, file, model)
         except ConfigurationError as error:
             return error.problems
 
     def _earlier(self, name: str) -> AgentFile | None:
         model, before = self._home.settings.model, self._before.get(name)
-        if before and (self._same_model or not model or any(map(self._home.catalog.problem, model))):
+        if before and (model in (before.written.default_model, []) or any(map(self._home.catalog.problem, model))):
             return before.written
         if source := before.source if before else self._last_good.get(name):
             with contextlib.suppress(ConfigurationError):
@@ -144,9 +144,9 @@ class _Loading:
                 if lazily and "workspace" not in read_text(self._home.path, file):
                     continue
             written = self._read(name)
-            for version in (written,) if isinstance(written, AgentFile) else (self._earlier(name),):
-                if version and version.config.workspace:
-                    found.add(Agent(name, version.config, "", self._home.path).workspace)
+            written = written if isinstance(written, AgentFile) else self._earlier(name)
+            if written and written.config.workspace:
+                found.add(Agent(name, written.config, "", self._home.path).workspace)
         work = self._home.path / "work"
         return tuple(sorted(path for path in found if not Path(os.path.normpath(path)).is_relative_to(work)))
 

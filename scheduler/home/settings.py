@@ -131,6 +131,8 @@ def read_settings(home: Path, secrets: Secrets | None = None) -> tuple[Settings,
     except SettingsError as error:
         key = str(error).split('"')[1]
         raise ConfigurationError([setting_problem(home, (key,), f"{key}: a list or table is given as JSON")]) from None
+    if options := [key for key in data if key.startswith("_")]:  # pydantic-settings would take them for its own.
+        raise ConfigurationError(setting_problem(home, (key,), f"unknown key {key!r}") for key in options)
     try:
         settings = Settings.model_validate(data)
     except ValidationError as error:

@@ -1,0 +1,59 @@
+import json
+import stat
+
+import pytest
+from typer.testing import CliRunner
+
+from wakeful.scheduler.cli.app import app
+from wakeful.scheduler.home.starter import example_names
+
+
+def wakeful(home, *words):
+    return CliRunner().invoke(app, [*words, "--home", str(home)], catch_exceptions=False)
+
+
+def test_a_new_home_says_how_to_choose_a_model(tmp_path):
+    made = wakeful(tmp_path / "new", "init")
+    assert made.exit_code == 0
+    assert "no model is chosen" in made.stdout
+    assert stat.S_IMODE((tmp_path / "new/.env").stat().st_mode) == 0o600
+    assert wakeful(tmp_path / "new", "check").exit_code == 2
+
+
+def test_init_overwrites_nothing(tmp_path):
+    wakeful(tmp_path, "init", "--model", "ollama:qwen3")
+    (tmp_path / "agents/hello.md").write_text("Mine.")
+    (tmp_path / ".gitignore").unlink()
+    report = json.loads(wakeful(tmp_path, "init", "--model", "ollama:other", "--json").stdout)
+    assert (report["created"], report["problems"]) == ([".gitignore"], [])
+    assert (tmp_path / "agents/hello.md").read_text() == "Mine."
+    assert "ollama:qwen3" in (tmp_path / "wakeful.toml").read_text()
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.sandbox] * (name == "upgrade")) for name in example_names()]
+)
+def test_each_example_is_offered_and_passes_check(tmp_path, name):
+    assert name in wakeful(tmp_path, "init", "--help").stdout
+    assert wakeful(tmp_path, "init", "--example", name, "--model", "ollama:qwen3").exit_code == 0
+    report = json.loads(wakeful(tmp_path, "check", "--json").stdout)
+    assert report["problems"] == []
+    assert report["agents"]
+
+
+def test_an_unknown_example_writes_nothing(tmp_path):
+    refused = wakeful(tmp_path, "init", "--example", "invoice")
+    assert (refused.exit_code, list(tmp_path.iterdir())) == (2, [])
+    assert "did you mean 'invoices'?" in refused.stderr
+
+
+def test_check_names_file_line_and_cause(folder):
+    folder.agent("tols: x")
+    checked = wakeful(folder.path, "check")
+    assert checked.exit_code == 2
+    assert checked.stderr.startswith("agents/a.md:2: unknown key 'tols'; did you mean 'tools'?\n")
+    folder.write("wakeful.toml", "\nlisten =")
+    checked = wakeful(folder.path, "check", "--json")
+    [problem] = json.loads(checked.stdout)["problems"]
+    assert (checked.exit_code, problem["file"], problem["line"]) == (2, "wakeful.toml", 2)
+    assert not (folder.path / "state").exists()
