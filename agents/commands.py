@@ -39,6 +39,7 @@ async def run_command(
     timeout: float,
     confinement: Confinement | None = None,
     secrets: Secrets | None = None,
+    keep: int = KEPT_BYTES,
 ) -> Finished:
     """Run it to its end or its timeout. No process that it started outlives the call, or the daemon.
 
@@ -53,7 +54,7 @@ async def run_command(
     warden = launch.start([SHELL, "-c", command], cwd, env or {})
     assert warden.stdin and warden.stdout and warden.stderr
     feeding = asyncio.ensure_future(in_thread(_feed, warden.stdin, stdin))
-    stdout, stderr = _Output(warden.stdout), _Output(warden.stderr)
+    stdout, stderr = _Output(warden.stdout, keep), _Output(warden.stderr, KEPT_BYTES)
     # The warden holds the pipes open until the whole tree has ended.
     ends = [stdout.ended, stderr.ended, feeding]
     try:
@@ -89,8 +90,8 @@ class _Output:
     # Dropped on both sides of a cut after scrubbing, so that no part of a secret is left there.
     MARGIN = 8192
 
-    def __init__(self, pipe: IO[bytes]) -> None:
-        self._pipe = pipe
+    def __init__(self, pipe: IO[bytes], keep: int) -> None:
+        self._pipe, self._keep = pipe, keep
         self._kept = bytearray()
         self._dropped = 0
         self.ended: asyncio.Future[None] = asyncio.get_running_loop().create_future()
@@ -107,14 +108,14 @@ class _Output:
         if not chunk:
             self.close()
         self._kept += chunk
-        if (excess := len(self._kept) - 2 * KEPT_BYTES) > 0:
-            del self._kept[KEPT_BYTES : KEPT_BYTES + excess]
+        if (excess := len(self._kept) - 2 * self._keep) > 0:
+            del self._kept[self._keep : self._keep + excess]
             self._dropped += excess
 
     def text(self, secrets: Secrets | None) -> str:
         if not self._dropped:
             return self._kept.decode(errors="replace")
-        head, tail = (part.decode(errors="replace") for part in (self._kept[:KEPT_BYTES], self._kept[KEPT_BYTES:]))
+        head, tail = (part.decode(errors="replace") for part in (self._kept[: self._keep], self._kept[self._keep :]))
         if secrets:
             head, tail = secrets.scrub(head), secrets.scrub(tail)
         left_out = self._dropped + 2 * self.MARGIN

@@ -22,12 +22,21 @@ class Claimed(NamedTuple):
     """When to look at this agent again, if no signal comes first."""
 
 
-def claim(tx: Tx, node: str, agent: str, capacity: Capacity, most: int, suspect_allowed: bool = True) -> Claimed:
-    """Take up to `most` of an agent's ready runs, oldest first.
+def is_suspect(run: Row) -> bool:
+    """One more cut would fail it. A node works on one such run at a time, so only the one that kills it is failed."""
+    return run.cuts >= runs.MOST_CUTS - 1
 
-    A suspect is a run that was cut off twice in a row. A node takes one at a time, so that a run which kills the
-    daemon does not take the others down with it.
-    """
+
+def claim_all(tx: Tx, node: str, wanted: list[tuple[str, Capacity, int]], suspect_allowed: bool) -> list[Claimed]:
+    claimed = []
+    for agent, capacity, most in wanted:
+        claimed.append(claim(tx, node, agent, capacity, most, suspect_allowed))
+        suspect_allowed &= not any(map(is_suspect, claimed[-1].runs))
+    return claimed
+
+
+def claim(tx: Tx, node: str, agent: str, capacity: Capacity, most: int, suspect_allowed: bool = True) -> Claimed:
+    """Take up to `most` of an agent's ready runs, oldest first."""
     paused = tx.value(f"SELECT paused FROM agents WHERE name = :agent {tx.skip_locked}", agent=agent)
     if paused is None:  # Another node is claiming for this agent.
         return Claimed([], tx.now + 0.01)
@@ -44,7 +53,7 @@ def claim(tx: Tx, node: str, agent: str, capacity: Capacity, most: int, suspect_
     for candidate in candidates:
         if candidate.ready_at > tx.now or len(taken) == most:
             return Claimed(taken, None if len(taken) == room else candidate.ready_at)
-        if candidate.cuts >= 2:
+        if is_suspect(candidate):
             if taken or not suspect_allowed:
                 return Claimed(taken, tx.now + 0.2)
             return Claimed(_take(tx, node, candidate), tx.now)
@@ -75,10 +84,17 @@ def _take(tx: Tx, node: str, candidate: Row) -> list[Row]:
     )
 
 
-def claim_one(tx: Tx, node: str, run_id: str) -> list[Row]:
-    """Take this run if it is ready, for a command that works without a daemon."""
-    run = runs.find(tx, run_id)
-    return _take(tx, node, run) if run else []
+def claim_one(tx: Tx, node: str, run_id: str, capacity: Capacity) -> list[Row]:
+    """Take this run if it is ready, ahead of any that have not begun, for a command that works without a daemon."""
+    run = runs.lock(tx, run_id)
+    if not run or run.ended_at is not None:
+        return []
+    if not run.open:
+        opened = tx.value("SELECT COUNT(*) FROM runs WHERE agent = :agent AND open", agent=run.agent)
+        if capacity.exclusive and opened >= capacity.concurrency:
+            return []
+        runs.reorder(tx, run.agent, run.thread, run)
+    return _take(tx, node, run)
 
 
 def ready_times(tx: Tx) -> list[Row]:
@@ -95,24 +111,36 @@ def held_by(tx: Tx, node: str) -> dict[str, int]:
     return dict(tx.rows("SELECT id, epoch FROM runs WHERE status = 'running' AND node = :node", node=node))
 
 
-def release(tx: Tx, run: Row) -> None:
-    """Hand back a run whose stretch was stopped in good order."""
+def _still_held(tx: Tx, run: Row) -> Row | None:
     current = runs.lock(tx, run.id)
-    if current and current.epoch == run.epoch:
-        runs.interrupt(tx, current, crashed=False)
+    return current if current and current.epoch == run.epoch else None
 
 
-def renew(tx: Tx, node: str) -> None:
+def release(tx: Tx, run: Row, *, crashed: bool = False) -> None:
+    if current := _still_held(tx, run):
+        runs.interrupt(tx, current, crashed=crashed)
+
+
+def give_up(tx: Tx, run: Row, error: str) -> None:
+    """Fail a run whose stretch broke down, so that it neither hangs nor breaks down again and again."""
+    if current := _still_held(tx, run):
+        runs.end(tx, current, runs.Ending("failed", "error", error))
+
+
+def renew(tx: Tx, node: str, lasts: float = LEASE) -> None:
     tx.run(
         """INSERT INTO nodes (id, started_at, expires_at) VALUES (:node, :now, :expires_at)
         ON CONFLICT (id) DO UPDATE SET expires_at = excluded.expires_at""",
         node=node,
         now=tx.now,
-        expires_at=tx.now + LEASE,
+        expires_at=tx.now + lasts,
     )
 
 
 def leave(tx: Tx, node: str) -> None:
+    """Hand back whatever the node still holds."""
+    for run in tx.rows("SELECT id, epoch FROM runs WHERE status = 'running' AND node = :node", node=node):
+        release(tx, run)
     tx.run("DELETE FROM nodes WHERE id = :node", node=node)
 
 
@@ -125,7 +153,5 @@ def recover(tx: Tx, *, alone: bool) -> int:
     tx.run("DELETE FROM nodes WHERE expires_at <= :now OR :alone", now=tx.now, alone=alone)
     orphans = tx.rows("SELECT id, epoch FROM runs WHERE status = 'running' AND node NOT IN (SELECT id FROM nodes)")
     for orphan in orphans:
-        run = runs.lock(tx, orphan.id)
-        if run and run.epoch == orphan.epoch:
-            runs.interrupt(tx, run, crashed=True)
+        release(tx, orphan, crashed=True)
     return len(orphans)

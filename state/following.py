@@ -17,6 +17,10 @@ def follow(tx: Tx, run_id: str) -> None:
     tx.signal("followed", run_id, tx.now + LASTS)
 
 
+def until(tx: Tx, run_id: str) -> float:
+    return tx.value("SELECT until FROM follows WHERE run_id = :id", id=run_id) or 0.0
+
+
 def show_words(tx: Tx, run_id: str, position: int, words: str) -> None:
     sql = "UPDATE follows SET position = :position, words = :words WHERE run_id = :id"
     tx.run(sql, id=run_id, position=position, words=words)

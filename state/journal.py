@@ -71,6 +71,13 @@ def latest(tx: Tx, run: Row, kind: str) -> Line | None:
     return None if position is None else read(tx, run.number, position, position + 1)[0]
 
 
+def whole_result(tx: Tx, asker: Row, run: int, position: int) -> str | None:
+    """The uncut text of a result, for a run of the same thread."""
+    sql = "SELECT 1 FROM runs WHERE number = :run AND agent = :agent AND thread = :thread"
+    lines = tx.value(sql, run=run, agent=asker.agent, thread=asker.thread) and read(tx, run, position, position + 1)
+    return lines[0].body.get("whole") if lines else None
+
+
 def read_earlier(tx: Tx, span: list[int] | None) -> list[list[Line]]:
     """The kept conversation that ends with `span` (run, start, stop): one part for each run, oldest first."""
     parts = []

@@ -69,19 +69,33 @@ def enqueue(
     return run_id
 
 
-def advance(tx: Tx, agent: str, thread: str) -> None:
-    """Give the thread, which the caller has locked, to the first run in its line."""
-    first = tx.first(
+def _oldest(tx: Tx, agent: str, thread: str) -> Row | None:
+    return tx.first(
         """SELECT id, not_before FROM runs WHERE agent = :agent AND thread = :thread AND ended_at IS NULL
         ORDER BY number LIMIT 1""",
         agent=agent,
         thread=thread,
     )
+
+
+def _make_head(tx: Tx, agent: str, thread: str, first: Row | None) -> None:
     sql = "UPDATE threads SET head = :head WHERE agent = :agent AND key = :thread"
     tx.run(sql, head=first and first.id, agent=agent, thread=thread)
     if first:
         tx.run("UPDATE runs SET ready_at = not_before WHERE id = :id", id=first.id)
         tx.signal("ready", agent, first.not_before)
+
+
+def reorder(tx: Tx, agent: str, thread: str, first: Row | None = None) -> None:
+    """Give the thread to `first`, else to its oldest run, unless its head has already begun."""
+    head = lock_thread(tx, agent, thread).head
+    if head is None or tx.run("UPDATE runs SET ready_at = NULL WHERE id = :id AND NOT open", id=head):
+        _make_head(tx, agent, thread, first or _oldest(tx, agent, thread))
+
+
+def admit(tx: Tx, run_id: str) -> None:
+    """Open a sub-agent's run at once. It would wait forever behind an ancestor that has the same workspace."""
+    tx.run("UPDATE runs SET open = true WHERE id = :id", id=run_id)
 
 
 def wake(tx: Tx, run: Row) -> None:
@@ -147,7 +161,7 @@ def end(tx: Tx, run: Row, ending: Ending) -> None:
             kind = "quiet" if ending.reason == "quiet" else ending.status
             outbox.announce(tx, run.agent, kind, run_id=run.id, cause=ending.reason, detail=ending.detail)
     if thread.head == run.id:
-        advance(tx, run.agent, run.thread)
+        _make_head(tx, run.agent, run.thread, _oldest(tx, run.agent, run.thread))
     tx.signal("ready", run.agent, tx.now)
     for child in _open_children(tx, run.id):
         cancel(tx, child.id, "its parent ended")
@@ -187,6 +201,14 @@ def _remember_ending(tx: Tx, run: Row, ended: Row, ending: Ending, thread: Row) 
     )
 
 
+def family(tx: Tx, run_id: str) -> list[Row]:
+    """The run and its sub-agents' runs, as far as they have not ended."""
+    run = find(tx, run_id)
+    if not run or run.ended_at is not None:
+        return []
+    return [run, *(member for child in _open_children(tx, run_id) for member in family(tx, child.id))]
+
+
 def _open_children(tx: Tx, run_id: str) -> list[Row]:
     return tx.rows("SELECT id FROM runs WHERE parent = :id AND ended_at IS NULL", id=run_id)
 
@@ -196,7 +218,8 @@ def _answer_parent(tx: Tx, child: Row, call: str, ending: Ending) -> None:
     if not parent or parent.status != "waiting":
         return
     text = ending.result or ending.detail or ""
-    journal.append(tx, parent, "answer", call=call, by=child.id, verdict=ending.status, text=text, output=ending.output)
+    how = {"verdict": ending.status, "reason": ending.reason}
+    journal.append(tx, parent, "answer", call=call, by=child.id, **how, text=text, output=ending.output)
     if not _open_children(tx, parent.id):
         wake(tx, parent)
 

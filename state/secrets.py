@@ -47,6 +47,9 @@ class Secrets:
         """A variable that is a setting rather than a secret."""
         return self._variables.get(name) or None
 
+    def variables(self) -> dict[str, str]:
+        return dict(self._variables)
+
     def learn(self, name: str, value: str) -> None:
         if len(value) >= SHORTEST and value not in self._labels:
             spellings = (value, quote(value, safe="", errors="replace"), json.dumps(value)[1:-1])

@@ -47,10 +47,7 @@ def resume(tx: Tx, run_id: str) -> None:
         ended_at = NULL, cuts = 0 WHERE number = :number""",
         number=run.number,
     )
-    head = runs.lock_thread(tx, run.agent, run.thread).head
-    # It is older than a head that has not begun, so it goes first.
-    if head is None or tx.run("UPDATE runs SET ready_at = NULL WHERE id = :id AND NOT open", id=head):
-        runs.advance(tx, run.agent, run.thread)
+    runs.reorder(tx, run.agent, run.thread)
 
 
 def pause(tx: Tx, agent: str, paused: bool) -> None:

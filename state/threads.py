@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .text import decode
+from .text import decode, encode
 from .tx import Row, Tx
 
 
@@ -16,7 +16,8 @@ def last_run(tx: Tx, agent: str, thread: str) -> dict[str, Any] | None:
 def last_check(tx: Tx, run: Row) -> tuple[str, str]:
     """The output of the pre-check of the trigger's last `done` run, and its cursor."""
     sql = "SELECT output, cursor FROM check_cursors WHERE agent = :agent AND trigger = :trigger"
-    return tx.first(sql, agent=run.agent, trigger=run.trigger) or ("", "")
+    row = tx.first(sql, agent=run.agent, trigger=run.trigger)
+    return (row.output, decode(row.cursor)) if row else ("", "")
 
 
 def keep_check(tx: Tx, run: Row, output: str | None, cursor: str) -> None:
@@ -29,5 +30,5 @@ def keep_check(tx: Tx, run: Row, output: str | None, cursor: str) -> None:
         agent=run.agent,
         trigger=run.trigger,
         output=output,
-        cursor=cursor,
+        cursor=encode(cursor),  # As JSON, since it may hold NUL.
     )

@@ -48,3 +48,12 @@ def model():
     with ModelServer() as server:
         yield server
     assert not server.refusals
+
+
+@pytest.fixture
+async def home(tmp_path, model, database_url, clock):
+    from support.home import Home
+
+    home = Home(tmp_path / "home", model, database_url, clock)
+    yield home
+    await home.stop()

@@ -37,6 +37,14 @@ class Harness(Protocol):
         """The text without known secrets. Needed before cutting a text, which could split one."""
         ...
 
+    def sleep(self, seconds: float) -> str:
+        """Like `ask` and `delegate`, it makes the run dormant, and returns when called again after the wait."""
+        ...
+
+    def ask(self, question: str) -> str: ...
+
+    def delegate(self, agent: str, task: str) -> str: ...
+
     @property
     def page_size(self) -> int:
         """How many characters of a result reach the model uncut."""

@@ -8,7 +8,7 @@ from ...state.database import Database
 from ...state.store import Store
 from ...state.tx import RefusedError, Tx
 from ...triggers.arrivals import manual
-from ..daemon import run_alone
+from ..alone import run_alone
 from ..home.loader import Home
 from ..reports import timeline
 from ..reports.history import Report

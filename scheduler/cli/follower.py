@@ -30,7 +30,7 @@ class Follower:
     async def see_through(self) -> None:
         """Until the run ends or waits. Whenever no daemon is up, this process does the work."""
         while not await self.beside_daemon():
-            from ..daemon import run_alone
+            from ..alone import run_alone
             from ..errors import HomeBusyError
 
             alone = asyncio.create_task(run_alone(self._opened.path, self._run_id))
@@ -48,7 +48,7 @@ class Follower:
 
     async def beside_daemon(self) -> bool:
         """Follow for as long as a daemon is up. Returns whether the run has ended or waits."""
-        while daemon_is_up(self._opened.path, self._opened.store):
+        while await daemon_is_up(self._opened.path, self._opened.store):
             check_at = time.monotonic() + _DAEMON_CHECK
             while time.monotonic() < check_at:
                 if (await self._look())["settled"]:

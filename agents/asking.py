@@ -1,0 +1,187 @@
+"""One reply from the first model that gives one. Each attempt is reserved, billed and journalled."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from ..state import following, inbox
+from ..state.text import shorten
+from ..state.values import spell_duration
+from . import backoff, setups, sizing, spending
+from .models.conversation import ModelFaultError, Prefix, Reply, Said, Turn, Usage
+from .models.facts import Facts
+from .stretch import Dormant, Ended, Stretch, Wait
+
+PATIENCE = 86400.0
+"""How long a run waits for a failing provider before it fails, resumably."""
+LONGEST_ASIDE = 2000
+SMALLEST_WINDOW = 1000
+_WORDS_EVERY = 0.1
+
+
+@dataclass(slots=True)
+class _Request:
+    prefix: Prefix
+    turns: list[Turn]
+    bound: Callable[[str], tuple[int, int]]
+    """For a model: the most input tokens, and the first turn whose attachments are not among them."""
+    estimate: int
+    longest: int | None = None
+    streams: bool = False
+
+
+async def prepare(stretch: Stretch, model: str) -> None:
+    """Load the model's library, or start the embedded one. A fault here comes again from the call itself."""
+    with stretch.off_the_clock(), contextlib.suppress(ModelFaultError):
+        await stretch.runtime.models.prepare(model)
+
+
+async def ask_model(stretch: Stretch) -> None:
+    """The model call of a step."""
+    assert stretch.setup
+    transcript, store = stretch.transcript, stretch.runtime.store
+    while transcript.attachments:
+        source, attachment = transcript.attachments.pop()
+        attachment.content = await store.read(inbox.content_of, source["run"], source["event"]) or b""
+    request = _Request(
+        stretch.setup.prefix,
+        transcript.turns,
+        lambda model: sizing.input_bound(stretch, model),
+        sizing.input_estimate(stretch),
+        streams=stretch.runtime.followed.get(stretch.run.id, 0) > stretch.now(),
+    )
+    if answered := await _first_reply(stretch, request):
+        reply, bill = answered
+        stretch.steps += 1
+        stretch.record(
+            "reply",
+            text=stretch.scrub(reply.text),
+            calls=[[call.id, stretch.scrub(call.name), stretch.scrub(call.arguments)] for call in reply.calls],
+            stop=reply.stop,
+            native=stretch.runtime.secrets.scrub_all(reply.native),
+            **bill,
+        )
+
+
+async def ask_aside(stretch: Stretch, kind: str, system: str, text: str, otherwise: str = "") -> str | None:
+    """A call outside the conversation, recorded as `kind`. `otherwise` stands in for a reply that is of no use."""
+    prefix, size = Prefix(system, []), len(text.encode())
+    longest = min(LONGEST_ASIDE, sizing.window(stretch) // 8)
+    bound = setups.bound_of(prefix) + size
+    request = _Request(prefix, [Said(text)], lambda _: (bound, 1), size // sizing.BYTES_PER_TOKEN, longest)
+    if not (answered := await _first_reply(stretch, request)):
+        return None
+    reply, bill = answered
+    words = reply.text.strip() if reply.stop in ("complete", "cut") else ""
+    words = shorten(stretch.scrub(words), longest * 5) or otherwise
+    stretch.record(kind, text=words, **bill)
+    return words
+
+
+async def _first_reply(stretch: Stretch, request: _Request) -> tuple[Reply, dict[str, Any]] | None:
+    """None after an overflow. If no model answers, the run waits or fails."""
+    runtime, models = stretch.runtime, sizing.models_of(stretch)
+    retries: list[tuple[float, str]] = []
+    refusals: list[ModelFaultError] = []
+    for index, model in enumerate(models):
+        if index:
+            await prepare(stretch, model)
+        facts = runtime.models.catalog.facts(model)
+        outage = runtime.backoff.outage(facts.provider, stretch.now())
+        # A fallback at the same provider is there for just this case.
+        if outage and outage.model not in models[:index]:
+            retries.append((outage.until, outage.cause))
+            continue
+        try:
+            answered = await _attempt(stretch, request, model, facts)
+        except ModelFaultError as fault:
+            if fault.kind == "overflow":
+                return None
+            if fault.kind == "passing":
+                retries.append((_retry_time(stretch, model, facts, fault), str(fault)))
+            else:
+                refusals.append(fault)
+            continue
+        runtime.backoff.succeeded(facts.provider, stretch.now())
+        _warn_of(stretch, refusals)
+        return answered
+    if not retries:
+        raise Ended("failed", "account" if refusals[0].kind == "account" else "provider", str(refusals[0]))
+    _warn_of(stretch, refusals)
+    until, cause = min(retries)
+    if stretch.now() - (stretch.transcript.failing_since or stretch.now()) > PATIENCE:
+        raise Ended("failed", "provider", f"no reply for {spell_duration(PATIENCE)}: {cause}")
+    raise Dormant(Wait("provider", cause, until))
+
+
+def _warn_of(stretch: Stretch, refusals: list[ModelFaultError]) -> None:
+    if refusals:
+        stretch.warn("model", f"a model of its list cannot be used: {refusals[0]}")
+
+
+def _retry_time(stretch: Stretch, model: str, facts: Facts, fault: ModelFaultError) -> float:
+    now, shared = stretch.now(), stretch.runtime.backoff
+    shared.failed(facts.provider, model, stretch.run.id, str(fault), fault.retry_after, now)
+    rounds = -(-stretch.transcript.faults // len(sizing.models_of(stretch)))
+    outage = shared.outage(facts.provider, now)
+    return max(now + backoff.pause_after(rounds), outage.until if outage else 0)
+
+
+async def _attempt(stretch: Stretch, request: _Request, model: str, facts: Facts) -> tuple[Reply, dict[str, Any]]:
+    runtime = stretch.runtime
+    bound, uncounted = request.bound(model)
+    if attached := [item for turn in request.turns[uncounted:] if isinstance(turn, Said) for item in turn.attachments]:
+        bound += await asyncio.to_thread(lambda: sum(map(facts.attachment_tokens, attached)))
+    space = max(sizing.window(stretch, facts) - request.estimate, sizing.USEFUL_OUTPUT)
+    wanted = min(request.longest or sizing.output_limit(stretch, facts), space)
+    quote = spending.quote(facts, bound, wanted, request.prefix.hosted, runtime.overshoot.get(model, 0))
+    stretch.check_time()
+    limit = await spending.reserve(stretch, quote)
+    reserved, began = quote.cost(limit), time.monotonic()
+    try:
+        with _showing_words(stretch) if request.streams else contextlib.nullcontext() as on_text:
+            async with stretch.on_the_clock():
+                reply = await runtime.models.ask(model, request.prefix, request.turns, limit, on_text)
+    except ModelFaultError as fault:
+        bill = spending.settle(stretch, reserved, None if fault.billed else Usage())
+        window = max(min(request.estimate * 3 // 4, sizing.window(stretch, facts) * 3 // 4), SMALLEST_WINDOW)
+        learnt = window if fault.kind == "overflow" else None
+        stretch.record("fault", model=model, fault=fault.kind, text=stretch.scrub(str(fault)), window=learnt, **bill)
+        raise
+    usage = reply.usage
+    bill = spending.settle(stretch, reserved, usage)
+    if usage and usage.output > limit:
+        runtime.overshoot[model] = max(usage.output, runtime.overshoot.get(model, 0))
+        stretch.warn("overspend", f"{model} ignored the output limit of {limit:,} and billed {usage.output:,} tokens")
+    elif bill["tokens"] > reserved.tokens:
+        stretch.warn("overspend", f"{model} billed {bill['tokens']:,} tokens, past the {reserved.tokens:,} reserved")
+    counts = usage and [usage.input, usage.output, usage.cache_read, usage.cache_write]
+    return reply, {"model": model, "usage": counts, **bill, "ms": round((time.monotonic() - began) * 1000)}
+
+
+@contextlib.contextmanager
+def _showing_words(stretch: Stretch) -> Iterator[Callable[[str], None]]:
+    """Pass a reply's words on to whoever follows the run, as they come."""
+    pieces: list[str] = []
+    fresh = asyncio.Event()
+
+    def hear(piece: str) -> None:
+        pieces.append(piece)
+        fresh.set()
+
+    async def show() -> None:
+        while await fresh.wait():
+            fresh.clear()
+            # The last word is held back, as it may be the start of a secret.
+            words = stretch.scrub("".join(pieces)).rpartition(" ")[0]
+            await stretch.runtime.store.write(following.show_words, stretch.run.id, stretch.position, words)
+            await asyncio.sleep(_WORDS_EVERY)
+
+    showing = asyncio.create_task(show())
+    try:
+        yield hear
+    finally:
+        showing.cancel()

@@ -1,0 +1,57 @@
+"""Reading a call's arguments, and giving the model its result."""
+
+import json
+import zlib
+from typing import Any
+
+from pydantic_core import from_json
+
+from ..state.text import shorten
+from . import event_text, sizing
+from .stretch import Stretch
+from .tools.base import Arguments, ToolError
+from .transcript import Task
+
+WARN_AT, STOP_AT = 3, 5
+LARGEST_RESULT = 10_000_000
+_REPEATING = "\n\n[You keep doing the same with the same result. Do something else, or the run will be stopped.]"
+
+
+def arguments_of(task: Task) -> Arguments:
+    assert task.call
+    try:
+        arguments = from_json(task.call.arguments.strip() or "{}", allow_inf_nan=False)
+    except ValueError as error:
+        raise ToolError(f"The arguments are not valid JSON ({error}). Call it again with a JSON object.") from None
+    if not isinstance(arguments, dict):
+        raise ToolError("The arguments must be a JSON object.")
+    return arguments
+
+
+def give(stretch: Stretch, task: Task, text: str, *, repeatable: bool = False, **details: Any) -> None:
+    """Close a task: a call with its result, a plain reply with a notice. A `repeatable` one never counts as a loop."""
+    whole = shorten(stretch.scrub(text), LARGEST_RESULT)
+    mark = None if repeatable else _mark(stretch, task, whole)
+    hint = event_text.paging_hint(stretch, f"{stretch.run.number}-{stretch.position}")
+    # A page of `read_file` may run a little over, and must not be cut again.
+    shown = whole if len(whole) <= sizing.page_size(stretch) + 200 else shorten(whole, sizing.page_size(stretch), hint)
+    warning = _REPEATING if mark is not None and stretch.transcript.repeats(mark) >= WARN_AT else ""
+    stretch.record(
+        "result" if task.call else "notice",
+        call=task.key,
+        text=shown + warning,
+        whole=whole if shown is not whole else None,
+        mark=mark,
+        **details,
+    )
+
+
+def _mark(stretch: Stretch, task: Task, result: str) -> int:
+    if not task.call:
+        asked = stretch.transcript.reply.text if stretch.transcript.reply else ""
+    else:
+        try:
+            asked = task.call.name + json.dumps(arguments_of(task), sort_keys=True)
+        except ToolError:
+            asked = task.call.name + task.call.arguments
+    return zlib.crc32(result.encode(), zlib.crc32(asked.encode()))

@@ -1,0 +1,27 @@
+"""A conversation as plain text, for a call that reads it rather than goes on with it."""
+
+from ..state.text import shorten
+from . import sizing
+from .models.conversation import Reply, Result, Turn
+from .stretch import Stretch
+
+_SMALLEST_SHARE = 200
+
+
+def room(stretch: Stretch) -> int:
+    """In characters: about half of the window."""
+    return sizing.window(stretch) * 3 // 2
+
+
+def retell(turns: list[Turn], room: int) -> str:
+    texts = [_retold(turn) for turn in turns]
+    share = max(sizing.shares([len(text) for text in texts], room), _SMALLEST_SHARE)
+    return shorten("\n".join(shorten(text, share) for text in texts), room)
+
+
+def _retold(turn: Turn) -> str:
+    if isinstance(turn, Reply):
+        return " ".join(["Agent:", turn.text, *(f"{call.name}({call.arguments})" for call in turn.calls)])
+    if isinstance(turn, Result):
+        return f"{'Error' if turn.error else 'Result'} of {turn.call.name}: {turn.text}"
+    return f"Input: {turn.text}"

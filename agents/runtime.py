@@ -1,0 +1,50 @@
+"""What the stretches of one node share."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from datetime import tzinfo
+from functools import lru_cache
+
+from ..state.journal import Line
+from ..state.secrets import Secrets
+from ..state.store import Store
+from ..state.tx import Row
+from .agent import Agent
+from .backoff import Backoff
+from .config import DailyBudget
+from .memory.service import Memory
+from .models.client import Models
+from .setups import Setups
+from .toolbox import Toolbox
+from .tools.mcp import McpServers
+
+
+@dataclass(eq=False)
+class Runtime:
+    store: Store
+    secrets: Secrets
+    models: Models
+    memory: Memory
+    mcp: McpServers
+    agents: Mapping[str, Agent]
+    """Those that are enabled."""
+    budget: DailyBudget
+    zone: tzinfo
+    node: str
+    observe: Callable[[Row, list[Line]], None] = lambda run, lines: None
+    """Hears each committed part of a journal."""
+    draining: bool = False
+    backoff: Backoff = field(default_factory=Backoff)
+    followed: dict[str, float] = field(default_factory=dict)
+    """Until when someone watches a run."""
+    overshoot: dict[str, int] = field(default_factory=dict)
+    """The longest reply of each model that has ignored an output limit."""
+
+    def __post_init__(self) -> None:
+        self.setups = Setups(self.store)
+        # Bounded, so that an idle agent costs only its definition.
+        self.toolbox = lru_cache(maxsize=256)(lambda agent: Toolbox(agent, self))
+
+    def note_follower(self, run_id: str, until: float) -> None:
+        now = self.store.clock.now()
+        self.followed = {run: end for run, end in self.followed.items() if end > now} | {run_id: until}

@@ -1,0 +1,56 @@
+"""How large a prompt is, and how much room its parts may have."""
+
+from .models.facts import Facts
+from .stretch import Stretch
+
+BYTES_PER_TOKEN = 3
+LARGEST_PAGE = 16_000
+USEFUL_OUTPUT = 256
+
+
+def models_of(stretch: Stretch) -> list[str]:
+    return stretch.allowance.get("models") or stretch.config.model
+
+
+def facts_of(stretch: Stretch) -> Facts:
+    return stretch.runtime.models.catalog.facts(models_of(stretch)[0])
+
+
+def window(stretch: Stretch, facts: Facts | None = None) -> int:
+    context = (facts or facts_of(stretch)).context
+    return min(context, stretch.transcript.carried.window or context)
+
+
+def page_size(stretch: Stretch) -> int:
+    """In characters, so at most a third of the window."""
+    return min(window(stretch), LARGEST_PAGE)
+
+
+def output_limit(stretch: Stretch, facts: Facts) -> int:
+    return int(stretch.config.model_settings.get("max_tokens") or facts.max_tokens)
+
+
+def input_bound(stretch: Stretch, model: str) -> tuple[int, int]:
+    """The most tokens that the prompt can be, and the first turn whose attachments that leaves out."""
+    transcript = stretch.transcript
+    assert stretch.setup
+    if transcript.measured and transcript.measured[0] == model:
+        _, tokens, size = transcript.measured
+        return tokens + transcript.size - size, transcript.measured_turns
+    return stretch.setup.size + transcript.size, 0
+
+
+def input_estimate(stretch: Stretch) -> int:
+    transcript = stretch.transcript
+    assert stretch.setup
+    _, tokens, size = transcript.measured or ("", stretch.setup.size // 2, 0)
+    return tokens + (transcript.size - size) // BYTES_PER_TOKEN
+
+
+def shares(sizes: list[int], room: int) -> int:
+    """The largest cap on each of several texts under which all fit the room together."""
+    for index, size in enumerate(sorted(sizes)):
+        if size * (len(sizes) - index) > room:
+            return room // (len(sizes) - index)
+        room -= size
+    return max(sizes, default=0)

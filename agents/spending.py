@@ -1,0 +1,95 @@
+"""Reserving a model call's worst case before it is made, and settling it afterwards."""
+
+import asyncio
+import math
+import random
+from datetime import datetime, time, timedelta
+
+from ..state import ledger
+from ..state.ledger import HOME, NANOS_PER_USD, Amount, Denial, Payers, Quote
+from . import sizing
+from .models.conversation import Usage
+from .models.facts import Facts
+from .stretch import Dormant, Ended, Stretch, Wait
+
+# Room that is only reserved is often free again within moments, sooner than a run could be parked and claimed.
+_QUICK_RETRIES = (0.01, 0.04, 0.1)
+
+
+def amount(tokens: int, usd: float) -> Amount:
+    most = 2**62  # The columns hold 63 bits.
+    return Amount(min(tokens, most), min(round(usd * NANOS_PER_USD), most))
+
+
+def allow(stretch: Stretch) -> None:
+    """Give a new or resumed run its budget and its models, as the agent's file has them now."""
+    config = stretch.agent.config
+    budget = config.budget.model_dump(mode="json", exclude_defaults=True)
+    stretch.record(
+        "allowed", steps=stretch.steps, seconds=round(stretch.seconds, 3), budget=budget, models=config.model
+    )
+    stretch.budget = config.budget
+    stretch.stage(ledger.allow, stretch.run, amount(config.budget.tokens, config.budget.usd))
+
+
+def quote(facts: Facts, input_tokens: int, output_tokens: int, hosted: list[str], overshoot: int) -> Quote:
+    """`overshoot` is the longest reply of a model that is known to ignore its limit."""
+    extra_tokens, fees = facts.hosted_bound(hosted)
+    input_tokens += extra_tokens
+    per_input, per_output = facts.worst_rates(input_tokens)
+    fixed = Amount(input_tokens + overshoot, math.ceil(input_tokens * per_input + overshoot * per_output) + fees)
+    return Quote(fixed, math.ceil(per_output), min(sizing.USEFUL_OUTPUT, output_tokens), output_tokens)
+
+
+async def reserve(stretch: Stretch, quote: Quote) -> int:
+    """Commit the reservation and return the call's output limit; or stop the run, or have it wait."""
+    payers = _payers(stretch)
+    pauses = iter(_QUICK_RETRIES)
+    while isinstance(granted := await stretch.commit(lambda tx: ledger.reserve(tx, payers, quote)), Denial):
+        if granted.level != "held" or not (pause := next(pauses, None)):
+            raise _refusal(stretch, granted, quote)
+        await asyncio.sleep(pause)
+    return granted
+
+
+def settle(stretch: Stretch, reserved: Amount, usage: Usage | None) -> dict[str, int]:
+    """Stage the bill, and return it for the journal. With no usage it is unknown, so all that was reserved is spent."""
+    spent = Amount(usage.input + usage.output, usage.nanos) if usage else reserved
+    measured = {"input_tokens": usage.input, "cached_tokens": usage.cache_read} if usage else {}
+    stretch.stage(ledger.settle, stretch.run, spent, **measured)
+    return spent._asdict()
+
+
+def _payers(stretch: Stretch) -> Payers:
+    runtime, run = stretch.runtime, stretch.run
+    lineage = [(run.number, run.agent), *stretch.options.get("lineage", ())]
+    daily = {HOME: amount(runtime.budget.daily_tokens, runtime.budget.daily_usd)}
+    for _, name in lineage:
+        budget = runtime.agents.get(name, stretch.agent).config.budget
+        daily[name] = amount(budget.daily_tokens, budget.daily_usd)
+    today = datetime.fromtimestamp(stretch.now(), runtime.zone).date().isoformat()
+    # SQLite has one node at a time, so its successive daemons keep one account.
+    return Payers(
+        [number for number, _ in lineage], today, runtime.node if runtime.store.database.postgres else "", daily
+    )
+
+
+def _refusal(stretch: Stretch, denial: Denial, quote: Quote) -> Ended | Dormant:
+    least = quote.cost(quote.least)
+    need = f"{least.tokens:,} tokens" if denial.limit == "tokens" else f"${least.nanos / NANOS_PER_USD:.4f}"
+    daily = f"daily_{denial.limit} of {denial.scope or 'the home'}"
+    if denial.level == "run":
+        return Ended(
+            "stopped", denial.limit, f"its next call could take {need}, more than is left of its {denial.limit}"
+        )
+    if denial.level == "never":
+        return Ended("stopped", denial.limit, f"its next call could take {need}, more than all of {daily}")
+    if denial.level == "held":
+        wait = Wait("budget", "waits for calls in flight to be billed", stretch.now() + random.uniform(0.5, 1.5))
+    else:
+        zone = stretch.runtime.zone
+        tomorrow = datetime.fromtimestamp(stretch.now(), zone).date() + timedelta(days=1)
+        wait = Wait("budget", f"{daily} is used up for today", datetime.combine(tomorrow, time(), zone).timestamp())
+    last = stretch.transcript.last
+    wait.recorded = bool(last and last.kind == "wait" and last.body["text"] == wait.text)
+    return Dormant(wait)

@@ -1,0 +1,93 @@
+"""The `finish` tool: how it is declared, and what a call of it claims."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from ...state.text import decode, encode
+from .base import Arguments, ToolError
+from .schema import schema_validator
+
+OUTCOMES = ("ok", "quiet", "failed")
+
+
+@dataclass(slots=True)
+class Claim:
+    summary: str
+    outcome: str = "ok"
+    output: Any = None
+
+
+class Finish:
+    def __init__(self, schema: dict[str, Any] | None, *, small: bool) -> None:
+        self._schema = schema
+        # A small model fills named fields well, and a summary or a nested object badly.
+        self._flat = bool(small and schema and schema.get("properties"))
+        self.description = "Finish the task." if self._flat else "End the run with its result."
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        if self._flat and self._schema:
+            return self._schema
+        properties: dict[str, Any] = {
+            "summary": {"type": "string", "description": "The result, for the owner."},
+            "outcome": {
+                "type": "string",
+                "enum": list(OUTCOMES),
+                "description": "ok (default); quiet if there is nothing to tell; failed if the job is not done.",
+            },
+        }
+        if self._schema is not None:
+            properties["output"] = _rebased(self._schema)
+        return {"type": "object", "properties": properties, "required": ["summary"]}
+
+    def claim(self, arguments: Arguments) -> Claim:
+        """Raises `ToolError` unless the arguments declare a failure or fit the agent's `output`."""
+        if self._flat:
+            return Claim(encode(arguments), output=self._fitting(arguments))
+        summary, outcome = arguments.get("summary"), str(arguments.get("outcome") or "ok").strip().lower()
+        if outcome not in OUTCOMES:
+            raise ToolError(f"outcome must be one of {', '.join(OUTCOMES)}.")
+        if unknown := arguments.keys() - {"summary", "outcome", "output"}:
+            raise ToolError(f"finish takes summary, outcome and output, not {', '.join(sorted(unknown))}.")
+        output = arguments.get("output")
+        if outcome != "failed":
+            output = self._fitting(output)
+        if summary is None and output is not None:
+            summary = encode(output)
+        if not isinstance(summary, str) and (summary is not None or outcome == "ok"):
+            raise ToolError("summary is required, as text.")
+        return Claim(summary or "", outcome, output)
+
+    def claim_of_reply(self, text: str) -> Claim:
+        try:
+            return Claim(text, output=None if self._schema is None else self._fitting(text))
+        except ToolError:
+            raise ToolError("A plain reply cannot end this run. Call finish with the required output.") from None
+
+    def _fitting(self, output: Any) -> Any:
+        if self._schema is None:
+            return output
+        try:
+            return self._validate(output)
+        except ToolError as misfit:
+            try:  # Models often give an object as its JSON text.
+                return self._validate(decode(output))
+            except (ToolError, TypeError, ValueError):
+                raise ToolError(f"output is {'missing' if output is None else 'wrong'}. {misfit}") from None
+
+    @cached_property
+    def _validate(self) -> Any:
+        return schema_validator(self._schema or {})
+
+
+def _rebased(schema: Any) -> Any:
+    """The schema with its own references still right when it stands under `properties.output`."""
+    if isinstance(schema, list):
+        return [_rebased(item) for item in schema]
+    if not isinstance(schema, dict):
+        return schema
+    rebased = {key: _rebased(value) for key, value in schema.items() if key not in ("$schema", "$id")}
+    if isinstance(reference := schema.get("$ref"), str) and reference.startswith("#"):
+        rebased["$ref"] = f"#/properties/output{reference[1:]}"
+    return rebased

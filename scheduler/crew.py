@@ -1,0 +1,115 @@
+"""The stretches at work on this node, and the lease under which they work."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Callable
+
+import structlog
+
+from ..agents import loop
+from ..agents.agent import Agent
+from ..agents.runtime import Runtime
+from ..agents.stretch import Stretch
+from ..state import claims
+from ..state.journal import LeaseLostError
+from ..state.tx import Row
+
+HEARTBEAT = 2.0
+FOREVER = 1e10
+log = structlog.get_logger()
+
+
+class Crew:
+    def __init__(self, runtime: Runtime, on_free_slot: Callable[[], None]) -> None:
+        self._runtime = runtime
+        self._store = runtime.store
+        self._on_free_slot = on_free_slot
+        self._working: dict[asyncio.Task[None], Stretch] = {}
+        self._chores: set[asyncio.Task[None]] = set()
+        self._listeners = contextlib.ExitStack()
+
+    def __len__(self) -> int:
+        return len(self._working)
+
+    async def start(self) -> None:
+        store, node = self._store, self._runtime.node
+        self._listeners.enter_context(store.listening("taken", lambda *_: self.check_claims()))
+        self._listeners.enter_context(store.listening("followed", self._runtime.note_follower))
+        if store.database.postgres:
+            await store.write(claims.renew, node)
+            self._chores.add(asyncio.create_task(self._keep_lease()))
+        else:  # The home's lock is the lease, and shows that whoever held it before is dead.
+            await self._recover(alone=True)
+            await store.write(claims.renew, node, FOREVER)
+
+    def take(self, run: Row, agent: Agent) -> asyncio.Task[None]:
+        stretch = Stretch(self._runtime, run, agent)
+        task = asyncio.create_task(self._work(stretch))
+        self._working[task] = stretch
+        task.add_done_callback(self._leave)
+        return task
+
+    def has_suspect(self) -> bool:
+        return any(claims.is_suspect(s.run) and s.steps == s.run.steps for s in self._working.values())
+
+    def check_claims(self) -> None:
+        """Stop the stretches whose runs were cancelled or taken over."""
+        if self._working:
+            chore = asyncio.create_task(self._stop_unclaimed(dict(self._working)))
+            self._chores.add(chore)
+            chore.add_done_callback(self._chores.discard)
+
+    def cut_off(self) -> None:
+        for task in self._working:
+            task.cancel()
+
+    async def close(self, patience: float) -> None:
+        if self._working and patience:
+            log.info("letting steps in flight end", runs=len(self._working))
+            await asyncio.wait(self._working, timeout=patience)
+        self.cut_off()
+        for chore in self._chores:
+            chore.cancel()
+        await asyncio.gather(*self._working, *self._chores, return_exceptions=True)
+        self._listeners.close()
+        # If the database is away, the next start or another node recovers the runs.
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self._store.write(claims.leave, self._runtime.node), 5)
+
+    def _leave(self, task: asyncio.Task[None]) -> None:
+        del self._working[task]
+        self._on_free_slot()
+
+    async def _work(self, stretch: Stretch) -> None:
+        run = stretch.run
+        try:
+            await loop.work(stretch)
+        except LeaseLostError:
+            log.info("run taken away", agent=run.agent, run=run.id)
+        except Exception as error:
+            log.exception("run broke down", agent=run.agent, run=run.id)
+            await self._store.write(claims.give_up, run, stretch.scrub(f"{type(error).__name__}: {error}"))
+
+    async def _stop_unclaimed(self, working: dict[asyncio.Task[None], Stretch]) -> None:
+        held = await self._store.read(claims.held_by, self._runtime.node)
+        for task, stretch in working.items():
+            if held.get(stretch.run.id) != stretch.run.epoch and not stretch.closing:
+                task.cancel()
+
+    async def _keep_lease(self) -> None:
+        renewed = steady_since = time.monotonic()
+        while True:
+            await asyncio.sleep(HEARTBEAT)
+            await self._store.write(claims.renew, self._runtime.node)
+            if time.monotonic() - renewed > 2.5 * HEARTBEAT:
+                # After an outage every lease has lapsed. The other nodes get time to renew theirs.
+                steady_since = time.monotonic()
+                self.check_claims()
+            renewed = time.monotonic()
+            if renewed - steady_since > 1.5 * HEARTBEAT:
+                await self._recover(alone=False)
+
+    async def _recover(self, *, alone: bool) -> None:
+        if count := await self._store.write(claims.recover, alone=alone):
+            log.info("going on with runs that were cut off", runs=count)

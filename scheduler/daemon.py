@@ -1,0 +1,159 @@
+"""`wakeful serve`: the parts, started in order, reloaded together and stopped in reverse."""
+
+import asyncio
+import contextlib
+import gc
+import resource
+import signal
+from pathlib import Path
+from typing import Any, Protocol, Self
+
+import structlog
+
+from ..state import definitions, outbox
+from ..state.clock import Clock
+from ..state.journal import Line
+from ..state.tx import Row
+from ..triggers import after
+from ..triggers.service import Triggers
+from . import logs, node, systemd
+from .dispatcher import Dispatcher
+from .home.loader import Home, load_home
+from .home.problems import ConfigurationError
+from .home.watcher import HomeWatcher
+from .notify.relay import Relay
+from .telemetry import tracer_from
+from .upkeep import Upkeep
+from .web.server import WebServer
+
+DRAIN = 60.0
+_READ_AT_START = ("listen", "hooks_listen", "database")
+log = structlog.get_logger()
+
+
+class Service(Protocol):
+    async def start(self) -> None: ...
+
+    async def close(self) -> None: ...
+
+
+class Daemon:
+    def __init__(self, path: Path, clock: Clock | None = None) -> None:
+        self._path = path.absolute()
+        self._clock = clock
+        self._stack = contextlib.AsyncExitStack()
+        self._reloading = asyncio.Lock()
+        self._ready = False
+        self._settings_problem: str | None = None
+
+    async def __aenter__(self) -> Self:
+        try:
+            await self._start()
+        except BaseException:
+            await self._stack.aclose()
+            raise
+        return self
+
+    async def __aexit__(self, *_: Any) -> None:
+        self._ready = False
+        await self._stack.aclose()
+
+    async def _start(self) -> None:
+        stack = self._stack
+        self.store = store = await node.take_store(self._path, stack, self._clock, patience=0.5)
+        self.home = home = await node.read_home(self._path, store)
+        logs.configure(home.secrets)
+        # One broken file must not keep the other agents down after a reboot.
+        if home.problems and not home.agents:
+            raise ConfigurationError(home.problems)
+        self._runtime = await node.start_runtime(home, store, stack)
+        self._runtime.observe = self._observe
+        self._tracer = tracer_from(home.secrets)
+        if self._tracer:
+            stack.callback(self._tracer.close)
+        self._triggers = Triggers(store, home.secrets)
+        self._relay = Relay(store, self._triggers.after)
+        self.dispatcher = Dispatcher(self._runtime, home.settings.concurrency)
+        web = WebServer(store, lambda: self.home, self._triggers.webhooks, lambda: self._ready)
+        await self._arm(home, None)
+        for service in (self._triggers, web, self._relay):
+            await self._run(service)
+        self.url = web.url
+        await self.dispatcher.start()
+        stack.push_async_callback(self.dispatcher.close, DRAIN)
+        await self._run(Upkeep(store, lambda: self.home.settings.retention))
+        await self._run(HomeWatcher(self._path, self.reload))
+        self._ready = True
+
+    async def _run(self, service: Service) -> None:
+        await service.start()
+        self._stack.push_async_callback(service.close)
+
+    async def reload(self) -> None:
+        async with self._reloading:
+            before = self.home
+            try:
+                home = await asyncio.to_thread(load_home, self._path, previous=before)
+            except ConfigurationError as error:
+                await self._tell_of_settings(str(error.problems[0]))
+                return
+            self._settings_problem = None
+            for key in _READ_AT_START:
+                if getattr(home.settings, key) != getattr(before.settings, key):
+                    log.warning("this setting takes effect at the next start", setting=key)
+            self.home = home
+            node.update_runtime(self._runtime, home)
+            self.dispatcher.concurrency = home.settings.concurrency
+            await self._arm(home, before)
+            self.dispatcher.look_afresh()
+            log.info("reloaded", agents=len(self._runtime.agents))
+
+    async def _tell_of_settings(self, problem: str) -> None:
+        if problem != self._settings_problem:
+            self._settings_problem = problem
+            log.error("the settings are broken; nothing is reloaded until they are mended", problem=problem)
+            await self.store.write(outbox.announce, "*", "problem", cause="settings", detail=problem)
+
+    async def _arm(self, home: Home, before: Home | None) -> None:
+        for problem in home.problems:
+            if before is None or problem not in before.problems:
+                log.error("problem in the home", problem=str(problem))
+        armed = {name: home.agents[name].triggers for name in self._runtime.agents}
+        await self._relay.configure(home, after.subscriptions(armed))
+        await node.save_definitions(self.store, home, whole=True)
+        await self.store.write(definitions.reconsider_budgets)
+        await self._triggers.arm(armed)
+
+    def _observe(self, run: Row, lines: list[Line]) -> None:
+        if self._tracer:
+            self._tracer(run, lines)
+        for line in lines:
+            body = line.body
+            if line.kind == "end":
+                log.info(f"run {body['status']}", agent=run.agent, run=run.id, reason=body["reason"])
+            elif line.kind == "wait":
+                log.info("run waiting", agent=run.agent, run=run.id, reason=body["reason"])
+            elif line.kind in ("fault", "warning"):
+                log.warning(f"run met a {line.kind}", agent=run.agent, run=run.id, cause=body.get("text"))
+
+
+async def serve(path: Path) -> None:
+    """Run until SIGTERM or SIGINT. Steps in flight then get time to end, unless a second signal comes."""
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with contextlib.suppress(ValueError, OSError):  # Each model call in flight takes one.
+        resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 65536), most_files))
+    loop, stopping = asyncio.get_running_loop(), asyncio.Event()
+    async with Daemon(path) as daemon:
+        for number in (signal.SIGTERM, signal.SIGINT):
+            loop.add_signal_handler(number, lambda: daemon.dispatcher.hurry() if stopping.is_set() else stopping.set())
+        loop.add_signal_handler(signal.SIGHUP, lambda: chores.append(asyncio.create_task(daemon.reload())))
+        chores = [asyncio.create_task(systemd.keep_watchdog())]
+        # Most of what exists now lives as long as the process, so the collector need not look at it again.
+        gc.freeze()
+        gc.set_threshold(20_000, 20, 20)
+        log.info("ready", url=daemon.url, home=str(daemon.home.path), agents=len(daemon.home.agents))
+        systemd.notify("READY=1")
+        await stopping.wait()
+        systemd.notify("STOPPING=1")
+        log.info("stopping")
+    log.info("stopped")

@@ -1,0 +1,47 @@
+"""On SQLite, one process at a time works a home's runs. On PostgreSQL any number do, each under a lease."""
+
+import contextlib
+import fcntl
+import os
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from ..state import claims
+from ..state.store import Store
+from .errors import HomeBusyError
+
+ALONE = "run:"
+"""Begins the node name of a command that works one run, and so is no daemon."""
+
+
+@contextlib.contextmanager
+def holding(home: Path, patience: float = 0.0) -> Iterator[None]:
+    path = home / "state" / "daemon.lock"
+    path.parent.mkdir(mode=0o700, exist_ok=True)
+    deadline = time.monotonic() + patience
+    with open(path, "a+") as file:
+        while True:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            except BlockingIOError:
+                if time.monotonic() >= deadline:
+                    holder = path.read_text().strip() or "unknown"
+                    raise HomeBusyError(f"another Wakeful (process {holder}) is already running on {home}") from None
+                time.sleep(0.02)
+        with contextlib.suppress(OSError):  # A full disk must not keep the daemon from starting.
+            file.truncate(0)
+            os.write(file.fileno(), str(os.getpid()).encode())
+        yield
+
+
+async def daemon_is_up(home: Path, store: Store) -> bool:
+    if store.database.postgres:
+        return any(not node.id.startswith(ALONE) for node in await store.try_read(claims.live_nodes))
+    try:
+        with open(home / "state" / "daemon.lock") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except (BlockingIOError, FileNotFoundError) as error:
+        return isinstance(error, BlockingIOError)
+    return False

@@ -1,0 +1,87 @@
+"""What a daemon and a lone `wakeful run` both need: the home, its database and a runtime for stretches."""
+
+import asyncio
+import contextlib
+import os
+import socket
+from pathlib import Path
+
+from ..agents.memory.service import Memory
+from ..agents.models.client import Models
+from ..agents.runtime import Runtime
+from ..agents.tools.mcp import McpServers
+from ..state import definitions
+from ..state.clock import Clock
+from ..state.store import Store
+from ..state.tx import Tx, new_id
+from . import lock
+from .home.loader import Home, load_home
+from .home.settings import open_store, read_settings
+
+
+async def take_store(path: Path, stack: contextlib.AsyncExitStack, clock: Clock | None, patience: float) -> Store:
+    """Open the database for working its runs, which on SQLite takes the home's lock."""
+    store = open_store(path, read_settings(path)[0], clock)
+    try:
+        if not store.database.postgres:
+            stack.enter_context(lock.holding(path, patience))
+    finally:
+        stack.push_async_callback(store.close)
+    await store.hear_others()
+    return store
+
+
+async def read_home(path: Path, store: Store, only: str | None = None) -> Home:
+    stored = await store.read(definitions.stored)
+    last_good = {name: row.source for name, row in stored.items() if row.source}
+    return await asyncio.to_thread(load_home, path, last_good=last_good, only=only)
+
+
+async def save_definitions(store: Store, home: Home, *, whole: bool) -> None:
+    """Store what differs. Only a `whole` home tells which agents are gone."""
+    stored = await store.read(definitions.stored)
+    now = {name: (None, None) for name in stored if whole and not store.database.postgres}
+    for name in (*home.agents, *home.broken):
+        source = home.agents[name].source if name in home.agents else stored[name].source if name in stored else None
+        now[name] = source, home.broken.get(name)
+    changed = [
+        (name, *state)
+        for name, state in now.items()
+        if name not in stored or state != (stored[name].source, stored[name].problem)
+    ]
+
+    def save(tx: Tx, batch: list[tuple[str, str | None, str | None]]) -> None:
+        for definition in batch:
+            definitions.save(tx, *definition)
+
+    for start in range(0, len(changed), 500):
+        await store.write(save, changed[start : start + 500])
+
+
+async def start_runtime(home: Home, store: Store, stack: contextlib.AsyncExitStack, prefix: str = "") -> Runtime:
+    settings = home.settings
+    runtime = Runtime(
+        store=store,
+        secrets=home.secrets,
+        models=Models(home.catalog),
+        memory=Memory(store, home.catalog, settings.memory),
+        mcp=McpServers(settings.mcp, home.secrets, home.path),
+        agents={},
+        budget=settings.budget,
+        zone=settings.zone,
+        node=f"{prefix}{socket.gethostname()}:{os.getpid()}:{new_id()[:4]}",
+    )
+    for part in (runtime.models, runtime.memory, runtime.mcp):
+        stack.push_async_callback(part.close)
+    update_runtime(runtime, home)
+    await runtime.memory.start()
+    return runtime
+
+
+def update_runtime(runtime: Runtime, home: Home) -> None:
+    settings = home.settings
+    runtime.agents = {name: found.agent for name, found in home.agents.items() if found.agent.config.enabled}
+    runtime.budget, runtime.zone, runtime.models.catalog = settings.budget, settings.zone, home.catalog
+    runtime.memory.configure(runtime.agents, home.catalog, settings.memory)
+    runtime.mcp.configure(settings.mcp)
+    runtime.toolbox.cache_clear()

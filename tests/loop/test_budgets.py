@@ -1,0 +1,142 @@
+import itertools
+
+import pytest
+
+from support.home import until
+from support.model_server import call, fail, finish, hang_up, say, stall
+from wakeful.state import steering
+
+
+def wander(model):
+    numbers = itertools.count()
+    model.respond = lambda _: call("set_state", key="n", value=next(numbers))
+
+
+def bill(model):
+    return (model.billed_input + 2 * model.billed_output) / 1e6
+
+
+async def test_the_step_limit_stops_a_run_and_resume_gives_the_present_budget(home, model):
+    home.agent(budget={"steps": 3})
+    wander(model)
+    run = await home.run()
+    assert (run.status, run.reason, run.steps) == ("stopped", "steps", 3)
+    home.agent(budget={"steps": 4})
+    await home.restart()
+    await home.store.write(steering.resume, run.id)
+    run = await home.settled(run.id)
+    assert (run.reason, run.steps, len(model.requests)) == ("steps", 7, 7)
+
+
+@pytest.mark.parametrize(("limit", "value"), [("tokens", 12_000), ("usd", 0.012)])
+async def test_a_run_never_passes_its_limit(home, model, limit, value):
+    home.agent(budget={limit: value, "steps": 100})
+    wander(model)
+    run = await home.run()
+    spent = bill(model) if limit == "usd" else model.billed_input + model.billed_output
+    assert (run.status, run.reason) == ("stopped", limit)
+    assert 0.8 * value < spent <= value
+    assert model.requests[-1].max_tokens < model.requests[0].max_tokens
+
+
+async def test_time_cuts_into_a_call_and_its_bill_is_kept(home, model):
+    home.agent(budget={"time": "500ms"})
+    model.script(stall())
+    run = await home.run()
+    assert (run.status, run.reason, run.held_tokens) == ("stopped", "time", 0)
+    assert run.tokens > model.requests[0].max_tokens
+
+
+async def test_time_asleep_does_not_count(home, model, clock):
+    home.agent(tools=["sleep"], budget={"time": "1m"})
+    model.script(call("sleep", seconds=3600), finish())
+    run = await home.run()
+    assert (run.status, run.reason) == ("waiting", "sleep")
+    await home.restart()
+    clock.advance(3601)
+    assert (await home.ended(run.id)).status == "done"
+
+
+@pytest.mark.parametrize("scope", ["agent", "home"])
+async def test_many_runs_share_a_daily_limit_and_go_on_the_next_day(home, model, clock, scope):
+    clock.advance(86400 - clock.now() % 86400 + 60)
+    home.settings(tables="[budget]\ndaily_usd = 0.02" if scope == "home" else "")
+    budget = {"daily_usd": 0.02} if scope == "agent" else {}
+    home.agent(concurrency=16, budget=budget, model_settings={"max_tokens": 300}, tools=[])
+    model.respond = lambda _: say("fine", usage=(500, 250))
+    ids = [await home.send(thread=str(number)) for number in range(24)]
+
+    async def at_rest():
+        clock.advance(2)
+        rows = [await home.settled(run_id) for run_id in ids]
+        return all(row.status == "done" or "used up" in row.detail for row in rows) and rows
+
+    rows = await until(at_rest)
+    assert 0.85 * 0.02 <= bill(model) <= 0.02
+    assert {(row.status, row.reason) for row in rows} == {("done", None), ("waiting", "budget")}
+    await home.restart()
+    clock.advance(86400)
+    assert {row.status for row in await until(at_rest)} <= {"done", "waiting"}
+    assert {(await home.ended(run_id)).status for run_id in ids} == {"done"}
+
+
+async def test_a_call_that_no_day_affords_stops_the_run(home, model):
+    home.agent(budget={"daily_tokens": 100})
+    run = await home.run()
+    assert (run.status, run.reason, model.requests) == ("stopped", "tokens", [])
+
+
+async def test_a_refusal_is_free_and_an_unknown_bill_is_kept(home, model, clock):
+    home.agent(model_settings={"max_tokens": 1000})
+    model.script(fail(503, "<html>down</html>"), hang_up(), say("done", usage=None))
+    run = await home.run()
+    assert (run.status, run.reason, run.tokens) == ("waiting", "provider", 0)
+    await until(lambda: clock.advance(5) or len(model.requests) == 3)
+    run = await home.ended(run.id)
+    charged = [line.body.get("tokens") for line in await home.journal(run) if line.kind in ("fault", "reply")]
+    assert charged[0] == 0 and min(charged[1:]) > 1000 and sum(charged) == run.tokens
+    assert (run.status, run.steps) == ("done", 1)
+
+
+async def test_retry_after_holds_the_whole_provider(home, model, clock):
+    home.agent()
+    home.agent("b")
+    model.script(fail(429, headers={"Retry-After": "600"}), finish(), finish())
+    first, second = await home.run(), await home.run("b")
+    assert (first.reason, second.reason, len(model.requests)) == ("provider", "provider", 1)
+    assert min(first.ready_at, second.ready_at) > clock.now() + 590
+    clock.advance(601)
+    assert [(await home.ended(run.id)).status for run in (first, second)] == ["done", "done"]
+
+
+async def test_a_provider_that_stays_down_fails_the_run_after_a_day(home, model, clock):
+    home.agent()
+    model.respond = lambda _: fail(500)
+    run = await home.run()
+    clock.advance(90_000)
+    run = await home.ended(run.id)
+    assert (run.status, run.reason) == ("failed", "provider")
+
+
+async def test_a_bad_key_fails_at_once_and_resumably(home, model):
+    home.agent()
+    model.script(fail(401), finish())
+    run = await home.run()
+    assert (run.status, run.reason, run.tokens) == ("failed", "account", 0)
+    await home.store.write(steering.resume, run.id)
+    assert (await home.settled(run.id)).status == "done"
+
+
+async def test_models_fall_back_in_order(home, model):
+    home.agent(model=["lab:small", "lab:spare"])
+    model.respond = lambda r: fail(429, headers={"Retry-After": "600"}) if r.body["model"] == "small" else finish()
+    assert [(await home.run()).status for _ in range(2)] == ["done", "done"]
+    assert [request.body["model"] for request in model.requests] == ["small", "spare", "spare"]
+
+
+async def test_a_server_that_ignores_the_output_limit_is_charged_and_reported(home, model):
+    home.agent(model_settings={"max_tokens": 100}, budget={"tokens": 50_000})
+    model.respond = lambda _: call("list_files").but(usage=(500, 30_000))
+    run = await home.run()
+    assert (run.status, run.reason, run.tokens) == ("stopped", "tokens", 30_500)
+    assert "ignored the output limit" in (await home.journal(run, "warning"))[0].body["text"]

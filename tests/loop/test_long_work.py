@@ -1,0 +1,111 @@
+import itertools
+
+from support.home import until
+from support.model_server import call, finish, say
+from wakeful.state import runs
+
+RULE = "Never touch the red file."
+PAGES = """
+    @tool(effect="read")
+    def page(number: int) -> str:
+        return f"page {number} " + "lorem ipsum " * 150
+"""
+
+
+def reader(model, pages):
+    """Reads page after page, and summarises when it is given no tools."""
+    numbers = itertools.count(1)
+
+    def respond(request):
+        if not request.tools:
+            return say("So far, so good.")
+        number = next(numbers)
+        return call("page", number=number) if number <= pages else finish("read all")
+
+    model.respond = respond
+
+
+async def test_ten_days_of_work_through_a_small_window(home, model, clock):
+    home.settings(context=8000)
+    home.tools(PAGES)
+    budget = {"steps": 600, "tokens": "9M", "usd": 9}
+    home.agent(instructions=RULE, tools=["page", "memory"], budget=budget, stretch={"steps": 50, "rest": "1d"})
+    model.context = 8000
+    model.script(call("set_state", key="goal", value="the last page"))
+    reader(model, 500)
+    run = await home.run(body="the whole book")
+    while run.status == "waiting":
+        await home.restart()
+        clock.advance(86401)
+
+        async def moved_on(before=run.steps):
+            return (await home.store.read(runs.find, run.id)).steps > before  # noqa: B023
+
+        await until(moved_on)
+        run = await home.settled(run.id)
+    assert (run.status, run.steps) == ("done", 502) and run.ended_at - run.created_at > 10 * 86400
+    steps = [request for request in model.requests if request.tools]
+    assert all(RULE in request.system and "the whole book" in request.text for request in steps)
+    assert "the last page" in steps[-1].text and "So far, so good." in steps[-1].text
+    assert run.tokens == model.billed_input + model.billed_output
+    assert not await home.journal(run, "fault") and len(await home.journal(run, "result")) == 502
+    for before, after in itertools.pairwise(steps):
+        assert len(after.messages) == 2 or after.messages[: len(before.messages)] == before.messages
+
+
+async def test_an_overflow_teaches_the_real_window(home, model):
+    home.tools(PAGES)
+    home.agent(tools=["page"], budget={"steps": 50})
+    model.context = 4000
+    reader(model, 30)
+    run = await home.run()
+    assert (run.status, len(await home.journal(run, "fault"))) == ("done", 1)
+
+
+async def test_a_prompt_that_can_never_fit_fails(home, model):
+    home.agent(instructions="Mind this. " * 2000)
+    model.context = 1000
+    run = await home.run()
+    assert (run.status, run.reason) == ("failed", "context")
+
+
+async def test_a_kept_conversation_grows_at_the_end_and_is_summarised_when_the_agent_changes(home, model):
+    home.agent(history="keep", tools=["files", "ask"], budget={"steps": 1})
+    model.script(say("Hello, Kim."), call("list_files"), finish("third"))
+    for body in ("I am Kim", "second", "third"):
+        await home.run(body=body)
+        await home.restart()
+    first, second, third = model.requests
+    assert second.messages[:2] == first.messages and third.messages[:4] == second.messages
+    home.agent(history="keep", instructions="Be brief.")
+    await home.restart()
+    model.script(say("The user is called Kim."), finish(), finish())
+    await home.run(body="fourth")
+    await home.run(body="fifth")
+    summary, fourth, fifth = model.requests[3:]
+    assert "I am Kim" in summary.text and len(fourth.messages) == 2
+    assert "called Kim" in fourth.text and "fourth" in fourth.text and fifth.messages[:2] == fourth.messages
+
+
+async def test_reflection_turns_a_failure_into_a_note(home, model):
+    home.agent(reflect=True)
+    model.script(finish("the port was wrong", outcome="failed"), say("Use port 8443."), finish(), finish())
+    await home.run()
+    second = await home.run()
+    assert "the port was wrong" in model.requests[1].text
+    assert second.tokens > (await home.journal(second, "reply"))[0].body["tokens"]
+    await home.run()
+    assert "Use port 8443." in model.requests[3].text
+
+
+async def test_the_first_prompt_stays_flat_over_a_thousand_wakes(home, model):
+    numbers = itertools.count()
+    model.respond = lambda _: call("remember", title=f"Order {next(numbers)}", text="A blue mug, paid by card. " * 8)
+    home.agent(tools=["remember"], budget={"steps": 1})
+    for _ in range(999):
+        await home.send(body="an order of a mug")
+    last = await home.send(body="an order of a mug")
+    await until(lambda: len(model.requests) == 1000, patience=100)
+    await home.ended(last)
+    sizes = [len(request.raw) for request in model.requests]
+    assert max(sizes[100:]) < 1.05 * sizes[100]
