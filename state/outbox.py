@@ -15,7 +15,7 @@ MOST_WORDINGS = 3
 
 _FAILURES = "kind IN ('failed', 'stopped')"
 # Which alarms an ending clears. A skipped run shows only that its pre-check works again.
-_CLEARS = {"done": _FAILURES, "quiet": _FAILURES, "skipped": f"{_FAILURES} AND cause = 'precheck'"}
+_CLEARS = {"done": _FAILURES, "quiet": _FAILURES, "skipped": f"{_FAILURES} AND cause = 'when'"}
 # A sub-agent's request holds up the runs that it works for, so their subscribers hear of it too.
 _WITH_CALLERS = """WITH RECURSIVE callers (agent, parent) AS (
     SELECT agent, parent FROM runs WHERE id = :run_id
@@ -59,7 +59,7 @@ def is_request(kind: str, cause: str | None) -> bool:
 
 def _collapses(target: str, kind: str, cause: str | None) -> bool:
     # A broken file is announced only when its problem is new.
-    if target.startswith(AFTER) or is_request(kind, cause) or cause == "definition":
+    if target.startswith(AFTER) or is_request(kind, cause) or cause in ("definition", "settings"):
         return False
     return kind in ("failed", "stopped", "waiting", "problem")
 

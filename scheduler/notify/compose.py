@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ...state import journal, runs
 from ...state.clock import iso
-from ...state.outbox import is_request
+from ...state.outbox import EVERY_AGENT, is_request
 from ...state.text import decode, shorten
 from ...state.tx import Row, Tx
 from ..links import approval_link, owner_token
@@ -50,7 +50,8 @@ class Letter(NamedTuple):
 
 def compose(tx: Tx, message: Row, home: "Home") -> Letter | None:
     """None for a request that has been settled meanwhile."""
-    payload: Payload = {"id": None, "agent": message.agent, "status": None, "reason": message.cause}
+    agent = None if message.agent == EVERY_AGENT else message.agent
+    payload: Payload = {"id": None, "agent": agent, "status": None}
     links, topic = {}, message.kind
     if message.run and (run := runs.find(tx, message.run_id)):
         then = run._replace(**decode(message.run))
@@ -60,15 +61,15 @@ def compose(tx: Tx, message: Row, home: "Home") -> Letter | None:
                 return None
             payload["request"] = {key: wait.body.get(key) for key in ("call", "tool", "arguments", "text")}
             links, topic = _request_link(home, then, wait, message), message.cause
-    payload |= {"event": message.kind, "time": iso(message.created_at), "detail": message.detail}
-    if message.kind == "problem":
-        payload["reason"] = message.cause
+    payload |= {"event": message.kind, "time": iso(message.created_at)}
+    payload |= {"reason": message.cause, "detail": message.detail}
     if message.repeats:
         payload["recovered_after" if message.kind in ("done", "skipped", "recovered") else "repeats"] = message.repeats
     if public_url := home.settings.public_url:
-        links["url"] = f"{public_url}/runs/{payload['id']}" if payload["id"] else f"{public_url}/agents/{message.agent}"
+        page = f"runs/{payload['id']}" if payload["id"] else f"agents/{agent}" if agent else ""
+        links["url"] = f"{public_url}/{page}"
     payload = home.secrets.scrub_all(payload)
-    title = _inert(f"{message.agent} {_HEADLINES[topic]}")
+    title = _inert(f"{agent or 'Wakeful'} {_HEADLINES[topic]}")
     paragraphs = [*map(_inert, _story(payload, topic)), *_next_steps(payload | links, topic)]
     body = "\n\n".join(filter(None, paragraphs))
     identity = hashlib.sha256(f"{message.number} {message.created_at!r} {message.target}".encode()).hexdigest()[:32]

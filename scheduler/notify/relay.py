@@ -23,7 +23,7 @@ LONGEST_PAUSE = 3600
 SWEEP = 60
 # Firing an `after` trigger is quick and can be repeated, so another node need not wait long to take it over.
 LEASE, AFTER_LEASE = 3 * channels.TIMEOUT, 5
-GRACE = 5
+GRACE = 2
 log = structlog.get_logger()
 
 
@@ -64,25 +64,28 @@ class Relay:
         self._watcher = asyncio.create_task(self._watch())
 
     async def drain(self) -> None:
-        """Deliver what is due, and return without waiting for retries."""
+        """Deliver what is due, to each target until its first failure."""
         await self._sweep()
         self._open_lanes()
-        while self._lanes:
-            await asyncio.wait(self._lanes.values())
-            self._open_lanes()
+        await self._wait_for_lanes()
 
     async def close(self) -> None:
-        """Let deliveries in flight end, for a few seconds. The rest leaves after the next start."""
-        self._closing = True
+        """Go on for a moment with what is due, then only with what is in flight. The rest waits for the next start."""
         self._listening.close()
         if self._watcher:
             self._watcher.cancel()
-        if self._lanes:
-            await asyncio.wait(self._lanes.values(), timeout=GRACE)
+            self._open_lanes()
+        await self._wait_for_lanes(GRACE)
+        self._closing = True
+        await self._wait_for_lanes(GRACE)
         tasks = [task for task in (self._watcher, *self._lanes.values()) if task]
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def _wait_for_lanes(self, patience: float | None = None) -> None:
+        if self._lanes:
+            await asyncio.wait(self._lanes.values(), timeout=patience)
 
     def _expect(self, target: str, at: float) -> None:
         if (self._after or not target.startswith(outbox.AFTER)) and at < self._due.get(target, inf):
@@ -109,7 +112,7 @@ class Relay:
     def _open_lanes(self) -> None:
         now = self._store.clock.now()
         for target, at in list(self._due.items()):
-            if at <= now and target not in self._lanes and not self._closing:
+            if at <= now and target not in self._lanes:
                 del self._due[target]
                 self._lanes[target] = asyncio.create_task(self._serve(target))
 
@@ -117,20 +120,22 @@ class Relay:
         lease = AFTER_LEASE if target.startswith(outbox.AFTER) else LEASE
         try:
             while not self._closing and (message := await self._store.write(outbox.claim, target, lease)):
-                await self._attempt(message)
+                if not await self._attempt(message):
+                    break
             if (at := await self._store.read(outbox.next_due, target)) is not None:
                 self._expect(target, at)
         finally:
             del self._lanes[target]
             self._nudge.set()
 
-    async def _attempt(self, message: Row) -> None:
+    async def _attempt(self, message: Row) -> bool:
         try:
             status = await self._deliver(message)
         except Exception as error:
             await self._put_off(message, error)
-        else:
-            await self._store.write(outbox.settle, message, status)
+            return False
+        await self._store.write(outbox.settle, message, status)
+        return True
 
     async def _deliver(self, message: Row) -> str:
         if self._after and message.target.startswith(outbox.AFTER):

@@ -49,6 +49,13 @@ async def test_a_target_that_hangs_holds_up_no_other(store, relay, receiver):
     assert receiver.events("team") == ["done", "done", "done", "failed"]
 
 
+async def test_what_is_announced_just_before_a_stop_still_leaves(store, relay, receiver):
+    await relay.start()
+    await store.write(lambda tx: [finish(tx) for _ in range(3)])
+    await relay.close()
+    assert receiver.events("team") == ["done"] * 3
+
+
 async def test_a_running_relay_retries_by_itself(store, relay, receiver):
     receiver.answers["team"] = [503]
     await relay.start()
@@ -123,7 +130,7 @@ async def test_after_triggers_hear_of_every_run_however_long_it_takes(store, rel
     failed = [await store.write(finish, "failed", "provider", agent="b") for _ in range(2)]
     await relay.drain()
     assert await column(store, "SELECT attempts FROM outbox WHERE target = 'after:a'") == [0, 0]
-    for _ in range(MOST_ATTEMPTS + 1):
+    for _ in range(2 * MOST_ATTEMPTS + 2):
         await daemon.drain()
         clock.advance(3600)
     broken = False

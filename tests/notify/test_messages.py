@@ -30,6 +30,13 @@ async def test_the_home_hears_of_trouble_and_an_agents_list_also_of_done(store, 
     assert "agents/a.md:2: unknown key" in receiver.got("ops")[-1]["text"]
 
 
+async def test_a_problem_of_the_whole_home_names_no_agent(store, relay, receiver):
+    await store.write(outbox.announce, "*", "problem", cause="settings", detail="wakeful.toml:3: unknown key")
+    await relay.drain()
+    [payload] = receiver.got("ops")
+    assert (payload["agent"], payload["text"]) == (None, "Wakeful has a problem\n\nwakeful.toml:3: unknown key")
+
+
 async def test_a_target_named_twice_is_told_once(store, relay, receiver, load):
     await relay.configure(load(a="notify: {url_env: OPS, events: 'Failed, Cancelled'}"), set())
     for status in ("done", "cancelled", "failed"):
@@ -136,7 +143,7 @@ async def test_a_recovery_is_said_once(store, relay, receiver, clock, reason, te
 
 
 async def test_a_pre_check_that_works_again_is_a_recovery(store, relay, receiver):
-    await store.write(finish, "failed", "precheck")
+    await store.write(finish, "failed", "when")
     await store.write(finish, "skipped")
     await relay.drain()
     assert receiver.events("ops") == ["failed", "recovered"]
