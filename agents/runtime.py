@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from datetime import tzinfo
 from functools import lru_cache
+from zoneinfo import ZoneInfo
 
 from ..state.journal import Line
 from ..state.secrets import Secrets
@@ -29,7 +29,7 @@ class Runtime:
     agents: Mapping[str, Agent]
     """Those that are enabled."""
     budget: DailyBudget
-    zone: tzinfo
+    zone: ZoneInfo
     node: str
     observe: Callable[[Row, list[Line]], None] = lambda run, lines: None
     """Hears each committed part of a journal."""

@@ -40,7 +40,9 @@ async def read_home(path: Path, store: Store, only: str | None = None) -> Home:
 async def save_definitions(store: Store, home: Home, *, whole: bool) -> None:
     """Store what differs. Only a `whole` home tells which agents are gone."""
     stored = await store.read(definitions.stored)
-    now = {name: (None, None) for name in stored if whole and not store.database.postgres}
+    now: dict[str, tuple[str | None, str | None]] = {
+        name: (None, None) for name in stored if whole and not store.database.postgres
+    }
     for name in (*home.agents, *home.broken):
         source = home.agents[name].source if name in home.agents else stored[name].source if name in stored else None
         now[name] = source, home.broken.get(name)
