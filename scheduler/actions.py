@@ -4,6 +4,7 @@ An action is a transaction: `await store.try_write(actions.approve, run_id)`. It
 returns the report of what it changed. `RefusedError` says that the run is in no state for it.
 """
 
+import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -36,12 +37,16 @@ def start(
 ) -> Report:
     """Queue a run by hand. With `follow`, its first reply already streams."""
     from ..triggers.arrivals import manual
+    from ..triggers.bodies import parse_json
 
     definition = find_definition(home, agent)
     if not definition.agent.config.enabled:
         raise RefusedError(f"{agent} is disabled; take `enabled: false` out of its file to run it")
-    text, event = home.secrets.scrub_all([text, event])
-    arrival = manual(definition.triggers, tx.now, text=text, event=event, dry_run=dry_run)
+    try:  # It is held to a webhook's limits, and scrubbed like one.
+        event = parse_json(json.dumps(event), home.secrets)
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"the event is too large: {error}") from None
+    arrival = manual(definition.triggers, tx.now, text=text and home.secrets.scrub(text), event=event, dry_run=dry_run)
     receipt = inbox.accept(tx, arrival)
     if receipt.run_id is None:
         raise RefusedError(f"the event starts no run: {arrival.reason}")

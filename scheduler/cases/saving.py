@@ -9,6 +9,7 @@ import yaml
 
 from ...agents.tools.files_text import as_text
 from ...state import inbox
+from ...state.secrets import Secrets
 from ...state.store import Store
 from ...state.text import decode
 from ...state.tx import RefusedError, Tx
@@ -33,7 +34,7 @@ class _Dumper(yaml.SafeDumper):
 _Dumper.add_representer(str, _Dumper.represent_text)
 
 
-async def save_case(store: Store, home: Path, run_id: str, name: str | None) -> Path:
+async def save_case(store: Store, secrets: Secrets, home: Path, run_id: str, name: str | None) -> Path:
     """An existing file is never replaced."""
     run = await store.try_read(timeline.show, run_id)
     if run["status"] not in ("done", "stopped", "failed") or not run["steps"]:
@@ -48,7 +49,7 @@ async def save_case(store: Store, home: Path, run_id: str, name: str | None) -> 
         **await store.try_read(_waking, run),
         **_outcome(run),
     }
-    text = yaml.dump(case, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=120)
+    text = yaml.dump(secrets.scrub_all(case), Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=120)
     if len(text.encode()) > LARGEST:
         raise RefusedError(f"the event and results of run {run['id']} are more than the 1 MB that a case may have")
     parse_case(text, file)

@@ -18,10 +18,11 @@ _DAEMON_CHECK = 1.0
 class Follower:
     """With no story it prints nothing until the end, and then the run as JSON."""
 
-    def __init__(self, opened: Opened, run_id: str, story: Story | None) -> None:
+    def __init__(self, opened: Opened, run_id: str, story: Story | None, *, exclusive: bool = False) -> None:
         self._opened = opened
         self._run_id = run_id
         self._story = story
+        self._exclusive = exclusive
         self._position = 0
         self._renew_at = 0.0
         self._pause = _SHORTEST_PAUSE
@@ -68,7 +69,7 @@ class Follower:
 
     async def _look(self) -> Report:
         store = self._opened.store
-        seen = await store.read(timeline.progress, self._run_id, self._position)
+        seen = await store.read(timeline.progress, self._run_id, self._position, self._exclusive)
         self._pause = min(self._pause * 1.2, _LONGEST_PAUSE) if seen == self._last else _SHORTEST_PAUSE
         if self._story:
             for entry in seen["entries"]:

@@ -53,7 +53,7 @@ def run(
         story = None if as_json else Story(opened.settings.zone, full=full)
         if story:
             story.heading(started)
-        follower = Follower(opened, started["id"], story)
+        follower = Follower(opened, started["id"], story, exclusive=loaded.agents[agent].agent.capacity.exclusive)
         try:
             await follower.see_through()
         except BaseException:

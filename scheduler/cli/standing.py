@@ -196,11 +196,9 @@ def cost(
 
 async def _as_armed(opened: Opened, only: str | None = None) -> "Home":
     """The home as a daemon has it: an agent whose file is broken keeps its last good definition."""
-    from ...state import definitions
-    from ..home.loader import load_home
+    from ..node import read_home
 
-    stored = await opened.store.try_read(definitions.stored)
-    return load_home(opened.path, last_good={name: row.source for name, row in stored.items() if row.source}, only=only)
+    return await read_home(opened.path, opened.store, only)
 
 
 def _moment(text: str, zone: tzinfo) -> float:

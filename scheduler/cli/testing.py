@@ -57,7 +57,7 @@ async def _try_all(option: Path | None, wanted: list[str], *, quiet: bool, verbo
             fail(f"{file}: {error}")
     trials = []
     for file, case in cases.items():
-        trial = {"case": file} | await try_case(home, case)
+        trial: Report = {"case": file} | await try_case(home, case)
         trials.append(trial)
         if quiet:
             continue
@@ -77,7 +77,8 @@ def _save(home: Path | None, run: str, names: list[str], as_json: bool) -> None:
 
     if len(names) > 1:
         fail("--save writes one case; give it at most one name")
-    path = with_store(home, lambda opened: save_case(opened.store, opened.path, run, next(iter(names), None)))
+    name = next(iter(names), None)
+    path = with_store(home, lambda opened: save_case(opened.store, opened.secrets, opened.path, run, name))
     if as_json:
         print_json({"file": str(path)})
     else:

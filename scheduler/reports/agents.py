@@ -1,7 +1,10 @@
 """Agents as they are defined and as they stand."""
 
+import math
 from bisect import bisect_right
+from weakref import WeakKeyDictionary
 
+from ...agents.agent import Agent
 from ...state import queries
 from ...state import wakes as stored_wakes
 from ...state.clock import iso
@@ -11,6 +14,9 @@ from ..home.loader import Definition, Home
 from .history import Report, run_report
 from .lookup import find_definition
 from .spending import spent_today
+
+# The overview asks for every agent's next fire, and an answer holds from when it was found until that fire.
+_next_fires: WeakKeyDictionary[Agent, tuple[float, float]] = WeakKeyDictionary()
 
 
 def agents(tx: Tx, home: Home, *, after: str = "", limit: int | None = None, containing: str = "") -> list[Report]:
@@ -47,8 +53,12 @@ def wakes(tx: Tx, name: str) -> list[Report]:
 
 
 def next_fire(tx: Tx, definition: Definition) -> float | None:
-    fires = next_fires(tx, definition.triggers, tx.now, 1) if definition.agent.config.enabled else []
-    return fires[0].at if fires else None
+    since, at = _next_fires.get(definition.agent, (0, 0))
+    if not since <= tx.now < at:
+        fires = next_fires(tx, definition.triggers, tx.now, 1) if definition.agent.config.enabled else []
+        at = fires[0].at if fires else math.inf
+        _next_fires[definition.agent] = tx.now, at
+    return None if at == math.inf else at
 
 
 def schedule(definition: Definition) -> list[str]:

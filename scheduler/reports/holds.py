@@ -20,15 +20,19 @@ def doing(run: Row) -> str:
     return _WAITS.get(run.reason, "waits") if run.status == "waiting" else f"is {run.status}"
 
 
-def what_holds(tx: Tx, run: Row) -> str | None:
-    """What keeps a queued run from being claimed, other than the wait for a free slot."""
+def what_holds(tx: Tx, run: Row, exclusive: bool = False) -> str | None:
+    """What keeps a queued run from being claimed, other than the wait for a free slot.
+
+    `exclusive` says that its agent has one open run at a time, which only the agent's file tells.
+    """
     if run.status != "queued":
         return None
     agent = queries.agent(tx, run.agent)
     if agent and agent.paused:
         return f"{run.agent} is paused"
-    if earlier := _earlier(tx, run):
-        return f"run {earlier.id}, earlier in its thread, {doing(earlier)}"
+    if earlier := _earlier(tx, run, exclusive):
+        place = "earlier in its thread" if earlier.thread == run.thread else "which has the workspace"
+        return f"run {earlier.id}, {place}, {doing(earlier)}"
     if run.not_before > tx.now:
         return f"it gathers events for another {spell_duration(run.not_before - tx.now)}"
     if agent and agent.source is None:
@@ -36,14 +40,14 @@ def what_holds(tx: Tx, run: Row) -> str | None:
     return None
 
 
-def blocker(tx: Tx, run: Row) -> Row | None:
+def blocker(tx: Tx, run: Row, exclusive: bool = False) -> Row | None:
     """The run, this one or another, whose long wait or pause keeps this one from going on soon."""
     if run.status == "queued":
         agent = queries.agent(tx, run.agent)
         if agent and agent.paused:
             return run
-        earlier = _earlier(tx, run)
-        return earlier and blocker(tx, earlier)
+        earlier = _earlier(tx, run, exclusive)
+        return earlier and blocker(tx, earlier, exclusive)
     if run.status != "waiting":
         return None
     if run.reason == "subagent":
@@ -53,6 +57,8 @@ def blocker(tx: Tx, run: Row) -> Row | None:
     return None if passing else run
 
 
-def _earlier(tx: Tx, run: Row) -> Row | None:
+def _earlier(tx: Tx, run: Row, exclusive: bool) -> Row | None:
     head = queries.head(tx, run.agent, run.thread) if run.ready_at is None else None
-    return runs.find(tx, head) if head and head != run.id else None
+    if head and head != run.id:
+        return runs.find(tx, head)
+    return queries.opened(tx, run.agent) if exclusive and not run.open else None

@@ -102,13 +102,11 @@ def _holds(tx: Tx, report: Report, definition: Definition | None) -> list[str]:
         holds.append("it is paused; webhooks and files queue until it is unpaused")
     for run in queries.oldest(tx, name, "waiting", SHOWN):
         holds.append(f"run {run.id} {doing(run)}" + (f": {run.detail}" if run.detail else ""))
-    if not report["paused"]:
-        queued = queries.oldest(tx, name, "queued", SHOWN)
-        holds += [f"run {run.id} is queued: {cause}" for run in queued if (cause := what_holds(tx, run))]
-    if definition and counts["queued"]:
+    if definition and counts["queued"] and not report["paused"]:
         capacity = definition.agent.capacity
-        if capacity.exclusive and (run := queries.opened(tx, name)):
-            holds.append(f"its runs share the workspace and go one at a time, and run {run.id} {doing(run)}")
-        elif counts["running"] >= capacity.concurrency:
+        for run in queries.oldest(tx, name, "queued", SHOWN):
+            if cause := what_holds(tx, run, capacity.exclusive):
+                holds.append(f"run {run.id} is queued: {cause}")
+        if not capacity.exclusive and counts["running"] >= capacity.concurrency:
             holds.append(f"all {capacity.concurrency} of its slots (`concurrency`) are at work")
     return holds

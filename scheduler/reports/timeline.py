@@ -64,19 +64,19 @@ def entry(tx: Tx, run_id: str, position: int) -> Report:
     return _entry(journal.read(tx, run.number, position, position + 1)[0])
 
 
-def progress(tx: Tx, run_id: str, start: int) -> Report:
+def progress(tx: Tx, run_id: str, start: int, exclusive: bool = False) -> Report:
     """For following: the `run`, its `entries` from the position `start` on, and the `words` of a reply to come.
 
     It is `settled` once it has ended or will not go on soon. `request` may be that of a run which it waits for.
     """
     run = find_run(tx, run_id)
-    waiting = blocker(tx, run)
+    waiting = blocker(tx, run, exclusive)
     position, words = following.words(tx, run.id)
     # The journal is cut where the row was read, so that the two agree.
     lines = journal.read(tx, run.number, start, run.length)
     return {
         "run": run_report(run),
-        "held_by": what_holds(tx, run),
+        "held_by": what_holds(tx, run, exclusive),
         "settled": bool(waiting) or run.ended_at is not None,
         "request": waiting and request_of(tx, waiting),
         "entries": [_entry(line) for line in lines],
