@@ -36,9 +36,9 @@ def holding(home: Path, patience: float = 0.0) -> Iterator[None]:
         yield
 
 
-async def daemon_is_up(home: Path, store: Store) -> bool:
+def daemon_is_up(home: Path, store: Store) -> bool:
     if store.database.postgres:
-        return any(not node.id.startswith(ALONE) for node in await store.try_read(claims.live_nodes))
+        return any(not node.id.startswith(ALONE) for node in store.read_now(claims.live_nodes))
     try:
         with open(home / "state" / "daemon.lock") as file:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)

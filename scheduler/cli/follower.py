@@ -49,7 +49,7 @@ class Follower:
 
     async def beside_daemon(self) -> bool:
         """Follow for as long as a daemon is up. Returns whether the run has ended or waits."""
-        while await daemon_is_up(self._opened.path, self._opened.store):
+        while daemon_is_up(self._opened.path, self._opened.store):
             check_at = time.monotonic() + _DAEMON_CHECK
             while time.monotonic() < check_at:
                 if (await self._look())["settled"]:

@@ -24,7 +24,7 @@ def status(home: HomeOption = None, as_json: JsonOption = False) -> None:
 
     async def report(opened: Opened) -> None:
         found = await opened.store.try_read(standing.overview, await _as_armed(opened))
-        found["daemon"] = await daemon_is_up(opened.path, opened.store)
+        found["daemon"] = daemon_is_up(opened.path, opened.store)
         if as_json:
             print_json(found)
             return
@@ -81,7 +81,7 @@ def why(agent: AgentArgument, limit: LimitOption = 10, home: HomeOption = None, 
 
     async def report(opened: Opened) -> None:
         found = await opened.store.try_read(standing.why, await _as_armed(opened, agent), agent, limit=limit)
-        if not await daemon_is_up(opened.path, opened.store):
+        if not daemon_is_up(opened.path, opened.store):
             found["holds"].insert(0, _NO_DAEMON)
         if as_json:
             print_json(found)

@@ -115,5 +115,5 @@ def _steer(home: Path | None, as_json: bool, done: str, action: Callable[[Opened
 async def _warn_without_daemon(opened: Opened) -> None:
     from ..lock import daemon_is_up
 
-    if not await daemon_is_up(opened.path, opened.store):
+    if not daemon_is_up(opened.path, opened.store):
         say("No daemon is up; the work goes on with `wakeful serve`.", err=True)
