@@ -15,7 +15,7 @@ WRITES_KEPT_PER_FILE = 4
 # A write follows its note at once; this allows for a file server whose clock is off.
 WRITE_FOLLOWS_WITHIN = 600
 _ONE = "agent = :agent AND trigger = :trigger AND path = :path"
-_COLUMNS = "SELECT path, signature, absent FROM seen_files"
+_COLUMNS = "SELECT path, signature, absent_at FROM seen_files"
 
 
 class Settled(NamedTuple):
@@ -35,10 +35,8 @@ class Settled(NamedTuple):
 def note_write(tx: Tx, agent: str, path: str, digest: str, depth: int) -> None:
     """The agent, in a run of this depth, is about to give the file the content with this SHA-256."""
     now = time.time()  # It is compared with the times of files.
-    tx.run(
-        """DELETE FROM agent_writes WHERE number IN (SELECT number FROM agent_writes WHERE at < :old LIMIT 2)""",
-        old=now - WRITES_KEPT_FOR,
-    )
+    oldest = f"SELECT number FROM agent_writes WHERE at < :old LIMIT 2 {tx.skip_locked}"
+    tx.run(f"DELETE FROM agent_writes WHERE number IN ({oldest})", old=now - WRITES_KEPT_FOR)
     tx.run(
         """DELETE FROM agent_writes WHERE path = :path AND number <=
         (SELECT number FROM agent_writes WHERE path = :path ORDER BY number DESC LIMIT 1 OFFSET :kept)""",
@@ -66,11 +64,11 @@ def listing(tx: Tx, name: Name, keys: Iterable[str] | None = None) -> dict[str, 
     return {row.path: row for row in rows}
 
 
-def revise(tx: Tx, name: Name, changes: list[tuple[Row, str]]) -> None:
+def revise(tx: Tx, name: Name, changes: Iterable[tuple[Row, str]]) -> None:
     """Make entries `gone`, `absent` or `present`, unless they have changed since they were listed."""
     for row, state in changes:
-        verb = "DELETE FROM seen_files" if state == "gone" else "UPDATE seen_files SET absent = :absent"
-        values = {"path": row.path, "signature": row.signature, "absent": state == "absent"}
+        verb = "DELETE FROM seen_files" if state == "gone" else "UPDATE seen_files SET absent_at = :at"
+        values = {"path": row.path, "signature": row.signature, "at": tx.now if state == "absent" else None}
         tx.run(f"{verb} WHERE {_ONE} AND signature = :signature", agent=name[0], trigger=name[1], **values)
 
 
@@ -85,7 +83,7 @@ def _record(tx: Tx, name: Name, file: Settled) -> bool:
     if (old and old.signature) != file.expected:
         return False
     sql = (
-        f"UPDATE seen_files SET signature = :signature, digest = :digest, absent = false WHERE {_ONE}"
+        f"UPDATE seen_files SET signature = :signature, digest = :digest, absent_at = NULL WHERE {_ONE}"
         if old
         else """INSERT INTO seen_files (agent, trigger, path, signature, digest)
         VALUES (:agent, :trigger, :path, :signature, :digest) ON CONFLICT DO NOTHING"""
@@ -93,7 +91,7 @@ def _record(tx: Tx, name: Name, file: Settled) -> bool:
     if not tx.run(sql, **which, signature=file.signature, digest=file.digest):
         return False
     write = _heed_write(tx, name, file)
-    is_news = not old or old.absent or old.digest != file.digest
+    is_news = not old or old.absent_at is not None or old.digest != file.digest
     if is_news and not (write and write.agent == name[0]):
         inbox.accept(tx, file.arrival(write.depth + 1 if write else file.depth))
     return True

@@ -25,8 +25,8 @@ class SeenFile(SQLModel, table=True):
     path: str = Field(primary_key=True)
     signature: str
     digest: str
-    absent: bool = flag()
-    """Its whole folder was gone or empty, as when a share is not mounted."""
+    absent_at: float | None = moment()
+    """Since when scans have missed it. If it turns up untouched, as on a share that was not mounted, it is no news."""
 
 
 class AgentWrite(SQLModel, table=True):

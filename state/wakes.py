@@ -11,7 +11,8 @@ BATCH = 25
 
 def put(tx: Tx, agent: str, thread: str, key: str, at: float, prompt: str, depth: int) -> None:
     tx.run(
-        """INSERT INTO wakes (agent, thread, key, at, prompt, depth) VALUES (:agent, :thread, :key, :at, :prompt, :depth)
+        """INSERT INTO wakes (agent, thread, key, at, prompt, depth)
+        VALUES (:agent, :thread, :key, :at, :prompt, :depth)
         ON CONFLICT (agent, thread, key) WHERE NOT fired
         DO UPDATE SET at = excluded.at, prompt = excluded.prompt, depth = excluded.depth""",
         agent=agent,

@@ -73,7 +73,7 @@ def manual(
         "manual",
         own | {name: value for name, value in given.items() if name not in own and value is not None},
         answers=agent.keeps_history and not dry_run and bool(text or event),
-        options=({"prompt": text} if text else {}) | ({"dry_run": True} if dry_run else {}),
+        options=({"prompt": text} if text and event is not None else {}) | ({"dry_run": True} if dry_run else {}),
     )
     return _into_thread(agent, arrival)
 

@@ -12,6 +12,7 @@ from . import after, wakes
 from .config import AgentTriggers
 from .room import Room
 from .timetable import Timetable
+from .watcher import Watcher
 from .webhooks import Webhooks
 
 PAUSE_AFTER_ERROR = 5.0
@@ -24,11 +25,12 @@ class Triggers:
         room = Room(store)
         self.webhooks = Webhooks(store, secrets, room)
         self._timetable = Timetable(store)
+        self._watcher = Watcher(store, secrets, room)
         self._agents: Mapping[str, AgentTriggers] = {}
         self._tasks: list[asyncio.Task[None]] = []
 
     async def start(self) -> None:
-        loops = {"time": self._timetable.run, "wakes": partial(wakes.run, self._store)}
+        loops = {"time": self._timetable.run, "files": self._watcher.run, "wakes": partial(wakes.run, self._store)}
         self._tasks = [asyncio.create_task(_keep_going(name, loop)) for name, loop in loops.items()]
 
     async def arm(self, agents: Mapping[str, AgentTriggers]) -> None:
@@ -36,6 +38,7 @@ class Triggers:
         self._agents = dict(agents)
         self.webhooks.arm(agents)
         await self._timetable.arm(agents)
+        await self._watcher.arm(agents)
 
     async def fire_due(self) -> None:
         """Fire the slots and wakes that are due, without waiting for the timer."""
@@ -53,6 +56,7 @@ class Triggers:
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
+        await self._watcher.close()
 
 
 async def _keep_going(name: str, loop: Callable[[], Awaitable[None]]) -> None:

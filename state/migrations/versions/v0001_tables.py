@@ -303,7 +303,7 @@ def upgrade() -> None:
         sa.Column("path", sa.String(), nullable=False),
         sa.Column("signature", sa.String(), nullable=False),
         sa.Column("digest", sa.String(), nullable=False),
-        sa.Column("absent", sa.Boolean(), server_default=sa.text("false"), nullable=False),
+        sa.Column("absent_at", sa.Double(), nullable=True),
         sa.PrimaryKeyConstraint("agent", "trigger", "path"),
     )
     op.create_table(
