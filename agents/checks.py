@@ -124,13 +124,13 @@ class Checks:
         config = agent.config
         if not config.approve:
             return
-        valid = {"finish", *config.tools}
+        valid = set(config.tools) - {"finish"}
         for group, members in _GROUPS.items():
             if group in config.tools:
                 valid.update(members)
             elif valid.intersection(members):
                 valid.add(group)
-        valid.update(["http:write"] * ("http" in valid), ["then"] * bool(config.then))
+        valid.update([f"{name}:write" for name in valid], ["then"] * bool(config.then))
         servers = {split_spec(entry)[0] for entry in config.tools if entry.startswith("mcp:")}
         for index, entry in enumerate(config.approve):
             if entry not in valid and not (entry.startswith("mcp:") and split_spec(entry)[0] in servers):

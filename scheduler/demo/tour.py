@@ -96,10 +96,10 @@ class _Tour:
 
         self._act("3. The daemon is restarted", "All that it knows from here on comes from its database.")
         await stage.stop()
+        stage.add_agent("digest")
         self._say(f"It is up again as process {await stage.start()}.")
 
-        self._act("4. A digest is scheduled for a moment from now", "It is given nothing but the saved notes.")
-        stage.add_agent("digest")
+        self._act("4. A scheduled digest comes due", "It is given nothing but the saved notes.")
         return await self._next_is_done()
 
     async def conclude(self, done: bool) -> None:

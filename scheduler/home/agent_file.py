@@ -18,6 +18,7 @@ from .yaml_text import Document, parse_yaml
 NAME = re.compile(r"\w[\w.-]{0,63}")
 NAME_RULE = "an agent's name has up to 64 letters, digits, dots, hyphens and underscores"
 
+_MAY_BE_BLANK = ("description", "budget", "model_settings")
 _FENCE = re.compile(r"^-{3,}[ \t]*$", re.MULTILINE)
 _NEAR_FENCE = re.compile(r"[-\u2013\u2014]+\s*|---.*|\+\+\+\s*|```ya?ml\s*")
 
@@ -85,6 +86,7 @@ def parse_agent_file(source: str, file: str, default_model: list[str]) -> AgentF
     data = {} if document.data is None else document.data
     if not isinstance(data, dict):
         raise refusal(file, document.line_of(()), "the front matter must be lines of `key: value`")
+    data = {key: value for key, value in data.items() if value is not None or key not in _MAY_BE_BLANK}
     try:
         front = FrontMatter.model_validate(data)
     except ValidationError as error:

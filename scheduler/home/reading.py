@@ -2,10 +2,12 @@
 
 import json
 import os
+import re
 
 from .problems import refusal
 
 LARGEST = 2**20
+_LAYOUT = re.compile(r"^[ \xa0-]*(?:[\w.-]+[ \xa0]*[:=][ \xa0]*)?", re.MULTILINE)
 
 
 def read_text(home: os.PathLike[str], file: str) -> str:
@@ -27,3 +29,8 @@ def read_text(home: os.PathLike[str], file: str) -> str:
     if "\0" in text:
         raise refusal(file, text.count("\n", 0, text.index("\0")) + 1, "this is not text; save the file as UTF-8")
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def plain_layout(text: str) -> str:
+    """Text copied from a web page has no-break spaces in its indentation and around its keys."""
+    return _LAYOUT.sub(lambda found: found[0].replace("\xa0", " "), text) if "\xa0" in text else text

@@ -10,7 +10,7 @@ from urllib.parse import unquote, urlsplit
 from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, Field, ValidationError
-from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsError
+from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict, SettingsError
 from pydantic_settings.sources import PydanticBaseSettingsSource
 
 from ...agents.config import DailyBudget
@@ -70,7 +70,9 @@ def _database(url: str) -> str:
 Address = Annotated[str, AfterValidator(_address)]
 
 
-class Settings(BaseSettings, extra="forbid", frozen=True, coerce_numbers_to_str=True, case_sensitive=True):
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, case_sensitive=True)
+
     model: Annotated[Many[str], NoDecode] = Field(default_factory=list)
     listen: Address = f"{DEFAULT_HOST}:{DEFAULT_PORT}"
     hooks_listen: Address | None = None

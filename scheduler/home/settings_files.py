@@ -12,7 +12,7 @@ from dotenv.parser import parse_stream
 
 from ...state.values import Place
 from .problems import ConfigurationError, Problem, refusal
-from .reading import read_text
+from .reading import plain_layout, read_text
 
 TOML = "wakeful.toml"
 DOTENV = ".env"
@@ -22,12 +22,13 @@ _STATEMENT = re.compile(rf"\s*(?:(\[\[?)({_KEY})\]|({_KEY})=)")
 _TOML_ADVICE = {
     "Invalid value": 'text needs plain quotes, as in key = "value"',
     "Expected newline or end of document after a statement": 'text needs plain quotes, as in retention = "90d"',
+    "Invalid statement": "expected key = value, or a [table]",
     "Cannot overwrite a value": "this key is given twice",
 }
 
 
 def _text(home: Path, file: str) -> str:
-    return read_text(home, file) if os.path.lexists(home / file) else ""
+    return plain_layout(read_text(home, file)) if os.path.lexists(home / file) else ""
 
 
 def read_toml(home: Path) -> dict[str, Any]:

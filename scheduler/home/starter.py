@@ -9,6 +9,7 @@ from secrets import token_urlsafe
 from .settings_files import DOTENV, TOML
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
+_EXAMPLE_SUFFIXES = (".md", ".py", ".txt", ".example")
 _EXAMPLE_VARIABLES = "env.example"
 
 _MODEL_UNCHOSEN = """\
@@ -71,10 +72,8 @@ def write_home(home: Path, model: str | None, example: str | None) -> tuple[list
 
 def _example_files(name: str) -> dict[str, str]:
     folder = EXAMPLES / name
-    paths = (path.relative_to(folder) for path in sorted(folder.rglob("*")) if path.is_file())
-    # Left out is what running the example where it stands has left behind.
-    kept = (path for path in paths if not {"__pycache__", "state", DOTENV}.intersection(path.parts))
-    return {str(path): (folder / path).read_text("utf-8") for path in kept}
+    paths = (path for path in sorted(folder.rglob("*")) if path.suffix in _EXAMPLE_SUFFIXES)
+    return {str(path.relative_to(folder)): path.read_text("utf-8") for path in paths}
 
 
 def _create(path: Path, text: str, mode: int) -> bool:

@@ -50,9 +50,10 @@ def _written(location: Place, data: Any) -> tuple[Place, Any]:
     """A place as it was written, so without the names of union members, and what stands there."""
     place: list[str | int] = []
     for part in location:
-        if (isinstance(data, dict) and part in data) or (isinstance(data, list) and part in range(len(data))):
+        inside = dict(enumerate(data)) if isinstance(data, list) else data
+        if isinstance(inside, dict) and part in inside:
             place.append(part)
-            data = data[part]
+            data = inside[part]
     return tuple(place), data
 
 

@@ -31,15 +31,20 @@ _CHANGES = [
 
 
 class HomeWatcher(events.FileSystemEventHandler):
+    """Make it before the home is read, so that an edit between then and `start` is noticed too."""
+
     def __init__(self, path: Path, on_change: Callable[[], Awaitable[None]], sweep: float = SWEEP) -> None:
         self._path, self._on_change, self._sweep = path, on_change, sweep
+        self._known = self._stamps()
         self._hint = asyncio.Event()
         self._observer: BaseObserver | None = None
         self._watched: list[tuple[str, int]] | None = None
 
     async def start(self) -> None:
         self._loop = asyncio.get_running_loop()
-        self._task = asyncio.create_task(self._follow(await self._look_aside()))
+        if await self._look_aside() != self._known:
+            self._hint.set()
+        self._task = asyncio.create_task(self._follow())
 
     async def close(self) -> None:
         self._task.cancel()
@@ -56,7 +61,7 @@ class HomeWatcher(events.FileSystemEventHandler):
             if path and not (at_top and name not in (*FOLDERS, TOML, DOTENV)) and not self._hint.is_set():
                 self._loop.call_soon_threadsafe(self._hint.set)
 
-    async def _follow(self, known: Stamps) -> None:
+    async def _follow(self) -> None:
         while True:
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(self._sweep if self._observer else min(self._sweep, SWEEP_WITHOUT_HINTS)):
@@ -66,8 +71,8 @@ class HomeWatcher(events.FileSystemEventHandler):
                     break
                 self._hint.clear()
                 await asyncio.sleep(QUIET)
-            if (now := await self._look_aside()) != known:
-                known = now
+            if (now := await self._look_aside()) != self._known:
+                self._known = now
                 try:
                     await self._on_change()
                 except Exception:
@@ -79,6 +84,9 @@ class HomeWatcher(events.FileSystemEventHandler):
 
     def _look(self) -> Stamps:
         self._watch()
+        return self._stamps()
+
+    def _stamps(self) -> Stamps:
         return {path: stamp for name in (*FOLDERS, TOML, DOTENV) for path, stamp in stamps(self._path / name).items()}
 
     def _watch(self) -> None:

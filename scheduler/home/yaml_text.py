@@ -8,6 +8,7 @@ import yaml
 
 from ...state.values import Place
 from .problems import ConfigurationError, refusal
+from .reading import plain_layout
 
 DEEPEST = 40
 MOST_VALUES = 50_000
@@ -16,7 +17,7 @@ _Parser = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,30})")
 _FLOAT = re.compile(r"[-+]?([0-9]*\.[0-9]+|[0-9]+\.|[0-9]+(?=[eE]))([eE][-+]?[0-9]{1,2})?")
-_ENTRY = re.compile(r"\s*(?:- +)*(?:([\w-]+): +)?(.*?)(?:\s+#.*)?")
+_ENTRY = re.compile(r"[ -]*([\w-]+): +([^\[{\"' ].*)")
 
 
 @dataclass
@@ -37,7 +38,7 @@ class Document:
 
 def parse_yaml(text: str, file: str, first_line: int = 1) -> Document:
     """Raises `ConfigurationError`."""
-    return _Reader(text, file, first_line).read()
+    return _Reader(plain_layout(text), file, first_line).read()
 
 
 class _Reader:
@@ -69,13 +70,13 @@ class _Reader:
         before = self._values
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
-                raise self._fault(event, self._quote_it(event.start_mark.line))  # type: ignore[union-attr]
+                raise self._misread(event)
             value, size = self._anchors[event.anchor]
             self._count(event, size, place)
             return value
         self._count(event, 1, place)
         if event.tag and event.tag != "tag:yaml.org,2002:str":
-            raise self._fault(event, self._quote_it(event.start_mark.line))
+            raise self._misread(event)
         if isinstance(event, yaml.ScalarEvent):
             value = event.value if event.style or event.tag else _plain(event.value)
         elif isinstance(event, yaml.SequenceStartEvent):
@@ -92,7 +93,7 @@ class _Reader:
         own: dict[str, Any] = {}
         while not isinstance(key := next(self._events), yaml.MappingEndEvent):
             if not isinstance(key, yaml.ScalarEvent):
-                raise self._fault(key, self._quote_it(key.start_mark.line))
+                raise self._misread(key)
             inner = (*place, key.value)
             if key.value in own:
                 raise self._fault(
@@ -115,14 +116,18 @@ class _Reader:
     def _fault(self, event: Any, cause: str) -> ConfigurationError:
         return refusal(self._file, self._line(event), cause)
 
+    def _misread(self, event: Any) -> ConfigurationError:
+        return self._fault(event, self._quote_it(event.start_mark.line))
+
     def _row(self, row: int) -> str:
         return "".join(self._text.split("\n")[row : row + 1])
 
     def _quote_it(self, row: int) -> str:
-        key, value = _ENTRY.fullmatch(self._row(row)).groups()  # type: ignore[union-attr]
         advice = "YAML gives signs such as *, @, ! and `: ` a meaning of their own; put the value in quotes"
-        if not key or value.startswith(("[", "{", '"', "'")) or len(value) > 80:
+        written = self._row(row).partition(" #")[0].rstrip()
+        if len(written) > 100 or not (entry := _ENTRY.fullmatch(written)):
             return advice
+        key, value = entry.groups()
         mark = "'" if '"' in value else '"'
         return f"{advice}: {key}: {mark}{value}{mark}"
 

@@ -18,7 +18,7 @@ def furnished(folder):
 
 def test_all_that_is_valid_passes(furnished):
     furnished.agent(
-        """tools: [files, recall, shell, http, sleep, schedule, ask, save_skill, lookup, "mcp:git:log", agent:researcher]
+        """tools: [files, recall, shell, http, sleep, ask, save_skill, lookup, "mcp:git:log", agent:researcher]
 approve: [write_file, memory, shell, "http:write", lookup, "mcp:git", "mcp:git/commit", agent:researcher, then]
 network: example.org
 sandbox: none

@@ -135,6 +135,15 @@ async def test_a_burst_is_one_change_and_the_daemons_own_files_are_none(folder, 
     assert changes.empty()
 
 
+async def test_an_edit_before_the_start_is_noticed(folder):
+    noticed = asyncio.Queue()
+    watcher = HomeWatcher(folder.path, lambda: noticed.put(None))
+    folder.agent()
+    await watcher.start()
+    await asyncio.wait_for(noticed.get(), 10)
+    await watcher.close()
+
+
 async def test_the_sweep_finds_what_sends_no_notification(folder, tmp_path):
     (elsewhere := tmp_path / "a.md").write_text("One.")
     (folder.path / "agents").mkdir()

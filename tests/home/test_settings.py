@@ -77,7 +77,7 @@ def test_the_zone_is_the_named_one_or_the_hosts(folder, monkeypatch):
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_files_saved_on_windows(folder, encoding):
-    folder.write("wakeful.toml", "concurrency = 5\r\n".encode(encoding))
+    folder.write("wakeful.toml", "concurrency =\xa05\r\n".encode(encoding))
     folder.write(".env", "FIRST=café\r\nexport SECOND = 'pa$$${HOME}' # mine\r\nTHIRD=a$b#c\r\n".encode(encoding))
     settings, secrets = read_settings(folder.path)
     assert settings.concurrency == 5
