@@ -86,7 +86,9 @@ class Transcript:
             for task in list(self.open):
                 text = "The run ended first; its outcome is unknown." if task.intent else "Not run: the run ended."
                 self._close(task, {"text": text, "error": True})
+        summary = self.carried.summary
         self.carried, self.check, self.reflected = own
+        self.carried.summary = summary
         self.setup, self.summarised, self.must_compact = None, False, False
         self._recovered()
 

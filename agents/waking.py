@@ -76,7 +76,7 @@ async def begin_prompt(
         events,
         check,
         "" if request == stretch.events[-1].get("body") else request,
-        carried.summary and f"A summary of your work so far:\n{carried.summary}\n\nGo on from there.",
+        f"A summary of your work so far:\n{carried.summary}" if carried.summary and not after else "",
         _PLAN if stretch.config.plan and not carried.planned else "",
     ]
     keeps = stretch.config.history == "keep"

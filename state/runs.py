@@ -137,7 +137,7 @@ class Ending:
 
 def end(tx: Tx, run: Row, ending: Ending) -> None:
     """End a run that the caller has locked: with it end its sub-agents, its thread moves on and its parent hears."""
-    ledger.settle(tx, run, None)
+    _keep_reservation(tx, run)
     journal.append(tx, run, "end", status=ending.status, reason=ending.reason, detail=ending.detail)
     ended = tx.first(
         """UPDATE runs SET status = :status, reason = :reason, detail = :detail, result = :result, output = :output,
@@ -157,7 +157,8 @@ def end(tx: Tx, run: Row, ending: Ending) -> None:
     if not options.get("dry_run"):
         if ending.status != "skipped" and run.started_at:
             _remember_ending(tx, run, ended, ending, thread)
-        if not run.parent:
+        # A sub-agent reports to its parent, but only the owner can mend a key or an account.
+        if not run.parent or ending.reason == "account":
             kind = "quiet" if ending.reason == "quiet" else ending.status
             outbox.announce(tx, run.agent, kind, run_id=run.id, cause=ending.reason, detail=ending.detail)
     if thread.head == run.id:
@@ -224,11 +225,16 @@ def _answer_parent(tx: Tx, child: Row, call: str, ending: Ending) -> None:
         wake(tx, parent)
 
 
+def _keep_reservation(tx: Tx, run: Row, *, note_anyway: bool = False) -> None:
+    """A model call that was cut off has an unknown bill, so it costs all that was reserved for it."""
+    kept = ledger.settle(tx, run, None)
+    if kept.tokens or note_anyway:
+        journal.append(tx, run, "cut", tokens=kept.tokens, nanos=kept.nanos)
+
+
 def interrupt(tx: Tx, run: Row, *, crashed: bool) -> None:
     """Take a running run, which the caller has locked, from a stretch that will not go on."""
-    kept = ledger.settle(tx, run, None)
-    if crashed or kept.tokens:
-        journal.append(tx, run, "cut", tokens=kept.tokens, nanos=kept.nanos)
+    _keep_reservation(tx, run, note_anyway=crashed)
     if crashed and run.cuts + 1 >= MOST_CUTS:
         detail = f"cut off {MOST_CUTS} times with no step between; it may be what brings the daemon down"
         end(tx, run, Ending("failed", "interrupted", detail))

@@ -37,9 +37,8 @@ class Finish:
                 "description": "ok (default); quiet if there is nothing to tell; failed if the job is not done.",
             },
         }
-        if self._schema is not None:
-            properties["output"] = _rebased(self._schema)
-        return {"type": "object", "properties": properties, "required": ["summary"]}
+        output = {} if self._schema is None else {"output": _rebased(self._schema)}
+        return {"type": "object", "properties": properties | output, "required": ["summary", *output]}
 
     def claim(self, arguments: Arguments) -> Claim:
         """Raises `ToolError` unless the arguments declare a failure or fit the agent's `output`."""

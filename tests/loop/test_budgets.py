@@ -44,7 +44,7 @@ async def test_time_cuts_into_a_call_and_its_bill_is_kept(home, model):
     model.script(stall())
     run = await home.run()
     assert (run.status, run.reason, run.held_tokens) == ("stopped", "time", 0)
-    assert run.tokens > model.requests[0].max_tokens
+    assert run.tokens == (await home.journal(run, "cut"))[0].body["tokens"] > model.requests[0].max_tokens
 
 
 async def test_time_asleep_does_not_count(home, model, clock):

@@ -87,6 +87,17 @@ async def test_a_kept_conversation_grows_at_the_end_and_is_summarised_when_the_a
     assert "called Kim" in fourth.text and "fourth" in fourth.text and fifth.messages[:2] == fourth.messages
 
 
+async def test_a_kept_conversations_summary_goes_whole_into_the_next_summary(home, model):
+    home.settings(context=3000)
+    home.agent(history="keep", tools=[])
+    summaries = (f"Summary {number}. " + "Kim likes tea. " * 30 for number in itertools.count())
+    model.respond = lambda request: say("noted") if request.tools else say(next(summaries))
+    for _ in range(20):
+        await home.run(body="chatter " * 100)
+    first, second, *_ = [request for request in model.requests if not request.tools]
+    assert "Summary" not in first.text and "Summary 0. " + "Kim likes tea. " * 29 in second.text
+
+
 async def test_reflection_turns_a_failure_into_a_note(home, model):
     home.agent(reflect=True)
     model.script(finish("the port was wrong", outcome="failed"), say("Use port 8443."), finish(), finish())
