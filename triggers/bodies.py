@@ -10,7 +10,7 @@ from urllib.parse import parse_qsl
 from ..state.secrets import Secrets
 
 DEEPEST = 100
-MOST_VALUES = 2_000_000
+MOST_VALUES, MOST_CONTAINERS = 2_000_000, 500_000
 MOST_FIELDS = 10_000
 LONGEST_INTEGER = 100
 
@@ -48,8 +48,8 @@ def parse(raw: bytes, content_type: str, secrets: Secrets) -> Body:
 
 def parse_json(text: str, secrets: Secrets) -> Any:
     containers = text.count("{") + text.count("[")
-    if containers + text.count(",") > MOST_VALUES:
-        raise ValueError(f"more than {MOST_VALUES:,} values")
+    if containers > MOST_CONTAINERS or text.count(",") > MOST_VALUES:
+        raise ValueError(f"more than {MOST_CONTAINERS:,} opening brackets or {MOST_VALUES:,} commas")
     try:
         value = _DECODER.decode(text)
         too_deep = containers > DEEPEST and _is_too_deep(value)

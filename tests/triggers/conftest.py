@@ -1,0 +1,92 @@
+import asyncio
+import time
+from zoneinfo import ZoneInfo
+
+import pytest
+from pydantic import TypeAdapter
+
+from wakeful.state import claims, definitions, runs
+from wakeful.state.database import Database
+from wakeful.state.secrets import Secrets
+from wakeful.state.store import Store
+from wakeful.state.text import decode
+from wakeful.triggers.config import AgentTriggers, TriggerConfig
+from wakeful.triggers.service import Triggers
+
+PARSE = TypeAdapter(list[TriggerConfig]).validate_python
+
+
+class Rig:
+    """Triggers on a real store, with nothing that works their runs."""
+
+    def __init__(self, store, folder):
+        self.store, self.folder = store, folder
+        self.variables = {"HOOK": "whsec_c2VjcmV0LXNlY3JldC1zZWNyZXQ=", "OLD_HOOK": "whsec_b2xkZXItb2xkZXItb2xkZXI="}
+        self.service = None
+
+    def agent(self, *triggers, name="a", thread=None, own_threads=False, zone="UTC", keeps_history=False):
+        workspace = self.folder / "work" / name
+        return AgentTriggers(name, PARSE(triggers), thread, own_threads, workspace, ZoneInfo(zone), keeps_history)
+
+    async def start(self, *agents):
+        """Start, or restart."""
+        await self.stop()
+        self.service = Triggers(self.store, Secrets(self.variables))
+        await self.arm(*agents)
+        await self.service.start()
+
+    async def arm(self, *agents):
+        await self.service.arm({agent.agent: agent for agent in agents})
+
+    async def stop(self):
+        if self.service:
+            await self.service.close()
+            self.service = None
+
+    async def pass_time(self, seconds):
+        self.store.clock.advance(seconds)
+        await self.service.fire_due()
+
+    def rows(self, sql):
+        return self.store.read_now(lambda tx: tx.rows(sql))
+
+    def events(self):
+        return [row._replace(data=decode(row.data)) for row in self.rows("SELECT * FROM events ORDER BY number")]
+
+    def runs(self):
+        return self.rows("SELECT * FROM runs ORDER BY number")
+
+    async def until_events(self, count, timeout=15):
+        deadline = time.monotonic() + timeout
+        while len(events := self.events()) < count:
+            assert time.monotonic() < deadline, f"only {len(events)} of {count} events came"
+            await asyncio.sleep(0.02)
+        return events
+
+    async def hear_problems(self):
+        await self.store.write(lambda tx: tx.run("INSERT INTO subscriptions VALUES ('*', 'problem', 'owner')"))
+
+    def problems(self):
+        return self.rows("SELECT cause, detail FROM outbox WHERE kind = 'problem' ORDER BY number")
+
+    async def claim(self, agent="a"):
+        await self.store.write(definitions.save, agent, "", None)
+        return (await self.store.write(claims.claim, "node", agent, claims.Capacity(8), 1)).runs[0]
+
+    async def end(self, run_id, **ending):
+        await self.store.write(lambda tx: runs.end(tx, runs.lock(tx, run_id), runs.Ending("done", **ending)))
+
+
+@pytest.fixture
+async def rig(store, tmp_path):
+    rig = Rig(store, tmp_path)
+    yield rig
+    await rig.stop()
+
+
+@pytest.fixture
+async def other_node(rig, database_url):
+    other = Rig(Store(Database(rig.folder / "state", database_url), rig.store.clock), rig.folder)
+    yield other
+    await other.stop()
+    await other.store.close()
