@@ -19,7 +19,7 @@ def scripted(model, monkeypatch):
         event = request.text.removeprefix(request.system)
         if "remember" not in request.tools:
             return finish(output={"lines": re.findall(r"Noted \w+", event)})
-        name = re.search("Maple|Harbour|Elm", request.messages[-1]["content"] if not request.results else event)[0]
+        name = re.findall("Maple|Harbour|Elm", event)[-1]
         if not request.results:
             return call("remember", title=f"Noted {name}", text="It came.")
         fields = {"customer": name, "item": "teapot", "quantity": 2, "vendor": name, "total": "1", "currency": "EUR"}
