@@ -16,6 +16,7 @@ RUN useradd --uid "${UID}" --create-home wakeful \
 COPY --from=build /opt/wakeful /opt/wakeful
 ENV PATH=/opt/wakeful/bin:/usr/local/bin:/usr/bin:/bin \
     WAKEFUL_HOME=/data \
+    XDG_CACHE_HOME=/data/state/cache \
     WAKEFUL_LISTEN=0.0.0.0:8750
 USER ${UID}
 VOLUME /data

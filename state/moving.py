@@ -15,6 +15,8 @@ from .tx import RefusedError
 BATCH_BYTES = 4_000_000
 # An event may hold 25 MB.
 ROWS_AT_ONCE = 16
+# These describe the processes at one database. A lease that came along would hold its dead node's runs.
+OF_PROCESSES = ("nodes", "receipts")
 
 
 def all_tables() -> list[Table]:
@@ -33,8 +35,11 @@ def copy_tables(source: Database, target: Database) -> dict[str, int]:
                 reading.exec_driver_sql("BEGIN")
             writing.exec_driver_sql("BEGIN")
             try:
-                _claim_empty(writing)
-                counts = {table.name: _copy(table, reading, writing) for table in all_tables()}
+                tables = [table for table in all_tables() if table.name not in OF_PROCESSES]
+                _claim_empty(writing, tables)
+                counts = {table.name: _copy(table, reading, writing) for table in tables}
+                if target.postgres:  # Its first queries would be planned for empty tables.
+                    writing.exec_driver_sql(f"ANALYZE {', '.join(counts)}")
                 writing.exec_driver_sql("COMMIT")
             finally:
                 # Closing a connection ends its transaction, whatever state that is in.
@@ -45,9 +50,8 @@ def copy_tables(source: Database, target: Database) -> dict[str, int]:
     return counts
 
 
-def _claim_empty(target: Connection) -> None:
-    # Any command that opened the database may have left a receipt.
-    for table in (table for table in all_tables() if table.name != "receipts"):
+def _claim_empty(target: Connection, tables: list[Table]) -> None:
+    for table in tables:
         if target.dialect.name == "postgresql":
             target.exec_driver_sql(f"LOCK TABLE {table.name} IN EXCLUSIVE MODE")
         if target.scalar(select(1).select_from(table).limit(1)):
