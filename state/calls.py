@@ -45,7 +45,8 @@ def _calls(tx: Tx, run: Row, moment: float) -> Iterator[Call]:
         last=run.length - 1,
         moment=moment,
     )
-    event = entries and tx.value("SELECT data FROM events WHERE run_id = :id AND kind = 'watch' LIMIT 1", id=run.id)
+    sql = "SELECT data FROM events WHERE run_id = :id AND kind = 'watch' LIMIT 1"
+    event = tx.value(sql, id=run.id) if entries else None
     for entry in entries:
         body = decode(entry.body)
         position, _, index = body["call"].partition(".")

@@ -1,5 +1,6 @@
 """A webhook's bytes as the `body` of its event."""
 
+import contextlib
 import json
 from email import policy
 from email.message import Message
@@ -28,11 +29,12 @@ def parse(raw: bytes, content_type: str, secrets: Secrets) -> Body:
     """Nothing is refused: what cannot be parsed is kept as text, and what is not text as bytes."""
     media_type = content_type.partition(";")[0].strip().lower()
     if media_type == "multipart/form-data" and raw.count(b"\n--") <= MOST_FIELDS:
-        return _multipart(raw, content_type, secrets)
+        with contextlib.suppress(Exception):  # The standard parser has no one error for forms that it cannot read.
+            return _multipart(raw, content_type, secrets)
     try:
         text = raw.decode(_charset(content_type) or json.detect_encoding(raw)).removeprefix("\ufeff")
     except (ValueError, LookupError):
-        return Body(None, content=raw, media_type=media_type or "application/octet-stream")
+        return Body(None, content=raw, media_type=secrets.scrub(media_type) or "application/octet-stream")
     # `curl -d` calls everything a form, so the look of a body counts for more than its label.
     looks_like_json = text.lstrip().startswith(("{", "["))
     try:
@@ -111,4 +113,5 @@ def _multipart(raw: bytes, content_type: str, secrets: Secrets) -> Body:
     fields = secrets.scrub_all(_fields(pairs))
     if pairs and not uploads:
         return Body(fields)
-    return Body(fields, None, *(uploads[0] if len(uploads) == 1 else (raw, "multipart/form-data")))
+    content, media_type = uploads[0] if len(uploads) == 1 else (raw, "multipart/form-data")
+    return Body(fields, content=content, media_type=secrets.scrub(media_type))

@@ -10,6 +10,7 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from ..state.inbox import fit_key
 from ..state.secrets import MissingSecretError, Secrets
 from ..state.values import AnyCase, Duration, Many, Section, parse_duration, spell_duration
 from . import cron, expressions
@@ -100,7 +101,7 @@ class Trigger(Section):
     @cached_property
     def identity(self) -> str:
         """What its cursor, its repeats and its events are filed under."""
-        return self.name or f"{self.kind}:{self.source}"
+        return self.name or fit_key(f"{self.kind}:{self.source}")
 
     @cached_property
     def options(self) -> dict[str, Any]:

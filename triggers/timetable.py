@@ -5,7 +5,7 @@ import heapq
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from apscheduler.schedulers.asyncio import AsyncIOScheduler
 from apscheduler.triggers.base import BaseTrigger
@@ -45,7 +45,7 @@ class Agenda(BaseTrigger):
             due.append(heapq.heappop(self._heap)[2])
         return due
 
-    def get_next_fire_time(self, previous_fire_time: datetime | None, now: datetime) -> datetime:
+    def get_next_fire_time(self, previous_fire_time: datetime | None, now: datetime) -> Any:
         # Once it has rung, the next slot is known only after the commit, which sets it anew.
         wait = self._heap[0][0] - self._clock.now() if self._heap and not previous_fire_time else math.inf
         return now + timedelta(seconds=min(max(wait, 0), 2 * LONGEST_NAP))
