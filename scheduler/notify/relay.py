@@ -34,6 +34,7 @@ class Relay:
         self._store = store
         self._after = after
         self._home: Home
+        self._known = {outbox.EVERY_AGENT}
         self._due: dict[str, float] = {}
         self._lanes: dict[str, asyncio.Task[None]] = {}
         self._sweep_at = 0.0
@@ -43,17 +44,12 @@ class Relay:
         self._closing = False
 
     async def configure(self, home: "Home", more: set[Subscription] | None = None) -> None:
-        """Store who hears of what. `more` are the subscriptions of `after` triggers.
-
-        Without `more` the home may be loaded in part, so only its own agents' notifications are replaced.
-        """
+        """Store who hears of what. `more` are the subscriptions of `after` triggers, unless the home is partial."""
         self._home = home
+        self._known |= home.agents.keys()
         wanted = subscriptions_of(home) | (more or set())
         stored = await self._store.read(outbox.subscriptions)
-        removed = stored - wanted
-        if more is None:
-            loaded = {outbox.EVERY_AGENT, *home.agents}
-            removed = {(a, k, t) for a, k, t in removed if a in loaded and not t.startswith(outbox.AFTER)}
+        removed = {found for found in stored - wanted if self._may_remove(found, whole=more is not None)}
         if removed or wanted - stored:
             await self._store.write(outbox.subscribe, wanted - stored, removed)
 
@@ -86,6 +82,18 @@ class Relay:
     async def _wait_for_lanes(self, patience: float | None = None) -> None:
         if self._lanes:
             await asyncio.wait(self._lanes.values(), timeout=patience)
+
+    def _may_remove(self, subscription: Subscription, *, whole: bool) -> bool:
+        """Whether this node can tell that the agent who asked for it no longer does."""
+        asker, _, target = subscription
+        if target.startswith(outbox.AFTER):
+            if not whole:
+                return False
+            asker = target.removeprefix(outbox.AFTER)
+        if asker in self._home.broken and asker not in self._home.agents:
+            return False
+        # On PostgreSQL, another node may have an agent that this one has never seen.
+        return asker in self._known or (whole and not self._store.database.postgres)
 
     def _expect(self, target: str, at: float) -> None:
         if (self._after or not target.startswith(outbox.AFTER)) and at < self._due.get(target, inf):

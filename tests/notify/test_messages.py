@@ -6,8 +6,10 @@ import pytest
 from pydantic import ValidationError
 
 from support.run_states import begin, column, finish, wait_for_owner
+from wakeful.scheduler.home.loader import load_home
 from wakeful.scheduler.links import LinkError, approval_link, owner_token, read_link
 from wakeful.scheduler.notify.config import NotifyConfig
+from wakeful.scheduler.notify.relay import Relay
 from wakeful.scheduler.reports import history
 from wakeful.state import definitions, outbox, steering
 from wakeful.state.secrets import Secrets
@@ -49,8 +51,23 @@ async def test_a_target_named_twice_is_told_once(store, relay, receiver, load):
 async def test_a_home_loaded_in_part_leaves_other_subscriptions(store, relay, load):
     await relay.configure(load(), {("b", "done", "after:a")})
     before = await store.read(outbox.subscriptions)
-    await relay.configure(load(only="b"))
+    await Relay(store).configure(load(only="b"))
     assert await store.read(outbox.subscriptions) == before
+
+
+async def test_a_node_removes_only_subscriptions_that_it_can_know_are_gone(store, relay, load, database_url):
+    await relay.configure(load(), {("b", "done", "after:a")})
+    before = await store.read(outbox.subscriptions)
+    without_a = {subscription for subscription in before if subscription[0] == "*"}
+    path = load().path
+    (path / "agents/a.md").write_text("---\nnonsense: 1\n---\nWork.")
+    await Relay(store).configure(load_home(path), set())
+    assert await store.read(outbox.subscriptions) == before
+    (path / "agents/a.md").unlink()
+    await Relay(store).configure(load_home(path), set())
+    assert await store.read(outbox.subscriptions) == (before if database_url else without_a)
+    await relay.configure(load_home(path), set())
+    assert await store.read(outbox.subscriptions) == without_a
 
 
 async def test_a_message_has_the_run_as_it_was_when_announced(store, relay, receiver):
