@@ -36,7 +36,7 @@ async def render(stretch: Stretch, room: int, *, terse: bool) -> tuple[str, list
     for index, event in enumerate(events):
         content = await _content(stretch, event) if index < MOST_FILES_SHOWN else None
         if content and event.get("media_type") in _ATTACHED:
-            names = {"event": event["id"], "name": event["path"], "media_type": event["media_type"]}
+            names = {"event": event["id"], "name": event.get("path", "body"), "media_type": event["media_type"]}
             attachments.append({"run": stretch.run.number, **names})
             content = None
         texts.append(await _describe(stretch, event, content, terse))
@@ -91,7 +91,7 @@ def _is_message(event: dict[str, Any]) -> bool:
 
 
 async def _content(stretch: Stretch, event: dict[str, Any]) -> bytes | None:
-    if "path" not in event:
+    if "media_type" not in event:
         return None
     return await stretch.runtime.store.read(inbox.content_of, stretch.run.number, event["id"])
 
