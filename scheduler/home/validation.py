@@ -50,8 +50,8 @@ def _written(location: Place, data: Any) -> tuple[Place, Any]:
     """A place as it was written, so without the names of union members, and what stands there."""
     place: list[str | int] = []
     for part in location:
-        inside = dict(enumerate(data)) if isinstance(data, list) else data
-        if isinstance(inside, dict) and part in inside:
+        inside: Any = dict(enumerate(data)) if isinstance(data, list) else data
+        if isinstance(data, dict | list) and part in inside:
             place.append(part)
             data = inside[part]
     return tuple(place), data
