@@ -2,16 +2,22 @@
 
 import asyncio
 import contextlib
+import itertools
 import os
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from .database import Database
 from .text import decode, encode
 from .tx import Signal, Tx, new_id
 
+if TYPE_CHECKING:
+    import psycopg
+
 # A pipe keeps a write whole up to 4,096 bytes, and NOTIFY carries 8,000. Past that, listeners are told to look afresh.
 LARGEST_MESSAGE = 4000
 MISSED: list[Signal] = [("missed", "", 0.0)]
+CHECK_EVERY, PATIENCE = 15.0, 5.0
 
 
 class Bell:
@@ -23,12 +29,12 @@ class Bell:
         self._pipe: int | None = None
         self._listener: asyncio.Task[None] | None = None
 
-    def ring_before_commit(self, tx: Tx) -> None:
+    def commit_and_ring(self, tx: Tx) -> None:
         if tx.signals and tx.postgres:
-            tx.run("SELECT pg_notify('wakeful', :message)", message=self._message(tx.signals))
-
-    def ring_after_commit(self, tx: Tx) -> None:
-        if tx.signals and not tx.postgres and self._pipe is None:
+            tx.connection.connection.commit_and_notify(self._message(tx.signals))
+            return
+        tx.run("COMMIT")
+        if tx.signals and self._pipe is None:
             # With no daemon there is no pipe, or nobody reads it.
             with contextlib.suppress(OSError), open(os.open(self._path, os.O_WRONLY | os.O_NONBLOCK), "w") as pipe:
                 pipe.write(self._message(tx.signals) + "\n")
@@ -74,10 +80,16 @@ class Bell:
         _, options = engine.dialect.create_connect_args(engine.url)
         options = {"connect_timeout": 3, "keepalives_idle": 10, "keepalives_interval": 2, **options}
         while True:
-            with contextlib.suppress(psycopg.Error):
+            with contextlib.suppress(psycopg.Error, TimeoutError):
                 async with await psycopg.AsyncConnection.connect(autocommit=True, **options) as connection:
-                    await connection.execute("LISTEN wakeful")
-                    self._deliver(MISSED)
-                    async for notice in connection.notifies():
-                        self._hear(notice.payload)
+                    await self._hear_postgres(connection)
             await asyncio.sleep(1)
+
+    async def _hear_postgres(self, connection: "psycopg.AsyncConnection") -> None:
+        for round_ in itertools.count():
+            # Saying it again changes nothing, and shows whether the line is alive.
+            await asyncio.wait_for(connection.execute("LISTEN wakeful", prepare=False), PATIENCE)
+            if not round_:
+                self._deliver(MISSED)
+            async for notice in connection.notifies(timeout=CHECK_EVERY):
+                self._hear(notice.payload)

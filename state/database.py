@@ -159,6 +159,9 @@ def _postgres(url: URL) -> Engine:
     patience = {"connect_timeout": 3, "keepalives_idle": 5, "keepalives_interval": 2, "tcp_user_timeout": 10_000}
     arguments = {name: value for name, value in patience.items() if name not in url.query}
     try:
-        return create_engine(url, isolation_level="AUTOCOMMIT", connect_args=arguments, max_overflow=-1)
+        from .postgres import Link
     except ImportError as error:
         raise DatabaseError("PostgreSQL needs the `postgres` extra: pip install '.[postgres]'") from error
+    engine = create_engine(url, isolation_level="AUTOCOMMIT", connect_args=arguments, max_overflow=-1)
+    event.listen(engine, "do_connect", lambda _dialect, _record, _arguments, options: Link.open(options))
+    return engine

@@ -2,8 +2,6 @@
 
 import asyncio
 import contextlib
-import random
-import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -26,7 +24,7 @@ LARGEST_BATCH = 256
 log = structlog.get_logger()
 
 # A frozen node must not keep its row locks, and nodes whose batches lock rows in opposite orders must give way soon.
-_BEGIN_ON_POSTGRES = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '5s'; SET LOCAL lock_timeout = '250ms'"
+_BEGIN_ON_POSTGRES = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '5s'; SET LOCAL lock_timeout = '100ms'"
 
 
 class UnavailableError(DatabaseError):
@@ -40,6 +38,8 @@ class _Write:
     done: asyncio.Future[Any]
     result: Any = None
     error: BaseException | None = None
+    blocked: bool = False
+    """Another node has a row that it needs, so it is left for the next commit."""
 
 
 class Store:
@@ -133,8 +133,10 @@ class Store:
                 batch, self._queue = self._queue[:LARGEST_BATCH], self._queue[LARGEST_BATCH:]
                 signals = await self._persist(batch)
                 self._deliver(signals)
+                self._queue[:0] = [write for write in batch if write.blocked and not write.error]
                 for write in batch:
-                    _answer(write)
+                    if not write.blocked:
+                        _answer(write)
                 # Those just answered get a turn, so that their next writes join the next commit.
                 await asyncio.sleep(0)
         finally:
@@ -185,21 +187,18 @@ class Store:
         while True:
             tx = self._begin()
             try:
+                if careful and tx.postgres:
+                    tx.run("SET LOCAL lock_timeout = '2ms'")
                 for write in batch:
+                    write.blocked = False
                     if write.error is None:
                         self._apply_one(tx, write, careful)
                 return tx
             except Exception as error:
-                if self.database.is_outage(error):
+                if careful or self.database.is_outage(error):
                     raise
-                if self.database.is_conflict(error):
-                    tx.run("ROLLBACK")
-                    time.sleep(random.uniform(0, 0.05))
-                elif careful:
-                    raise
-                else:
-                    tx.run("ROLLBACK")
-                    careful = True
+                tx.run("ROLLBACK")
+                careful = True
 
     def _apply_one(self, tx: Tx, write: _Write, careful: bool) -> None:
         if not careful:
@@ -210,11 +209,12 @@ class Store:
         try:
             write.result = write.change(tx)
         except Exception as error:
-            if self.database.is_outage(error) or self.database.is_conflict(error):
+            if self.database.is_outage(error):
                 raise
             tx.run("ROLLBACK TO one")
             del tx.signals[signalled:]
-            write.error = error
+            write.blocked = self.database.is_conflict(error)
+            write.error = None if write.blocked else error
         tx.run("RELEASE one")
 
     def _begin(self) -> Tx:
@@ -234,10 +234,8 @@ class Store:
         return tx
 
     def _commit(self, tx: Tx) -> None:
-        self._bell.ring_before_commit(tx)
-        tx.run("COMMIT")
+        self._bell.commit_and_ring(tx)
         self.database.unlock()
-        self._bell.ring_after_commit(tx)
 
     def _was_committed(self) -> bool:
         # An upsert waits for a commit that is still on its way; a plain read would not.

@@ -19,6 +19,7 @@ class CuttingProxy:
     async def __aexit__(self, *_):
         self._server.close()
         self.cut()
+        await asyncio.sleep(0.05)  # Its tasks see their connections end.
 
     def before(self, url):
         return url.replace(f":{self._upstream_port}/", f":{self.port}/")
