@@ -61,6 +61,7 @@ class Daemon:
     async def _start(self) -> None:
         stack = self._stack
         self.store = store = await node.take_store(self._path, stack, self._clock, patience=0.5)
+        watcher = HomeWatcher(self._path, self.reload)  # Before the home is read, so that no edit falls between.
         self.home = home = await node.read_home(self._path, store)
         logs.configure(home.secrets)
         # One broken file must not keep the other agents down after a reboot.
@@ -82,7 +83,7 @@ class Daemon:
         await self.dispatcher.start()
         stack.push_async_callback(self.dispatcher.close, DRAIN)
         await self._run(Upkeep(store, lambda: self.home.settings.retention))
-        await self._run(HomeWatcher(self._path, self.reload))
+        await self._run(watcher)
         self._ready = True
 
     async def _run(self, service: Service) -> None:
