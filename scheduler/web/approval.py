@@ -1,5 +1,6 @@
 """Deciding from a notification's link. It needs no login, and shows nothing but the one call that it stands for."""
 
+from math import ceil
 from typing import Annotated
 
 from fastapi import APIRouter, Form, Request
@@ -8,7 +9,6 @@ from starlette.responses import Response
 from ...state import runs
 from ...state.tx import RefusedError, Tx
 from ..links import Link, read_link
-from ..reports import NotFoundError
 from ..reports.history import Report
 from ..reports.timeline import request_of
 from .forms import Decision, Text, decide
@@ -16,14 +16,14 @@ from .rendering import render
 from .site import Here
 
 router = APIRouter()
-_SETTLED = "this request is no longer open: it has been decided or withdrawn"
 
 
 def _asking(tx: Tx, link: Link) -> Report:
     run = runs.find(tx, link.run_id)
     request = run and request_of(tx, run)
-    if not run or not request or request["call"] != link.call:
-        raise RefusedError(_SETTLED)
+    # One call can be put to the owner twice, as after a crash. The expiry tells the two requests apart.
+    if not run or not request or (request["call"], ceil(run.ready_at or link.expires)) != (link.call, link.expires):
+        raise RefusedError("this request is no longer open: it has been decided or withdrawn")
     return {"agent": run.agent, "request": request}
 
 
@@ -39,10 +39,11 @@ async def decide_request(
     request: Request, site: Here, token: str, decision: Annotated[Decision, Form()], text: Text = ""
 ) -> Response:
     link = read_link(site.token, token, site.store.clock.now())
-    asking = await site.read(_asking, link)
-    try:
-        await decide(site, link.run_id, decision, link.call, text)
-    except (RefusedError, NotFoundError):
-        await site.read(_asking, link)  # If another decision came between, say only that.
-        raise
-    return await render(request, "approval.html", decision=decision, **asking)
+
+    def change(tx: Tx) -> Report:
+        runs.lock(tx, link.run_id)
+        asking = _asking(tx, link)
+        decide(tx, site.home.secrets, link.run_id, decision, link.call, text)
+        return asking
+
+    return await render(request, "approval.html", decision=decision, **await site.store.try_write(change))

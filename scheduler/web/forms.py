@@ -6,12 +6,13 @@ from fastapi import APIRouter, Depends, Form, HTTPException, Request
 from pydantic import AfterValidator
 from starlette.responses import Response
 
+from ...state.secrets import Secrets
 from ...state.tx import Tx
 from .. import actions
 from ..reports.history import Report
 from . import sessions
 from .login import go_back
-from .site import Here, Site
+from .site import Here
 
 Field = Annotated[str, Form()]
 # Browsers send each line break of a text area as CRLF.
@@ -28,23 +29,18 @@ async def _from_the_page(request: Request, form_key: Field = "") -> None:
 router = APIRouter(dependencies=[Depends(_from_the_page)])
 
 
-async def decide(site: Site, run_id: str, decision: Decision, call: str | None, text: str) -> Report:
+def decide(tx: Tx, secrets: Secrets, run_id: str, decision: Decision, call: str, text: str) -> Report:
     """Give the verdict, if the run still waits for the call that the owner was shown."""
-    secrets = site.home.secrets
-
-    def change(tx: Tx) -> Report:
-        if decision == "approve":
-            return actions.approve(tx, run_id, call=call)
-        return (actions.deny if decision == "deny" else actions.answer)(tx, secrets, run_id, text, call=call)
-
-    return await site.store.try_write(change)
+    if decision == "approve":
+        return actions.approve(tx, run_id, call=call)
+    return (actions.deny if decision == "deny" else actions.answer)(tx, secrets, run_id, text, call=call)
 
 
 @router.post("/runs/{run_id}/decide")
 async def decide_run(
     site: Here, run_id: str, decision: Annotated[Decision, Form()], call: Field, text: Text = "", back: Field = "/"
 ) -> Response:
-    await decide(site, run_id, decision, call, text)
+    await site.store.try_write(decide, site.home.secrets, run_id, decision, call, text)
     return go_back(back)
 
 

@@ -66,7 +66,7 @@ def _agent(tx: Tx, home: Home, name: str) -> Report:
         "runs": history.runs(tx, agent=name, limit=LONG_STRIP),
         "days": spending.daily(tx, home.settings.zone, name),
         "notes": memory.list_notes(tx, definition.agent, limit=PAGE + 1) if definition else [],
-        "state": memory.list_state(tx, name, limit=PAGE + 1),
+        "state": memory.newest_state(tx, name, PAGE + 1),
         "page": PAGE,
     }
 

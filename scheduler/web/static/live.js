@@ -94,7 +94,10 @@ document.addEventListener("submit", (event) => {
 });
 
 document.addEventListener("keydown", (event) => {
-  if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) event.target.form?.requestSubmit();
+  if (event.key === "Enter" && (event.ctrlKey || event.metaKey) && event.target.matches("textarea")) {
+    // Only a marked button is pressed this way, so a reason to deny can never approve.
+    event.target.form.querySelector("[data-sends-text]")?.click();
+  }
   const search = document.querySelector("input[type=search]");
   if (event.key === "/" && search && !event.target.matches(FIELDS)) {
     event.preventDefault();

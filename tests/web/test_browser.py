@@ -1,0 +1,100 @@
+"""The page in Chromium, on a whole daemon."""
+
+import shutil
+
+import pytest
+from playwright.async_api import async_playwright, expect
+
+from support.home import OWNER_TOKEN
+from support.model_server import call, finish
+
+pytestmark = pytest.mark.browser
+MARKUP = "<img src=x onerror=alert(1)>"
+expect.set_options(timeout=20_000)
+
+
+@pytest.fixture
+def database_url():
+    return None
+
+
+@pytest.fixture
+async def page(home):
+    """Logged in, at the size of a phone. A script's error or a breach of the content policy fails the test."""
+    program = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    assert program, "Chromium is not on PATH"
+    home.agent("a", tools=["files", "ask"], approve=["write_file"])
+    home.agent("b")
+    await home.start()
+    faults = []
+    async with async_playwright() as playwright:
+        browser = await playwright.chromium.launch(executable_path=program)
+        page = await browser.new_page(viewport={"width": 360, "height": 640}, base_url=home.url)
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("console", lambda message: "Content Security Policy" in message.text and faults.append(message.text))
+        await page.goto(f"/login?token={OWNER_TOKEN}")
+        yield page
+        await browser.close()
+    assert not faults
+
+
+async def test_a_run_is_started_and_approved_by_keyboard(home, model, page):
+    model.script(call("write_file", path="note.txt", content=MARKUP), finish("Written."))
+    await page.goto("/agents")
+    await page.keyboard.press("/")
+    await page.keyboard.type("a\n")
+    await page.get_by_role("link", name="a", exact=True).press("Enter")
+    await page.get_by_label("A message for the agent").fill("Write it down")
+    await page.keyboard.press("Control+Enter")
+    await expect(page.locator(".request")).to_contain_text(MARKUP)
+    await page.get_by_label("If you deny it").press("Control+Enter")
+    await page.get_by_role("button", name="Approve").press("Enter")
+    await expect(page.locator("#result")).to_contain_text("Written.")
+    assert (home.path / "work" / "a" / "note.txt").read_text() == MARKUP
+
+
+async def test_an_update_keeps_focus_text_and_what_is_in_view(home, model, page):
+    model.script(call("ask", question="Which colour?"), call("ask", question="Which size?"), finish("Red it is."))
+    first = await home.run(thread="x")
+    field = page.locator(f"[action='/runs/{first.id}/decide'] textarea")
+    await field.fill("Re")
+    await page.evaluate("scrollBy(0, document.activeElement.getBoundingClientRect().top - 40)")
+    before = await field.bounding_box()
+    await home.run(thread="y")
+    await expect(page.get_by_text("Which size?").first).to_be_attached()
+    assert (await field.bounding_box())["y"] == pytest.approx(before["y"], abs=2)
+    await page.keyboard.type("d")
+    await page.keyboard.press("Control+Enter")
+    await home.ended(first.id)
+    assert [line.body["text"] for line in await home.journal(first, "answer")] == ["Red"]
+
+
+async def test_opened_details_stay_open_and_a_cancel_asks_first(home, model, page):
+    model.script(call("list_files"), call("ask", question="Go on?"))
+    run = await home.run()
+    await page.goto(f"/runs/{run.id}")
+    await page.locator("summary", has_text="list_files").click()
+    await page.get_by_role("button", name="Cancel run").click()  # The question is dismissed.
+    await expect(page.locator("h1")).to_contain_text("waiting")
+    model.script(finish("Went on."))
+    headers = {"authorization": f"Bearer {OWNER_TOKEN}"}
+    await page.request.post(f"/api/runs/{run.id}/answer", data={"text": "Yes"}, headers=headers)
+    await expect(page.locator("#result")).to_contain_text("Went on.")
+    await expect(page.locator("details[open]")).to_contain_text("list_files")
+
+
+async def test_no_page_is_wider_than_a_phone(home, model, page):
+    model.script(finish("y" * 500), call("write_file", path="x" * 200, content="x" * 500))
+    await home.run("b")
+    run = await home.run(body="z" * 500)
+    pages = ["/", "/agents", "/agents/a", "/runs", "/events", "/events/2", "/cost", "/nothing"]
+    for address in (*pages, f"/runs/{run.id}", f"/runs/{run.id}/prompts"):
+        await page.goto(address)
+        assert await page.evaluate("document.documentElement.scrollWidth") <= 360, address
+
+
+async def test_the_page_says_when_the_daemon_is_away(home, page):
+    await home.stop()
+    await expect(page.locator("#offline")).to_be_visible()
+    await home.start()
+    await expect(page.locator("#offline")).to_be_hidden()
