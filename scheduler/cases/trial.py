@@ -41,7 +41,9 @@ def _enqueue(tx: Tx, home: Home, written: Case) -> str:
     if isinstance(case.event, dict) and arrival.data.get("body") != case.event:
         # A whole event is shown to the model as the kind that it was.
         arrival.data |= {key: str(case.event[key]) for key in ("kind", "trigger", "time") if key in case.event}
-    arrival.content = None if case.content is None else case.content.encode()
+    if case.content is not None:
+        arrival.content = case.content.encode()
+        arrival.data.setdefault("media_type", "text/plain")
     arrival.options["canned"] = {tool: texts or [""] for tool, texts in case.results.items()}
     run_id = inbox.accept(tx, arrival).run_id
     if run_id is None:

@@ -96,6 +96,8 @@ def fail(message: object, code: int = USAGE) -> NoReturn:
 
 def exit_code(error: Exception) -> int | None:
     """The exit code of an error whose message is meant for the owner. Commands just let these rise."""
+    import sqlite3
+
     from ...state.database import DatabaseError
     from ...state.secrets import MissingSecretError
     from ...state.tx import RefusedError
@@ -105,4 +107,4 @@ def exit_code(error: Exception) -> int | None:
 
     if isinstance(error, ConfigurationError | StartError | MissingSecretError | UsageError):
         return USAGE
-    return REFUSED if isinstance(error, RefusedError | DatabaseError | OSError) else None
+    return REFUSED if isinstance(error, RefusedError | DatabaseError | sqlite3.DatabaseError | OSError) else None

@@ -79,7 +79,7 @@ def show(
 ) -> None:
     """Show a run step by step."""
     from ..reports import history, timeline
-    from .story import Story
+    from .story import Story, in_order
 
     async def tell(opened: Opened) -> None:
         shown = await opened.store.try_read(timeline.show, run)
@@ -92,7 +92,7 @@ def show(
         say(f"Thread {shown['thread']}" + (f", for run {shown['parent']}" if shown["parent"] else ""), dim=True)
         story.events(shown["events"])
         by_position = {seen["position"]: seen for seen in prompts}
-        for entry in shown["timeline"]:
+        for entry in in_order(shown["timeline"]):
             if entry["position"] in by_position:
                 _print_prompt(by_position[entry["position"]])
             story.entry(entry)

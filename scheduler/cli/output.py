@@ -40,7 +40,7 @@ def colour_of(status: str) -> str | None:
 
 
 def print_json(data: Any) -> None:
-    typer.echo(plain(json.dumps(data, indent=2, ensure_ascii=False)))
+    typer.echo(plain(json.dumps(data, indent=2, ensure_ascii=False)).encode())
 
 
 def print_table(columns: Sequence[str], rows: Iterable[Sequence[Any]], *, empty: str = "Nothing to show.") -> None:

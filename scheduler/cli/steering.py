@@ -68,7 +68,7 @@ def resume(
             await opened.store.try_read(check_agent, opened.path, agent)
         resumed = await actions.resume_many(opened.store, agent=agent, status=status)
         if resumed:
-            await _warn_without_daemon(opened)
+            _warn_without_daemon(opened)
         return resumed
 
     if run is not None:
@@ -107,12 +107,12 @@ def _steer(home: Path | None, as_json: bool, done: str, action: Callable[[Opened
         else:
             say(f"{done} run {run['id']} of {run['agent']}.")
         if run["status"] == "queued":
-            await _warn_without_daemon(opened)
+            _warn_without_daemon(opened)
 
     with_store(home, act)
 
 
-async def _warn_without_daemon(opened: Opened) -> None:
+def _warn_without_daemon(opened: Opened) -> None:
     from ..lock import daemon_is_up
 
     if not daemon_is_up(opened.path, opened.store):

@@ -88,8 +88,6 @@ class Story:
         for call in entry["calls"]:
             self._calls[call["call"]] = call
             say(f"  → {call_of(call) if self._full else one_line(call_of(call), _SHORT)}", fg="cyan")
-            if call.get("result"):
-                self._result(call["result"])
 
     def _result(self, entry: Report) -> None:
         call = self._calls[entry["call"]]
@@ -136,6 +134,12 @@ class Story:
         if self._words:
             say()
         self._words = ""
+
+
+def in_order(timeline: list[Report]) -> list[Report]:
+    """The entries as they happened, so that a result comes after the approval that it waited for."""
+    results = [call["result"] for entry in timeline for call in entry.get("calls", ()) if call["result"]]
+    return sorted(timeline + results, key=lambda entry: entry["position"])
 
 
 def tell_request(request: Report) -> None:

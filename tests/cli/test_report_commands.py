@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 import pytest
 
 from support.clock import MovableClock
-from support.home import HOOK
+from support.home import HOOK, until
 from support.model_server import call, finish, say
 from support.run_states import finish as ended_run
 from wakeful.scheduler.home.loader import load_home
@@ -90,6 +90,20 @@ async def test_why_names_each_fate(wakeful, home, model):
     assert len((await wakeful.json("status"))["failed"]) == 1
     await home.stop()
     assert "no daemon is up" in await wakeful.text("why", "a")
+
+
+async def test_why_names_a_notification_that_did_not_go_out(wakeful, home, model):
+    home.write(".env", f"CHAT={model.url}/no-such-chat")
+    home.agent(notify=[{"url_env": "CHAT"}])
+    model.script(finish())
+    run = await home.run()
+
+    async def undelivered():
+        return (await wakeful.json("why", "a"))["undelivered"]
+
+    [message] = await until(undelivered)
+    assert message["run_id"] == run.id and "404" in message["error"]
+    assert "no-such-chat" not in await wakeful.text("status")
 
 
 async def test_next_gives_times_in_the_triggers_zone(wakeful, home):

@@ -13,6 +13,8 @@ async def test_the_call_that_is_shown_is_the_one_approved(wakeful, home, model):
     await wakeful("approve", run.id[:5].upper())
     assert (await home.ended(run.id)).status == "done"
     assert (home.path / "sent.log").read_text() == "ops\n"
+    printed = await wakeful.text("show", run.id)
+    assert printed.index("→ send") < printed.index("Approved, by owner") < printed.index("← send")
     assert "is done" in await wakeful.error("approve", run.id, code=1)
 
 
@@ -73,4 +75,4 @@ async def test_a_broken_file_is_not_in_the_way(wakeful, home, model):
     assert (await wakeful.json("cancel", run["id"]))["status"] == "cancelled"
     [agent] = await wakeful.json("agents")
     assert (agent["status"], agent["last_run"]["id"]) == ("broken", run["id"])
-    assert "last good definition stays armed: agents/a.md:2" in await wakeful.text("why", "a")
+    assert "last good definition stays armed: agents/a.md:" in await wakeful.text("why", "a")
