@@ -80,7 +80,7 @@ async def begin_prompt(
         _last_run(stretch, last, terse),
         events,
         check,
-        "" if request == stretch.events[-1].get("body") else request,
+        request,
         f"A summary of your work so far:\n{carried.summary}" if carried.summary and not after else "",
         _PLAN if stretch.config.plan and not carried.planned else "",
     ]
