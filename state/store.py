@@ -83,7 +83,12 @@ class Store:
         """Query in the calling thread."""
         try:
             with self.database.engine.connect() as connection:
-                return query(Tx(connection, self.clock.now()), *args, **kwargs)
+                try:
+                    return query(Tx(connection, self.clock.now()), *args, **kwargs)
+                except Exception as error:
+                    if self.database.is_outage(error):
+                        connection.invalidate()
+                    raise
         except Exception as error:
             if not self.database.is_outage(error):
                 raise

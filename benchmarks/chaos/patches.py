@@ -1,8 +1,16 @@
 """Changes that the launcher makes to a daemon from outside. The product has no switch for any of them."""
 
+import os
+import signal
+import threading
+from collections.abc import Awaitable, Callable
+from pathlib import Path
 from typing import Any
 
+from wakeful.agents import calling, finishing
 from wakeful.agents.stretch import Stretch
+from wakeful.state.store import Store
+from wakeful.state.tx import Tx
 
 
 def drop_intents() -> None:
@@ -13,3 +21,41 @@ def drop_intents() -> None:
             record(stretch, kind, **body)
 
     Stretch.record = record_all_but_intents
+
+
+def die_at(countdown: Path, *others: Callable[[], None]) -> None:
+    """Kill the daemon at a point: either side of a commit, of a tool's call or of `then`.
+
+    It counts down from the number in the file, from when it finds and removes that.
+    """
+    left = None
+    turn = threading.Lock()
+
+    def point() -> None:
+        nonlocal left
+        with turn:
+            if left is None and countdown.exists():
+                left = int(countdown.read_text())
+                countdown.unlink()
+            if left == 0:
+                os.kill(os.getpid(), signal.SIGKILL)
+            left = left and left - 1
+
+    def around_commit(store: Store, tx: Tx) -> None:
+        point()
+        commit(store, tx)
+        point()
+
+    def around(effect: Callable[..., Awaitable[Any]]) -> Callable[..., Awaitable[Any]]:
+        async def between_points(*args: Any, **kwargs: Any) -> Any:
+            point()
+            result = await effect(*args, **kwargs)
+            point()
+            return result
+
+        return between_points
+
+    commit, Store._commit = Store._commit, around_commit
+    calling._run, finishing.run_command = around(calling._run), around(finishing.run_command)
+    for patch in others:
+        patch()
