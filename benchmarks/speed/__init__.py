@@ -1,0 +1,1 @@
+"""Wakeful's speed, beside its peers. `docs/speed.md` has the method and the figures."""
