@@ -35,6 +35,8 @@ async def overview_page(request: Request, site: Here) -> Response:
 
 def _overview(tx: Tx, home: Home) -> Report:
     return standing.overview(tx, home) | {
+        "most": standing.SHOWN,
+        "most_requests": standing.SHOWN_REQUESTS,
         "recent": history.runs(tx, limit=RECENT),
         "days": spending.daily(tx, home.settings.zone),
         "held_up": [_HOLD_UPS[reason] for reason in tallies.waits(tx) if reason in _HOLD_UPS],
@@ -60,9 +62,12 @@ def _agent(tx: Tx, home: Home, name: str) -> Report:
     report, definition = standing.why(tx, home, name), home.agents.get(name)
     waiting = history.runs(tx, agent=name, status="waiting", limit=PAGE)
     requests = (run | {"request": timeline.request_of(tx, find_run(tx, run["id"]))} for run in waiting)
+    asking = [run for run in requests if run["request"]]
+    on_cards = tuple(f"run {run['id']} " for run in asking)
     return {
         "agent": report,
-        "asking": [run for run in requests if run["request"]],
+        "asking": asking,
+        "holds": [hold for hold in report["holds"] if not hold.startswith(on_cards)],
         "runs": history.runs(tx, agent=name, limit=LONG_STRIP),
         "days": spending.daily(tx, home.settings.zone, name),
         "notes": memory.list_notes(tx, definition.agent, limit=PAGE + 1) if definition else [],

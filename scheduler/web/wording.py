@@ -28,8 +28,8 @@ def compact(number: float) -> str:
     return f"{number:,.0f}"
 
 
-def plural(number: int, word: str) -> str:
-    return f"{number:,} {word}{'' if number == 1 else 's'}"
+def plural(number: int, word: str, counted_to: int | None = None) -> str:
+    return f"{number:,}{'+' if number == counted_to else ''} {word}{'' if number == 1 else 's'}"
 
 
 def duration(seconds: float) -> str:

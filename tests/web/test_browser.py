@@ -1,5 +1,6 @@
 """The page in Chromium, on a whole daemon."""
 
+import asyncio
 import shutil
 
 import pytest
@@ -98,3 +99,16 @@ async def test_the_page_says_when_the_daemon_is_away(home, page):
     await expect(page.locator("#offline")).to_be_visible()
     await home.start()
     await expect(page.locator("#offline")).to_be_hidden()
+
+
+async def test_a_click_does_not_approve_a_request_that_has_just_appeared(home, model, page):
+    model.script(call("write_file", path="read.txt", content="a"), call("write_file", path="unread.txt", content="b"))
+    await home.run(thread="x")
+    await page.goto("/")
+    clicked = page.evaluate("""() => new Promise((done) => new MutationObserver(() => {
+        const buttons = document.querySelectorAll("[value=approve]");
+        const click = new MouseEvent("click", { detail: 1, bubbles: true, cancelable: true });
+        if (buttons.length === 2) done(buttons[0].dispatchEvent(click));
+    }).observe(document.body, { childList: true, subtree: true }))""")
+    went_through, _ = await asyncio.gather(clicked, home.run(thread="y"))
+    assert went_through is False

@@ -2,7 +2,9 @@
 // selection and opened details stay. A hidden tab asks for nothing. Every page also works without this file.
 
 const FIELDS = "input:not([type=hidden]), textarea, select";
+const SETTLING_MS = 700;
 let timer;
+let settledAt = 0;
 let shown = "";
 
 function sameKind(node, fresh) {
@@ -53,7 +55,13 @@ function show(html) {
   shown = html;
   const fresh = new DOMParser().parseFromString(html, "text/html");
   document.title = fresh.title;
+  const before = openRequests();
   patch(document.querySelector("main"), fresh.querySelector("main"));
+  if (before && before !== openRequests()) settledAt = performance.now() + SETTLING_MS;
+}
+
+function openRequests() {
+  return [...document.querySelectorAll(".request")].map((card) => card.id).join();
 }
 
 async function refresh() {
@@ -83,9 +91,11 @@ document.addEventListener("visibilitychange", () => {
   if (!document.hidden && Number(document.querySelector("main").dataset.refresh)) refresh();
 });
 
-// The second click of a double click would start a second run.
 document.addEventListener("click", (event) => {
+  // The second click of a double click would start a second run.
   if (event.detail > 1 && event.target.closest("button")) event.preventDefault();
+  // A request that has just slid under the pointer is not the one that was read.
+  if (event.detail && performance.now() < settledAt && event.target.closest(".request button")) event.preventDefault();
 });
 
 document.addEventListener("submit", (event) => {
