@@ -36,14 +36,14 @@ class Matrix:
             self._numbers[self.size : end], self._rows[self.size : end] = [row.number for row in found], rows
             self.size = end
 
-    def closeness(self, query: np.ndarray, count: int, also: list[int]) -> dict[int, float]:
-        """The cosines of the `count` nearest passages, and of those in `also`."""
+    def nearest(self, query: np.ndarray, count: int, also: list[int]) -> dict[int, np.ndarray]:
+        """The vectors of the `count` nearest passages, and of those in `also`."""
         if not self.size:
             return {}
         numbers, cosines = self._numbers[: self.size], self._rows[: self.size] @ query
         nearest = np.argpartition(-cosines, min(count, self.size - 1))[:count]
         places = np.concatenate([nearest, np.searchsorted(numbers, also).clip(max=self.size - 1)])
-        return dict(zip(numbers[places].tolist(), cosines[places].tolist(), strict=True))
+        return dict(zip(numbers[places].tolist(), self._rows[places], strict=True))
 
     def blank(self, gone: set[int]) -> None:
         """Keep passages that were removed from ever being near again."""

@@ -4,23 +4,19 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 
-import numpy as np
 import structlog
 
-from ...state import books
 from ...state.search import Found, Hit
 from ...state.store import Store
-from ...state.tx import Row, Tx
+from ...state.tx import Row
 from ..models.catalog import Catalog
 from .config import MemoryConfig
 from .embedder import RETRY_AFTER, Embedder, text_of
 from .encoders import DEFAULT_RERANKER, LocalModel
+from .fusion import NEAREST, fused
 from .matrix import Matrix
 
-NEAREST, RERANKED = 50, 20
-TEXT_WEIGHT = 0.25
-UNRELATED = 0.15
-"""Below this cosine, only its words can make a passage a match."""
+RERANKED = 20
 PATIENCE = 5.0
 """Seconds that a search waits for a model."""
 IDLE_AFTER = 600
@@ -93,18 +89,7 @@ class Meaning:
             await self.embedder.top_up(book)
         async with self._searching:
             matrices = [self._matrix(book, self.embedder.name) for book in found.books]
-            cosines, near = await self._store.read(_nearest, found, matrices, vector)
-        rows = {row.number: row for row in near} | {hit.passage.number: hit.passage for hit in found.hits}
-        by_text = {hit.passage.number: hit.score for hit in found.hits}
-        # A passage that has no vector yet is taken to be as near as its words are.
-        top_cosine, top_text = max([UNRELATED, *cosines.values()]), max(by_text.values(), default=1)
-        hits = []
-        for number, row in rows.items():
-            text = by_text.get(number, 0)
-            cosine = cosines.get(number, top_cosine * text / top_text)
-            if text or cosine >= UNRELATED:
-                hits.append(Hit(cosine + TEXT_WEIGHT * text, row))
-        return sorted(hits, key=lambda hit: -hit.score)
+            return await self._store.read(fused, found, matrices, vector)
 
     async def _rerank(self, found: Found, query: str) -> list[Hit]:
         if not self._reranker:
@@ -121,23 +106,3 @@ class Meaning:
                 del self._matrices[next(iter(self._matrices))]
         self._matrices[book.number] = matrix
         return matrix
-
-
-def _nearest(tx: Tx, found: Found, matrices: list[Matrix], query: np.ndarray) -> tuple[dict[int, float], list[Row]]:
-    """The cosines of the nearest passages and of the text's hits, and the passages that the text had not found."""
-    matched = {hit.passage.number for hit in found.hits}
-    cosines: dict[int, float] = {}
-    near: list[Row] = []
-    for book, matrix in zip(found.books, matrices, strict=True):
-        matrix.load(tx, book.size)
-        own = [hit.passage.number for hit in found.hits if hit.passage.book == book.number]
-        while True:
-            closeness = matrix.closeness(query, NEAREST, own)
-            wanted = {number for number, cosine in closeness.items() if cosine >= UNRELATED} - matched
-            rows = books.passages(tx, wanted)
-            if len(rows) == len(wanted):
-                break
-            matrix.blank(wanted - {row.number for row in rows})
-        cosines |= closeness
-        near += rows
-    return cosines, near

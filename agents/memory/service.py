@@ -80,7 +80,9 @@ class Memory:
                 lines.append(f"[{len(skills) - len(lines):,} more. Give use_skill a few words to find one.]")
                 break
             lines.append(line)
-        return "\n".join(lines)
+        return (
+            "\n".join(["Your skills; read one with use_skill before you apply it:", *lines]) if lines else ""
+        )
 
     async def recollect(self, agent: Agent, thread: str, query: str, room: int) -> Recollection:
         """For a wake: the state, the notes that bear on the query and the newest, and passages of `knowledge`."""

@@ -81,7 +81,7 @@ def read_skill(path: Path) -> tuple[str, str]:
 
 
 def has_library(agent: Agent) -> bool:
-    return not {"save_skill", "use_skill", "skills"}.isdisjoint(agent.config.tools)
+    return "save_skill" in agent.config.tools
 
 
 def has_skills(agent: Agent) -> bool:
