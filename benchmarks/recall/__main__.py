@@ -1,0 +1,87 @@
+"""Recall@5 and the time of a search: `python benchmarks/recall [--questions tuning] [--notes N] [--text-only]`."""
+
+import argparse
+import asyncio
+import os
+import random
+import statistics
+import tempfile
+import time
+from pathlib import Path
+
+from filler import filler
+
+from wakeful.agents.memory.config import MemoryConfig
+from wakeful.agents.memory.retrieval import Retriever
+from wakeful.agents.models.catalog import Catalog
+from wakeful.state import notes
+from wakeful.state.books import Book, Passage
+from wakeful.state.database import Database
+from wakeful.state.secrets import Secrets
+from wakeful.state.store import Store
+from wakeful.state.tx import Tx
+
+BOOK = Book("agent", "recall-benchmark")
+KINDS = ("in its words", "paraphrased")
+
+
+def labelled(name: str) -> list[list[str]]:
+    lines = Path(__file__).with_name(f"{name}.txt").read_text().splitlines()
+    return [line.split(" | ") for line in lines if not line.startswith("#")]
+
+
+def write(tx: Tx, drafts: list[Passage]) -> None:
+    for draft in drafts:
+        notes.write(tx, BOOK, draft)
+
+
+async def fill(store: Store, cases: list[list[str]], count: int) -> None:
+    pairs = [(title, text) for title, text, *_ in cases] + list(filler(count - len(cases)))
+    random.Random(2).shuffle(pairs)
+    for first in range(0, count, 1000):
+        await store.write(write, [notes.draft(*pair) for pair in pairs[first : first + 1000]])
+
+
+async def measure(name: str, retriever: Retriever, cases: list[list[str]]) -> None:
+    found, seconds = dict.fromkeys(KINDS, 0), []
+    await retriever.find([BOOK], "warming up", 5)
+    for title, _, *questions in cases:
+        for kind, question in zip(KINDS, questions, strict=True):
+            began = time.perf_counter()
+            best = await retriever.find([BOOK], question, 5)
+            seconds.append(time.perf_counter() - began)
+            found[kind] += title in [row.title for row in best]
+    shares = ", ".join(f"{kind} {hits}/{len(cases)}" for kind, hits in found.items())
+    median, slow = statistics.median(seconds) * 1000, statistics.quantiles(seconds, n=20)[-1] * 1000
+    recall = sum(found.values()) / len(seconds)
+    print(f"{name}: recall@5 {recall:.3f} ({shares}); median {median:.1f} ms, 95th percentile {slow:.1f} ms")
+
+
+async def main(options: argparse.Namespace, folder: Path) -> None:
+    database = Database(folder, options.database)
+    database.migrate()
+    store, cases = Store(database), labelled(options.questions)
+    catalog = Catalog({}, {}, Secrets(os.environ))
+    await fill(store, cases, options.notes)
+    print(f"{2 * len(cases)} {options.questions} questions among {options.notes:,} notes")
+    await measure("text", Retriever(store, catalog, MemoryConfig()), cases)
+    if not options.text_only:
+        retriever = Retriever(store, catalog, MemoryConfig(embeddings=options.embeddings, rerank=options.rerank))
+        assert retriever.meaning and retriever.meaning.embedder
+        began = time.perf_counter()
+        await retriever.meaning.embedder.catch_up()
+        print(f"embedded {options.notes / (time.perf_counter() - began):.0f} notes a second")
+        await measure("fused", retriever, cases)
+        await retriever.close()
+    await store.close()
+
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("--questions", choices=("fresh", "tuning"), default="fresh")
+parser.add_argument("--notes", type=int, default=10_000)
+parser.add_argument("--text-only", action="store_true")
+parser.add_argument("--embeddings", default="local:default")
+parser.add_argument("--rerank")
+parser.add_argument("--database", help="the URL of an empty PostgreSQL database; default: SQLite")
+with tempfile.TemporaryDirectory() as temporary:
+    asyncio.run(main(parser.parse_args(), Path(temporary)))
