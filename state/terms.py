@@ -20,7 +20,10 @@ _INDIC = "\u0900-\u0963\u0966-\u0dff"  # Their vowel signs are not letters to `r
 _EMOJI = "\u2600-\u27bf\U0001f300-\U0001faff"
 _TOKEN = re.compile(f"([{_UNSPACED}]+)|((?:[^\\W_{_UNSPACED}]|[{_INDIC}])+|[{_EMOJI}])")
 _IDEOGRAPH = re.compile(f"[{_HAN}]")
-_ACCENTS = re.compile("[\u00ad\u0300-\u036f\u0591-\u05bd\u05bf-\u05c7\u0640\u064b-\u065f\u200c\u200d]")
+# The Cyrillic short i is a letter of its own, which the stemmer needs.
+_ACCENTS = re.compile(
+    "(?!(?<=\u0438)\u0306)[\u00ad\u0300-\u036f\u0591-\u05bd\u05bf-\u05c7\u0640\u064b-\u065f\u200c\u200d]"
+)
 _PLAIN_LETTERS = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "\u0131": "i", "æ": "ae", "œ": "oe"})
 _ENGLISH, _RUSSIAN = Stemmer("english", 0), Stemmer("russian", 0)
 _stemming = threading.Lock()

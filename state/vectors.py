@@ -13,11 +13,16 @@ def lagging(tx: Tx, limit: int) -> list[int]:
     return [row.number for row in tx.rows(sql, limit=limit)]
 
 
-def pending(tx: Tx, book: int, limit: int) -> tuple[Row, list[Row]]:
+def reached(book: Row, model: str) -> int:
+    """Up to which passage the book has vectors from this model."""
+    return book.embedded if book.model == model else 0
+
+
+def pending(tx: Tx, book: int, model: str, limit: int) -> tuple[Row, list[Row]]:
     """The book, and its next passages that have no vector."""
     row = tx.rows("SELECT * FROM books WHERE number = :book", book=book)[0]
     sql = "SELECT number, title, text FROM passages WHERE book = :book AND number > :after ORDER BY number LIMIT :limit"
-    return row, tx.rows(sql, book=book, after=row.embedded, limit=limit)
+    return row, tx.rows(sql, book=book, after=reached(row, model), limit=limit)
 
 
 def keep(tx: Tx, book: Row, model: str, vectors: dict[int, bytes]) -> None:

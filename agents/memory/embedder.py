@@ -51,7 +51,7 @@ class Embedder:
 
     async def top_up(self, book: Row) -> None:
         """Before a search, so that a note is found by meaning as soon as it is written."""
-        if book.embedded < book.latest:
+        if vectors.reached(book, self.name) < book.latest:
             await self._advance(book.number)
 
     async def catch_up(self) -> None:
@@ -82,8 +82,8 @@ class Embedder:
 
     async def _advance(self, number: int) -> None:
         async with self._turn:
-            book, rows = await self._store.read(vectors.pending, number, BATCH)
-            if book.embedded < book.latest:
+            book, rows = await self._store.read(vectors.pending, number, self.name, BATCH)
+            if vectors.reached(book, self.name) < book.latest:
                 made = await self._embed([text_of(row) for row in rows]) if rows else []
                 data = {row.number: each.astype(STORED).tobytes() for row, each in zip(rows, made, strict=True)}
                 await self._store.write(vectors.keep, book, self.name, data)

@@ -38,7 +38,9 @@ class Folder:
         root, stamps = self._root(), {}
         if root.is_file():
             return {"": stamp_of(root.stat())}
-        for path, status in self._files(root) if root.exists() else ():
+        if not root.exists():
+            return {}
+        for path, status in self._files(root):
             if len(stamps) == MOST_FILES:
                 raise OSError(f"it holds more than {MOST_FILES:,} files")
             if (key := str(path.relative_to(root))) == clean(key):

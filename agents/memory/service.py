@@ -80,9 +80,7 @@ class Memory:
                 lines.append(f"[{len(skills) - len(lines):,} more. Give use_skill a few words to find one.]")
                 break
             lines.append(line)
-        return (
-            "\n".join(["Your skills; read one with use_skill before you apply it:", *lines]) if lines else ""
-        )
+        return "\n".join(["Your skills; read one with use_skill before you apply it:", *lines]) if lines else ""
 
     async def recollect(self, agent: Agent, thread: str, query: str, room: int) -> Recollection:
         """For a wake: the state, the notes that bear on the query and the newest, and passages of `knowledge`."""
@@ -90,7 +88,7 @@ class Memory:
         values, newest, own, known = await self._store.read(_gather, agent, thread, query)
         if not (values or newest or known.books):
             return Recollection()
-        relevant = await self._retriever.best(own, query, RELEVANT) if len(newest) == RECENT else []
+        relevant = await self._retriever.best(own, query, RELEVANT)
         passages = await self._retriever.best(known, query, PASSAGES)
         # Should room run out, the latest note and the best matches have had their turn.
         chosen = distinct([*relevant[:3], *newest[:1], *relevant, *newest])

@@ -52,9 +52,25 @@ async def measure(name: str, retriever: Retriever, cases: list[list[str]]) -> No
             seconds.append(time.perf_counter() - began)
             found[kind] += title in [row.title for row in best]
     shares = ", ".join(f"{kind} {hits}/{len(cases)}" for kind, hits in found.items())
-    median, slow = statistics.median(seconds) * 1000, statistics.quantiles(seconds, n=20)[-1] * 1000
     recall = sum(found.values()) / len(seconds)
-    print(f"{name}: recall@5 {recall:.3f} ({shares}); median {median:.1f} ms, 95th percentile {slow:.1f} ms")
+    print(f"{name}: recall@5 {recall:.3f} ({shares}); {times(seconds)}")
+
+
+async def measure_common(retriever: Retriever) -> None:
+    """The hard case for an index: every word of the query is in thousands of notes."""
+    texts = [text for _, text in filler(1000)]
+    for name, size in (("one sentence", 1), ("an event of 20 sentences", 20)):
+        seconds = []
+        for first in range(0, len(texts), 20):
+            began = time.perf_counter()
+            await retriever.find([BOOK], " ".join(texts[first : first + size]), 5)
+            seconds.append(time.perf_counter() - began)
+        print(f"text, common words, {name}: {times(seconds)}")
+
+
+def times(seconds: list[float]) -> str:
+    median, slow = statistics.median(seconds), statistics.quantiles(seconds, n=20)[-1]
+    return f"median {median * 1000:.1f} ms, 95th percentile {slow * 1000:.1f} ms"
 
 
 async def main(options: argparse.Namespace, folder: Path) -> None:
@@ -64,7 +80,9 @@ async def main(options: argparse.Namespace, folder: Path) -> None:
     catalog = Catalog({}, {}, Secrets(os.environ))
     await fill(store, cases, options.notes)
     print(f"{2 * len(cases)} {options.questions} questions among {options.notes:,} notes")
-    await measure("text", Retriever(store, catalog, MemoryConfig()), cases)
+    by_text = Retriever(store, catalog, MemoryConfig())
+    await measure("text", by_text, cases)
+    await measure_common(by_text)
     if not options.text_only:
         retriever = Retriever(store, catalog, MemoryConfig(embeddings=options.embeddings, rerank=options.rerank))
         assert retriever.meaning and retriever.meaning.embedder
