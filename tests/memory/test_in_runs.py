@@ -1,5 +1,7 @@
 import re
 
+import pytest
+
 from support.home import HOOK_SECRET
 from support.model_server import call, calls, finish
 from wakeful.agents.memory.skills import skill_problem
@@ -148,3 +150,12 @@ def test_a_broken_skill_is_named_with_its_line(tmp_path):
     assert skill_problem(tmp_path, "x")[:2] == (file, 3)
     file.write_text("---\nname: x\n---\n")
     assert "needs a `description`" in skill_problem(tmp_path, "x")[2]
+
+
+@pytest.mark.sandbox
+async def test_a_skills_script_runs_in_the_sandbox(home):
+    home.agent(skills=["triage"], tools=["shell"])
+    home.write("skills/triage/SKILL.md", SKILL)
+    script = home.write("skills/triage/scripts/label.sh", "echo bug")
+    body, output = await results(home, call("use_skill", name="triage"), call("shell", command=f"sh {script}"))
+    assert str(script.parent.parent) in body and output.strip() == "bug"
