@@ -1,7 +1,7 @@
 """The run, as one tool call may use it."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,8 @@ from ..state.inbox import Arrival, event_data
 from ..state.text import encode
 from ..state.tx import Row, Tx
 from ..state.values import spell_duration
-from . import event_text, sizing
+from . import event_text, sizing, spending
+from .agent import Agent
 from .stretch import Change, Stretch, Wait
 from .tools.base import ToolError
 from .transcript import Task
@@ -85,12 +86,24 @@ class CallHarness:
                 raise ToolError(f"Sub-agents go only {DEEPEST} deep. Do this yourself.")
         trigger = f"agent:{run.agent}"
         data = event_data("subagent", trigger, stretch.now(), body=task)
-        options = {"call": self._task.key, "lineage": lineage, "critic": as_critic}
+        daily = spending.daily_limits(stretch)
+        options = {"call": self._task.key, "lineage": lineage, "daily": daily, "critic": as_critic}
         arrival = Arrival(agent, trigger, data, thread=data["id"], depth=run.depth, options=options, parent=run.id)
+
+        circular = _can_reach(stretch.runtime.agents, agent, {ancestor for _, ancestor in lineage})
 
         def start(tx: Tx) -> None:
             child = inbox.accept(tx, arrival).run_id
-            if child and any(agent == ancestor for _, ancestor in lineage):
+            if child and circular:
                 runs.admit(tx, child)
 
         return stretch.answer_to(self._task, Wait("subagent", f"waits for {agent}", start=start))
+
+
+def _can_reach(agents: Mapping[str, Agent], start: str, wanted: set[str]) -> bool:
+    """Whether the agent is one of those wanted, or can call one, however indirectly."""
+    reached = [start]
+    for name in reached:
+        if name in agents:
+            reached += [called for called in agents[name].config.called_agents if called not in reached]
+    return not wanted.isdisjoint(reached)

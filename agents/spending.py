@@ -4,6 +4,7 @@ import asyncio
 import math
 import random
 from datetime import datetime, time, timedelta
+from functools import partial
 
 from ..state import ledger
 from ..state.ledger import HOME, NANOS_PER_USD, Amount, Denial, Payers, Quote
@@ -33,7 +34,7 @@ def allow(stretch: Stretch) -> None:
 
 
 def quote(facts: Facts, input_tokens: int, output_tokens: int, hosted: list[str], overshoot: int) -> Quote:
-    """`overshoot` is the longest reply of a model that is known to ignore its limit."""
+    """`overshoot` is the length of a recent reply that ignored its limit."""
     extra_tokens, fees = facts.hosted_bound(hosted)
     input_tokens += extra_tokens
     per_input, per_output = facts.worst_rates(input_tokens)
@@ -45,7 +46,8 @@ async def reserve(stretch: Stretch, quote: Quote) -> int:
     """Commit the reservation and return the call's output limit; or stop the run, or have it wait."""
     payers = _payers(stretch)
     pauses = iter(_QUICK_RETRIES)
-    while isinstance(granted := await stretch.commit(lambda tx: ledger.reserve(tx, payers, quote)), Denial):
+    hold = partial(ledger.reserve, payers=payers, quote=quote)
+    while isinstance(granted := await stretch.commit_before_effect(hold), Denial):
         if granted.level != "held" or not (pause := next(pauses, None)):
             raise _refusal(stretch, granted, quote)
         await asyncio.sleep(pause)
@@ -60,18 +62,25 @@ def settle(stretch: Stretch, reserved: Amount, usage: Usage | None) -> dict[str,
     return spent._asdict()
 
 
+def daily_limits(stretch: Stretch) -> dict[str, Amount]:
+    """Of its agent, then of its ancestors'. For one that this node lacks, they are as the parent handed them down."""
+    limits = {}
+    for name, handed_down in {stretch.run.agent: None, **stretch.options.get("daily", {})}.items():
+        if handed_down and name not in stretch.runtime.agents:
+            limits[name] = Amount(*handed_down)
+        else:
+            budget = stretch.runtime.agents.get(name, stretch.agent).config.budget
+            limits[name] = amount(budget.daily_tokens, budget.daily_usd)
+    return limits
+
+
 def _payers(stretch: Stretch) -> Payers:
     runtime, run = stretch.runtime, stretch.run
-    lineage = [(run.number, run.agent), *stretch.options.get("lineage", ())]
-    daily = {HOME: amount(runtime.budget.daily_tokens, runtime.budget.daily_usd)}
-    for _, name in lineage:
-        budget = runtime.agents.get(name, stretch.agent).config.budget
-        daily[name] = amount(budget.daily_tokens, budget.daily_usd)
+    numbers = [run.number, *(number for number, _ in stretch.options.get("lineage", ()))]
+    daily = {HOME: amount(runtime.budget.daily_tokens, runtime.budget.daily_usd), **daily_limits(stretch)}
     today = datetime.fromtimestamp(stretch.now(), runtime.zone).date().isoformat()
     # SQLite has one node at a time, so its successive daemons keep one account.
-    return Payers(
-        [number for number, _ in lineage], today, runtime.node if runtime.store.database.postgres else "", daily
-    )
+    return Payers(numbers, today, runtime.node if runtime.store.database.postgres else "", daily)
 
 
 def _refusal(stretch: Stretch, denial: Denial, quote: Quote) -> Ended | Dormant:

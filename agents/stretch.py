@@ -139,17 +139,18 @@ class Stretch:
 
         result = await self.runtime.store.write(write)
         if (taken := time.monotonic() - began) > SLOW_COMMIT:
-            self._woke += taken
+            self.refund(taken)
         self.runtime.observe(self.run, lines)
         return result
 
-    async def commit_before_effect(self) -> None:
+    async def commit_before_effect(self, last: Change | None = None) -> Any:
         """Return only on a fresh proof of the lease, since a node that was frozen may have lost it meanwhile."""
-        while True:
+        began = time.monotonic()
+        result = await self.commit(last)
+        while time.monotonic() - began >= 5 * SLOW_COMMIT:
             began = time.monotonic()
             await self.commit()
-            if time.monotonic() - began < 5 * SLOW_COMMIT:
-                return
+        return result
 
     @contextlib.asynccontextmanager
     async def on_the_clock(self) -> AsyncIterator[None]:
@@ -179,7 +180,11 @@ class Stretch:
         try:
             yield
         finally:
-            self._woke += time.monotonic() - began
+            self.refund(time.monotonic() - began)
+
+    def refund(self, seconds: float) -> None:
+        """Time that was lost to a provider or to the database is not the run's."""
+        self._woke += seconds
 
     def answer_to(self, task: Task, wait: Wait) -> dict[str, Any]:
         """The answer that ended this wait. Until there is one, the run goes dormant."""

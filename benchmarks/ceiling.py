@@ -26,11 +26,10 @@ class Seller:
 
     def __init__(self, seed: int) -> None:
         self.random = random.Random(seed)
-        self.in_flight = self.most_in_flight = 0
+        self.in_flight = 0
 
     async def __call__(self, request: Request) -> Step:
         self.in_flight += 1
-        self.most_in_flight = max(self.most_in_flight, self.in_flight)
         await asyncio.sleep(self.random.uniform(0.2, 0.6))
         self.in_flight -= 1
         done = len(request.results)
@@ -68,10 +67,7 @@ async def measure(options: argparse.Namespace, database: str | None, whose: str,
                 await asyncio.sleep(0.25)
             await until(lambda: not seller.in_flight)
             cuts = await store.read(lambda tx: tx.value("SELECT COUNT(*) FROM journal WHERE kind = 'cut'"))
-        print(
-            f"{key} = {limit:,} for {whose}: billed {share():.1%} of it; "
-            f"{options.kills} kills cut {cuts} runs off; up to {seller.most_in_flight} calls at once"
-        )
+        print(f"{key} = {limit:,} for {whose}: billed {share():.1%} of it; {options.kills} kills cut {cuts} runs off")
         return ENOUGH <= share() <= 1 and not model.refusals
 
 

@@ -36,6 +36,7 @@ class Link(psycopg.Connection[Any]):
             link._options, link._backend = options, backend
         else:  # A pooler stands between, and the next transaction may go to a server that has prepared nothing.
             link.prepare_threshold = None
+            link.add_notify_handler(lambda _: None)  # Or what that server hears for others would pile up here.
         return link
 
     def commit_and_notify(self, message: str) -> None:

@@ -1,4 +1,4 @@
-"""`python -m benchmarks.chaos [--faults N] [--nodes 3] [--seed N] [--without-intents]`; exits with 1 on a finding."""
+"""Faults against real daemons at work: `python -m benchmarks.chaos`. It exits with 1 on any finding."""
 
 import argparse
 import asyncio
@@ -20,6 +20,7 @@ from .audit import Audit
 from .faults import Faults
 from .launcher import Node
 from .patches import drop_intents
+from .pooler import pgbouncer
 from .traffic import Owner, Traffic, unfinished
 from .world import CAP, World
 
@@ -34,8 +35,11 @@ async def main(options: argparse.Namespace, folder: Path) -> bool:
         world.add_other_triggers()
         await stack.enter_async_context(world.opened())
         patch, proxies = drop_intents if options.without_intents else None, {}
+        port = cluster and cluster.port
+        if cluster and options.pooler:
+            port = stack.enter_context(pgbouncer(folder, cluster.port, options.pooler))
         for _ in range(options.nodes):
-            proxy = cluster and await stack.enter_async_context(CuttingProxy(cluster.port))
+            proxy = port and await stack.enter_async_context(CuttingProxy(port))
             proxies[stack.enter_context(Node(world.home.path, proxy and proxy.before(database), patch))] = proxy
         nodes, faults, began = list(proxies), Faults(world.store, options.seed), time.monotonic()
         for node in nodes:
@@ -89,6 +93,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--faults", type=int, default=1000)
     parser.add_argument("--nodes", type=int, default=1, help="more than one share a PostgreSQL, and meet more faults")
+    parser.add_argument("--pooler", choices=["session", "transaction"], help="put PgBouncer before the PostgreSQL")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--without-intents", action="store_true", help="take the intent record out: this must fail")
     scratch = Path(tempfile.mkdtemp(prefix="wakeful-chaos-"))

@@ -23,6 +23,19 @@ def drop_intents() -> None:
     Stretch.record = record_all_but_intents
 
 
+def freeze_after(sql: str) -> None:
+    """Stop the daemon, once, between the commit that makes the query find a row and its word to those who wait."""
+
+    def commit_and_freeze(store: Store, tx: Tx) -> None:
+        found = tx.value(sql)
+        commit(store, tx)
+        if found:
+            Store._commit = commit
+            signal.raise_signal(signal.SIGSTOP)
+
+    commit, Store._commit = Store._commit, commit_and_freeze
+
+
 def die_at(countdown: Path, *others: Callable[[], None]) -> None:
     """Kill the daemon at a point: either side of a commit, of a tool's call or of `then`.
 

@@ -6,18 +6,20 @@ import copy
 import shutil
 import signal
 import time
+from functools import partial
 
 import pytest
 
 from benchmarks.chaos.audit import Audit
 from benchmarks.chaos.launcher import Node
+from benchmarks.chaos.patches import freeze_after
 from benchmarks.chaos.traffic import Owner, Traffic, unfinished
 from benchmarks.chaos.world import World
 from support.cutting_proxy import CuttingProxy
 from support.home import HOOK, until
 from support.model_server import call, finish, stall
 from wakeful.scheduler.home.settings import open_store, read_settings
-from wakeful.state import claims, runs
+from wakeful.state import claims, runs, steering
 
 pytestmark = [pytest.mark.postgres, pytest.mark.slow]
 
@@ -41,8 +43,8 @@ async def start(home):
     home.store = open_store(home.path, read_settings(home.path)[0])
     nodes = []
 
-    async def start(path=home.path, database=None):
-        nodes.append(node := Node(path, database))
+    async def start(path=home.path, **options):
+        nodes.append(node := Node(path, **options))
         node.start()
         await node.ready()
         home.url = nodes[0].url
@@ -90,6 +92,41 @@ async def test_a_node_that_thaws_writes_nothing_and_starts_no_effect(home, model
     model.script(finish("after the thaw"))
     assert (await home.ended(await post(home))).result == "after the thaw"
     assert (home.path / "work/a/paid").read_text() == "x" and await home.store.read(runs.find, run_id) == run
+
+
+@pytest.mark.parametrize(
+    ("committed", "payments"),
+    [("SELECT 1 FROM journal WHERE kind = 'intent'", 0), ("SELECT 1 FROM runs WHERE hold IS NOT NULL", 1)],
+    ids=["intent", "reservation"],
+)
+async def test_a_node_frozen_on_the_brink_of_a_call_does_not_make_it(home, model, start, committed, payments):
+    model.script(call("pay"), finish(), finish("after the thaw"))
+    first = await start(patch=partial(freeze_after, committed))
+    run_id = await post(home)
+    await until(lambda: home.store.read(lambda tx: tx.value(committed)))
+    second = await start()
+    await home.ended(run_id)
+    second.kill()
+    first.send(signal.SIGCONT)
+    assert (await home.ended(await post(home))).result == "after the thaw"
+    assert len(list(home.path.glob("work/a/paid"))) == payments and len(model.requests) == 3
+
+
+async def test_a_sub_agent_keeps_to_the_day_of_a_parent_that_its_node_lacks(home, model, tmp_path, start):
+    home.agent("worker", tools=["set_state"])
+    older = shutil.copytree(home.path, tmp_path / "older")
+    home.agent("boss", triggers=[HOOK], tools=["agent:worker"], budget={"daily_tokens": 9000})
+    model.script(call("agent_worker", task="go"))
+    model.respond = lambda request: call("set_state", key="n", value=len(request.results))
+    await home.store.write(steering.pause, "worker", True)
+    knowing = await start()
+    parent = await home.settled(await post(home, "boss"))
+    knowing.kill()
+    await start(older)
+    await home.store.write(steering.pause, "worker", False)
+    _, child = await home.store.read(runs.family, parent.id)
+    assert (await home.settled(child.id)).detail == "daily_tokens of boss is used up for today"
+    assert model.billed_input + model.billed_output <= 9000
 
 
 async def test_a_tool_that_outlasts_the_lease_is_not_taken_for_dead(home, model, start):

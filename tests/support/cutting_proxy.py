@@ -1,6 +1,7 @@
 """A proxy on loopback, before a PostgreSQL of our own, whose connections can be cut or fall silent."""
 
 import asyncio
+import re
 from contextlib import suppress
 
 
@@ -22,7 +23,7 @@ class CuttingProxy:
         await asyncio.sleep(0.05)  # Its tasks see their connections end.
 
     def before(self, url):
-        return url.replace(f":{self._upstream_port}/", f":{self.port}/")
+        return re.sub(r":\d+/", f":{self.port}/", url)
 
     def cut(self):
         for end in self._ends:
