@@ -12,11 +12,12 @@ from ..state.text import shorten
 from ..state.values import spell_duration
 from . import backoff, setups, sizing, spending
 from .models.conversation import ModelFaultError, Prefix, Reply, Said, Turn, Usage
-from .models.facts import Facts
 from .stretch import Dormant, Ended, Stretch, Wait
 
 PATIENCE = 86400.0
 """How long a run waits for a failing provider before it fails, resumably."""
+DISTRUST = 3600.0
+"""How long a reply past the output limit is added to an agent's reservations."""
 LONGEST_ASIDE = 2000
 SMALLEST_WINDOW = 1000
 _WORDS_EVERY = 0.1
@@ -87,25 +88,22 @@ async def _first_reply(stretch: Stretch, request: _Request) -> tuple[Reply, dict
     retries: list[tuple[float, str]] = []
     refusals: list[ModelFaultError] = []
     for index, model in enumerate(models):
-        if index:
-            await prepare(stretch, model)
-        facts = runtime.models.catalog.facts(model)
-        outage = runtime.backoff.outage(facts.provider, stretch.now())
-        # A fallback at the same provider is there for just this case.
-        if outage and outage.model not in models[:index]:
+        if outage := runtime.backoff.outage(model, stretch.now()):
             retries.append((outage.until, outage.cause))
             continue
+        if index:
+            await prepare(stretch, model)
         try:
-            answered = await _attempt(stretch, request, model, facts)
+            answered = await _attempt(stretch, request, model)
         except ModelFaultError as fault:
             if fault.kind == "overflow":
                 return None
             if fault.kind == "passing":
-                retries.append((_retry_time(stretch, model, facts, fault), str(fault)))
+                retries.append((_retry_time(stretch, model, fault), str(fault)))
             else:
                 refusals.append(fault)
             continue
-        runtime.backoff.succeeded(facts.provider, stretch.now())
+        runtime.backoff.succeeded(model, stretch.now())
         _warn_of(stretch, refusals)
         return answered
     if not retries:
@@ -122,22 +120,23 @@ def _warn_of(stretch: Stretch, refusals: list[ModelFaultError]) -> None:
         stretch.warn("model", f"a model of its list cannot be used: {refusals[0]}")
 
 
-def _retry_time(stretch: Stretch, model: str, facts: Facts, fault: ModelFaultError) -> float:
+def _retry_time(stretch: Stretch, model: str, fault: ModelFaultError) -> float:
     now, shared = stretch.now(), stretch.runtime.backoff
-    shared.failed(facts.provider, model, stretch.run.id, str(fault), fault.retry_after, now)
+    shared.failed(model, stretch.run.id, fault, now)
     rounds = -(-stretch.transcript.faults // len(sizing.models_of(stretch)))
-    outage = shared.outage(facts.provider, now)
+    outage = shared.outage(model, now)
     return max(now + backoff.pause_after(rounds), outage.until if outage else 0)
 
 
-async def _attempt(stretch: Stretch, request: _Request, model: str, facts: Facts) -> tuple[Reply, dict[str, Any]]:
-    runtime = stretch.runtime
+async def _attempt(stretch: Stretch, request: _Request, model: str) -> tuple[Reply, dict[str, Any]]:
+    runtime, facts = stretch.runtime, stretch.runtime.models.catalog.facts(model)
     bound, uncounted = request.bound(model)
     if attached := [item for turn in request.turns[uncounted:] if isinstance(turn, Said) for item in turn.attachments]:
         bound += await asyncio.to_thread(lambda: sum(map(facts.attachment_tokens, attached)))
     space = max(sizing.window(stretch, facts) - request.estimate, sizing.USEFUL_OUTPUT)
     wanted = min(request.longest or sizing.output_limit(stretch, facts), space)
-    quote = spending.quote(facts, bound, wanted, request.prefix.hosted, runtime.overshoot.get(model, 0))
+    overshoot, until = runtime.overshoot.get((stretch.run.agent, model), (0, 0.0))
+    quote = spending.quote(facts, bound, wanted, request.prefix.hosted, overshoot if until > stretch.now() else 0)
     stretch.check_time()
     limit = await spending.reserve(stretch, quote)
     reserved, began = quote.cost(limit), time.monotonic()
@@ -146,6 +145,7 @@ async def _attempt(stretch: Stretch, request: _Request, model: str, facts: Facts
             async with stretch.on_the_clock():
                 reply = await runtime.models.ask(model, request.prefix, request.turns, limit, on_text)
     except ModelFaultError as fault:
+        stretch.refund(time.monotonic() - began)
         bill = spending.settle(stretch, reserved, None if fault.billed else Usage())
         window = max(min(request.estimate * 3 // 4, sizing.window(stretch, facts) * 3 // 4), SMALLEST_WINDOW)
         learnt = window if fault.kind == "overflow" else None
@@ -154,7 +154,7 @@ async def _attempt(stretch: Stretch, request: _Request, model: str, facts: Facts
     usage = reply.usage
     bill = spending.settle(stretch, reserved, usage)
     if usage and usage.output > limit:
-        runtime.overshoot[model] = max(usage.output, runtime.overshoot.get(model, 0))
+        runtime.overshoot[stretch.run.agent, model] = usage.output, stretch.now() + DISTRUST
         stretch.warn("overspend", f"{model} ignored the output limit of {limit:,} and billed {usage.output:,} tokens")
     elif bill["tokens"] > reserved.tokens:
         stretch.warn("overspend", f"{model} billed {bill['tokens']:,} tokens, past the {reserved.tokens:,} reserved")

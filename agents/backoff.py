@@ -3,6 +3,8 @@
 import random
 from dataclasses import dataclass, field
 
+from .models.conversation import ModelFaultError
+
 LONGEST_PAUSE = 900.0
 LONGEST_RETRY_AFTER = 86400.0
 # One run's request may be what the provider chokes on; only several make it an outage.
@@ -15,33 +17,34 @@ def pause_after(failures: int) -> float:
 
 @dataclass(slots=True)
 class Outage:
-    model: str
-    cause: str
+    cause: str = ""
     until: float = 0.0
     rounds: int = 0
     runs: set[str] = field(default_factory=set)
 
 
 class Backoff:
+    """Kept for each model, since providers set rate limits and lose capacity model by model."""
+
     def __init__(self) -> None:
         self._outages: dict[str, Outage] = {}
 
-    def outage(self, provider: str, now: float) -> Outage | None:
-        outage = self._outages.get(provider)
+    def outage(self, model: str, now: float) -> Outage | None:
+        outage = self._outages.get(model)
         return outage if outage and outage.until > now else None
 
-    def failed(self, provider: str, model: str, run_id: str, cause: str, retry_after: float | None, now: float) -> None:
-        outage = self._outages.setdefault(provider, Outage(model, cause))
-        outage.model, outage.cause = model, cause
+    def failed(self, model: str, run_id: str, fault: ModelFaultError, now: float) -> None:
+        outage = self._outages.setdefault(model, Outage())
+        outage.cause = str(fault)
         if len(outage.runs) < RUNS_FOR_AN_OUTAGE:
             outage.runs.add(run_id)
-        if retry_after:
-            outage.until = max(outage.until, now + min(retry_after, LONGEST_RETRY_AFTER))
+        if fault.retry_after:
+            outage.until = max(outage.until, now + min(fault.retry_after, LONGEST_RETRY_AFTER))
         elif len(outage.runs) == RUNS_FOR_AN_OUTAGE and outage.until <= now:
             outage.rounds += 1
             outage.until = now + min(pause_after(outage.rounds), 60)
 
-    def succeeded(self, provider: str, now: float) -> None:
+    def succeeded(self, model: str, now: float) -> None:
         # A call that began before a `Retry-After` does not lift it.
-        if not self.outage(provider, now):
-            self._outages.pop(provider, None)
+        if not self.outage(model, now):
+            self._outages.pop(model, None)

@@ -13,11 +13,11 @@ from .tools.base import Arguments, Context, Effect, Tool, ToolError, UnknownOutc
 from .transcript import Task
 
 MOST_SIDE_BY_SIDE = 32
-_UNKNOWN = (
-    "The outcome is unknown: the call {} and may or may not have taken effect. Find out if you can. "
-    "Another call of this tool will wait for the owner's approval."
-)
-_INTERRUPTED = "The call {} and may be partly done. Look at the workspace before you try again."
+_CUT_OFF = {
+    "unsafe": "The outcome is unknown: the call {} and may or may not have taken effect. Find out if you can. "
+    "Another call of this tool will wait for the owner's approval.",
+    "local": "The call {} and may be partly done. Look at the workspace before you try again.",
+}
 
 
 @dataclass(slots=True)
@@ -65,7 +65,7 @@ async def run_calls(stretch: Stretch, tasks: list[Task]) -> None:
 async def _check(stretch: Stretch, task: Task) -> _Job | None:
     """The call, ready to run; None if it got its result without running."""
     if task.intent:
-        _cut_off(stretch, task, task.intent, "was cut off")
+        _cut_off(stretch, task, task.intent, "was interrupted")
         return None
     try:
         tool = await _listed(stretch, task)
@@ -124,9 +124,9 @@ def _approved(stretch: Stretch, job: _Job) -> bool:
     return not refusal
 
 
-async def _run(stretch: Stretch, job: _Job) -> Wait | None:
-    task, run, harness = job.task, stretch.run, CallHarness(stretch, job.task)
-    context = Context(stretch.event, run.thread, stretch.agent.workspace, f"{run.id}-{task.key}", harness)
+async def _run(stretch: Stretch, job: _Job, *, again: bool = True) -> Wait | None:
+    task, harness = job.task, CallHarness(stretch, job.task)
+    context = Context(stretch.event, stretch.run.thread, stretch.agent.workspace, _key(stretch, task), harness)
     began, limit = time.monotonic(), asyncio.timeout(job.tool.timeout)
     try:
         async with limit:
@@ -135,6 +135,8 @@ async def _run(stretch: Stretch, job: _Job) -> Wait | None:
         return dormant.waits[0]
     except Exception as error:
         if limit.expired() or isinstance(error, UnknownOutcomeError):
+            if again and job.effect in ("read", "idempotent"):
+                return await _run(stretch, job, again=False)
             how = f"timed out after {spell_duration(job.tool.timeout)}" if limit.expired() else f"broke off ({error})"
             _cut_off(stretch, task, job.effect, how)
             return None
@@ -146,10 +148,12 @@ async def _run(stretch: Stretch, job: _Job) -> Wait | None:
     return None
 
 
+def _key(stretch: Stretch, task: Task) -> str:
+    unsettled, own = stretch.transcript.carried.unsettled, f"{stretch.run.id}-{task.key}"
+    return unsettled.get(str(task.fingerprint()), own) if unsettled else own
+
+
 def _cut_off(stretch: Stretch, task: Task, effect: str, how: str) -> None:
-    if effect == "unsafe":
-        results.give(stretch, task, _UNKNOWN.format(how), error=True, unknown=True)
-    elif effect == "local":
-        results.give(stretch, task, _INTERRUPTED.format(how.replace("cut off", "interrupted")), error=True)
-    else:
-        results.give(stretch, task, f"The call {how}. It is safe to try again.", error=True)
+    key = _key(stretch, task) if effect in ("idempotent", "unsafe") else None
+    text = _CUT_OFF.get(effect, "The call {}, twice. It is safe to try again.").format(how)
+    results.give(stretch, task, text, error=True, unknown=effect == "unsafe", key=key)

@@ -6,6 +6,8 @@ from .stretch import Ended, Stretch
 
 FULL = 0.85
 MOST_OVERFLOWS = 4
+STEPS_TO_AFFORD = 10
+_NOT_WORTH_A_SUMMARY = 3000
 _SYSTEM = (
     "You summarise an agent's work so that it can go on without the record. Keep what was asked, its plan, what is "
     "done and must not be repeated, what it found (with exact names and numbers), the owner's answers, and what is "
@@ -17,9 +19,16 @@ def is_due(stretch: Stretch) -> bool:
     transcript = stretch.transcript
     if transcript.must_compact or transcript.summarised:
         return True
+    if transcript.opening and not transcript.reply and _is_too_dear(stretch):
+        return True
     window = sizing.window(stretch)
     reply = min(sizing.output_limit(stretch, sizing.facts_of(stretch)), window // 4)
     return len(transcript.turns) > 1 and sizing.input_estimate(stretch) + reply > FULL * window
+
+
+def _is_too_dear(stretch: Stretch) -> bool:
+    """Each step pays for the whole kept conversation, which would in time leave no run a budget to work with."""
+    return sizing.input_estimate(stretch) > max(sizing.affordable(stretch) // STEPS_TO_AFFORD, _NOT_WORTH_A_SUMMARY)
 
 
 async def compact(stretch: Stretch) -> None:

@@ -42,21 +42,22 @@ async def check(stretch: Stretch) -> None:
             raise _failure(f"Its cursor is over {LARGEST_CURSOR:,} bytes.")
         cursor = file.read_bytes().decode("latin-1") if file.exists() else ""
     output, on_change = stretch.scrub(finished.stdout).strip(), options.get("on_change")
+    stretch.stage(threads.hold_cursor, stretch.run, cursor)
     if output == (previous if on_change else ""):
-        _keep(stretch, None, cursor)
+        _keep(stretch, None, stretch.now())
         raise Ended("skipped", "unchanged" if on_change else "no output", "the pre-check found nothing new")
-    stretch.record("checked", output=output, previous=previous if on_change else None, cursor=cursor)
+    stretch.record("checked", output=output, previous=previous if on_change else None)
 
 
 def keep(stretch: Stretch) -> None:
     """The run is done, so what its pre-check saw has been dealt with."""
     if (check := stretch.transcript.check) is not None:
-        _keep(stretch, check.get("output", ""), check.get("cursor", ""))
+        _keep(stretch, check.get("output", ""), check["at"])
 
 
-def _keep(stretch: Stretch, output: str | None, cursor: str) -> None:
+def _keep(stretch: Stretch, output: str | None, checked_at: float) -> None:
     if not stretch.options.get("dry_run"):
-        stretch.stage(threads.keep_check, stretch.run, output, cursor)
+        stretch.stage(threads.keep_check, stretch.run, output, checked_at)
 
 
 def _failure(text: str) -> Ended:

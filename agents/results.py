@@ -1,6 +1,5 @@
 """Reading a call's arguments, and giving the model its result."""
 
-import json
 import zlib
 from typing import Any
 
@@ -47,11 +46,6 @@ def give(stretch: Stretch, task: Task, text: str, *, repeatable: bool = False, *
 
 
 def _mark(stretch: Stretch, task: Task, result: str) -> int:
-    if not task.call:
-        asked = stretch.transcript.reply.text if stretch.transcript.reply else ""
-    else:
-        try:
-            asked = task.call.name + json.dumps(arguments_of(task), sort_keys=True)
-        except ToolError:
-            asked = task.call.name + task.call.arguments
-    return zlib.crc32(result.encode(), zlib.crc32(asked.encode()))
+    assert stretch.transcript.reply
+    asked = task.fingerprint() if task.call else zlib.crc32(stretch.transcript.reply.text.encode())
+    return zlib.crc32(result.encode(), asked)

@@ -9,8 +9,8 @@ _SMALLEST_SHARE = 200
 
 
 def room(stretch: Stretch) -> int:
-    """In characters: about half of the window."""
-    return sizing.window(stretch) * 3 // 2
+    """In characters: about half of the window, and little enough to leave most of the budget."""
+    return min(sizing.window(stretch) * 3 // 2, sizing.affordable(stretch) // 3)
 
 
 def retell(turns: list[Turn], room: int) -> str:

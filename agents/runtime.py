@@ -37,8 +37,8 @@ class Runtime:
     backoff: Backoff = field(default_factory=Backoff)
     followed: dict[str, float] = field(default_factory=dict)
     """Until when someone watches a run."""
-    overshoot: dict[str, int] = field(default_factory=dict)
-    """The longest reply of each model that has ignored an output limit."""
+    overshoot: dict[tuple[str, str], tuple[int, float]] = field(default_factory=dict)
+    """By agent and model: the length of a reply that ignored its output limit, and until when that counts."""
 
     def __post_init__(self) -> None:
         self.setups = Setups(self.store)

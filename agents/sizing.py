@@ -1,5 +1,6 @@
 """How large a prompt is, and how much room its parts may have."""
 
+from ..state.ledger import NANOS_PER_USD
 from .models.facts import Facts
 from .stretch import Stretch
 
@@ -19,6 +20,13 @@ def facts_of(stretch: Stretch) -> Facts:
 def window(stretch: Stretch, facts: Facts | None = None) -> int:
     context = (facts or facts_of(stretch)).context
     return min(context, stretch.transcript.carried.window or context)
+
+
+def affordable(stretch: Stretch) -> int:
+    """How many input tokens one run's whole budget buys."""
+    budget, facts = stretch.budget, facts_of(stretch)
+    per_token, _ = facts.worst_rates(facts.context)
+    return int(min(budget.tokens, budget.usd * NANOS_PER_USD / per_token) if per_token else budget.tokens)
 
 
 def page_size(stretch: Stretch) -> int:

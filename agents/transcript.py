@@ -1,10 +1,12 @@
 """A run's journal, folded into what the model has seen and what is still to be done."""
 
+import json
+import zlib
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from ..state.journal import Line
-from ..state.text import encode
+from ..state.text import decode, encode
 from .models.conversation import Attachment, Call, Reply, Result, Said, Turn
 
 TURN_OVERHEAD = 32
@@ -25,6 +27,15 @@ class Task:
     """By the reason of the wait that each one ended."""
     outcome: dict[str, Any] | None = None
 
+    def fingerprint(self) -> int:
+        """Equal for calls of one tool with equal arguments."""
+        assert self.call
+        try:
+            arguments = json.dumps(decode(self.call.arguments), sort_keys=True)
+        except ValueError:
+            arguments = self.call.arguments
+        return zlib.crc32(f"{self.call.name} {arguments}".encode())
+
 
 @dataclass(slots=True)
 class Carried:
@@ -36,6 +47,8 @@ class Carried:
     planned: bool = False
     doubted: list[str] = field(default_factory=list)
     """Tools with a call of unknown outcome."""
+    unsettled: dict[str, str] = field(default_factory=dict)
+    """The idempotency keys of calls that were cut off, by fingerprint. The same call gets the same key again."""
     marks: list[int] = field(default_factory=list)
     """Fingerprints of the latest calls with their results."""
     steps_since_rest: int = 0
@@ -79,18 +92,21 @@ class Transcript:
 
     def continue_from(self, parts: list[list[Line]]) -> None:
         """Put the conversation of earlier runs before this run's prompt."""
-        own = self.carried, self.check, self.reflected
+        earlier = Transcript()
         for lines in parts:
             for line in lines:
-                self.apply(line)
-            for task in list(self.open):
-                text = "The run ended first; its outcome is unknown." if task.intent else "Not run: the run ended."
-                self._close(task, {"text": text, "error": True})
-        summary = self.carried.summary
-        self.carried, self.check, self.reflected = own
-        self.carried.summary = summary
-        self.setup, self.summarised, self.must_compact = None, False, False
-        self._recovered()
+                earlier.apply(line)
+            earlier._abandon_tasks()
+        self.turns, self.attachments, self.size = earlier.turns, earlier.attachments, earlier.size
+        self.measured, self.measured_turns = earlier.measured, earlier.measured_turns
+        self.carried.summary, self.carried.doubted = earlier.carried.summary, earlier.carried.doubted
+
+    def _abandon_tasks(self) -> None:
+        for task in list(self.open):
+            if task.intent == "unsafe":
+                self._doubt(task)
+            text = "The run ended first; the outcome is unknown." if task.intent else "Not run: the run ended."
+            self._close(task, {"text": text, "error": True})
 
     def task(self, key: str) -> Task:
         return self.tasks.setdefault(key, Task(key))
@@ -113,7 +129,7 @@ class Transcript:
         self.last = line
 
     def _on_checked(self, line: Line, body: dict[str, Any]) -> None:
-        self.check, self.carried.checked_at = body, line.position
+        self.check, self.carried.checked_at = body | {"at": line.at}, line.position
 
     def _on_allowed(self, _: Line, body: dict[str, Any]) -> None:
         self.carried.allowance = body
@@ -124,7 +140,7 @@ class Transcript:
 
     def _on_prompt(self, _: Line, body: dict[str, Any]) -> None:
         if "after" not in body:
-            self.turns, self.attachments, self.size, self.measured, self.measured_turns = [], [], 0, None, 0
+            self._forget_turns()
         self.carried = Carried(**body.get("carried", {}))
         self.setup, self.opening, self.reply = body["setup"], len(self.turns), None
         self.summarised, self.must_compact = False, body.get("stale", False)
@@ -163,8 +179,12 @@ class Transcript:
 
     def _on_result(self, _: Line, body: dict[str, Any]) -> None:
         task = self.tasks[body["call"]]
-        if task.call and body.get("unknown") and task.call.name not in self.carried.doubted:
-            self.carried.doubted.append(task.call.name)
+        if body.get("unknown"):
+            self._doubt(task)
+        if "key" in body:
+            self.carried.unsettled[str(task.fingerprint())] = body["key"]
+        elif task.call and self.carried.unsettled and not body.get("error"):
+            self.carried.unsettled.pop(str(task.fingerprint()), None)
         if task.call and body.get("canned"):
             self.carried.canned[task.call.name] = self.carried.canned.get(task.call.name, 0) + 1
         if "mark" in body:
@@ -194,7 +214,7 @@ class Transcript:
         if body["verdict"] == "approved" and task.call and task.call.name in self.carried.doubted:
             self.carried.doubted.remove(task.call.name)
         if body["verdict"] == "denied" and body["by"] == "owner":
-            self.carried.correction = f"The owner denied: {task.wait['text']}\n{body.get('text', '')}".strip()
+            self.carried.correction = f"The owner denied: {task.wait.get('text', '')}\n{body.get('text', '')}".strip()
 
     def _on_verdict(self, _: Line, body: dict[str, Any]) -> None:
         self.task(body["call"]).outcome = body
@@ -212,13 +232,20 @@ class Transcript:
     def _on_warning(self, _: Line, body: dict[str, Any]) -> None:
         self.carried.warned.append(body["cause"])
 
-    def _on_resumed(self, _: Line, __: dict[str, Any]) -> None:
+    def _on_resumed(self, _: Line, body: dict[str, Any]) -> None:
+        if body.get("afresh"):
+            self.setup, self.summarised, self.carried.summary = None, False, None
+            self._forget_turns()
         self.carried.allowance, self.carried.marks, self.carried.overflows = None, [], 0
         self._recovered()
         # The checks of a result are made afresh, but a `then` of unknown outcome stays one.
         for key, task in self.tasks.items():
             if ":" in key:
                 self.tasks[key] = Task(key, intent=task.intent)
+
+    def _doubt(self, task: Task) -> None:
+        if task.call and task.call.name not in self.carried.doubted:
+            self.carried.doubted.append(task.call.name)
 
     def _close(self, task: Task, outcome: dict[str, Any]) -> None:
         task.outcome = outcome
@@ -238,6 +265,9 @@ class Transcript:
         while self._held_notices and not self.open:
             text = self._held_notices.pop(0)
             self._add(Said(text), len(text.encode()))
+
+    def _forget_turns(self) -> None:
+        self.turns, self.attachments, self.size, self.measured, self.measured_turns = [], [], 0, None, 0
 
     def _add(self, turn: Turn, size: int) -> None:
         self.turns.append(turn)

@@ -5,7 +5,7 @@ from datetime import datetime
 from functools import lru_cache
 from typing import Any
 
-from ..state import journal, threads
+from ..state import journal, runs, threads
 from ..state.clock import iso
 from ..state.text import decode, encode, shorten
 from . import event_text, reflection, setups, sizing
@@ -54,7 +54,8 @@ async def wake(stretch: Stretch) -> None:
     before = await stretch.runtime.setups.stored(earlier[-1][0].body["setup"])
     stretch.transcript.continue_from(earlier)
     changed = (before.prefix.system, before.prefix.tools) != (setup.prefix.system, setup.prefix.tools)
-    await begin_prompt(stretch, last, after=last["span"], stale=changed)
+    # If the provider would not answer the last run, the conversation itself may be why.
+    await begin_prompt(stretch, last, after=last["span"], stale=changed or last["reason"] in runs.UNANSWERED)
 
 
 async def begin_prompt(
@@ -85,7 +86,7 @@ async def begin_prompt(
         _PLAN if stretch.config.plan and not carried.planned else "",
     ]
     keeps = stretch.config.history == "keep"
-    if keeps or stretch.transcript.setup:
+    if keeps or stretch.run.length or stretch.transcript.setup:
         conversation = last["conversation"] if after and last else run.number
         stretch.stage(journal.begin_prompt, run, stretch.position, conversation if keeps else None)
     stretch.record(

@@ -9,13 +9,12 @@ from pathlib import Path
 from ..agents.runtime import Runtime
 from ..state import claims, following, runs
 from ..state.store import Store
-from ..state.tx import Row
+from ..state.tx import Row, Tx
+from ..triggers import after
 from . import lock, logs, node
 from .crew import Crew
 from .notify.relay import Relay
-
-BRIEF = 10.0
-"""A back-off up to this long is waited out."""
+from .reports.holds import SHORT_WAIT
 
 
 async def run_alone(path: Path, run_id: str, store: Store | None = None) -> None:
@@ -23,14 +22,12 @@ async def run_alone(path: Path, run_id: str, store: Store | None = None) -> None
     async with contextlib.AsyncExitStack() as stack:
         own_store = store is None
         store = store or await node.take_store(path, stack, None, patience=0.1)
-        run = await store.read(runs.find, run_id)
-        assert run
-        home = await node.read_home(path, store, only=run.agent)
+        home = await node.read_home(path, store)
         logs.configure(home.secrets, logging.ERROR)
-        await node.save_definitions(store, home, whole=False)
+        await node.save_definitions(store, home)
         relay = Relay(store)
         if own_store:
-            await relay.configure(home)
+            await relay.configure(home, after.subscriptions(node.triggers_of(home)))
         runtime = await node.start_runtime(home, store, stack, lock.ALONE)
         runtime.note_follower(run_id, await store.read(following.until, run_id))
         await _work(runtime, run_id)
@@ -44,17 +41,24 @@ async def _work(runtime: Runtime, run_id: str) -> None:
     await crew.start()
     try:
         while True:
-            family = [run for run in await store.read(runs.family, run_id) if run.agent in runtime.agents]
+            family = [run for run in await store.read(_in_the_way_and_own, run_id) if run.agent in runtime.agents]
             for run in family:
                 agent = runtime.agents[run.agent]
                 for claimed in await store.write(claims.claim_one, runtime.node, run.id, agent.capacity):
                     crew.take(claimed, agent)
             soonest = min(map(_retry_time, family), default=math.inf)
-            if not len(crew) and not changed.is_set() and soonest > store.clock.now() + BRIEF:
+            if not len(crew) and not changed.is_set() and soonest > store.clock.now() + SHORT_WAIT:
                 return
             await store.clock.wait(changed, soonest)
     finally:
         await crew.close(patience=0)
+
+
+def _in_the_way_and_own(tx: Tx, run_id: str) -> list[Row]:
+    """The run with its sub-agents, after an earlier run of its thread that has begun and so has to end first."""
+    own = runs.family(tx, run_id)
+    head = own and not own[0].open and runs.open_in_thread(tx, own[0])
+    return [*runs.family(tx, head), *own] if head else own
 
 
 def _retry_time(run: Row) -> float:

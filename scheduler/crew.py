@@ -89,6 +89,8 @@ class Crew:
             log.info("run taken away", agent=run.agent, run=run.id)
         except Exception as error:
             log.exception("run broke down", agent=run.agent, run=run.id)
+            with contextlib.suppress(Exception):  # What it has done stays on record, if that can be written.
+                await stretch.commit()
             await self._store.write(claims.give_up, run, stretch.scrub(f"{type(error).__name__}: {error}"))
 
     async def _stop_unclaimed(self, working: dict[asyncio.Task[None], Stretch]) -> None:

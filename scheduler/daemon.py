@@ -80,6 +80,7 @@ class Daemon:
         for service in (self._triggers, web, self._relay):
             await self._run(service)
         self.url = web.url
+        await node.prepare_for_webhooks(self._runtime, home)
         await self.dispatcher.start()
         stack.push_async_callback(self.dispatcher.close, DRAIN)
         await self._run(Upkeep(store, lambda: self.home.settings.retention))
@@ -119,9 +120,9 @@ class Daemon:
         for problem in home.problems:
             if before is None or problem not in before.problems:
                 log.error("problem in the home", problem=str(problem))
-        armed = {name: home.agents[name].triggers for name in self._runtime.agents}
+        armed = node.triggers_of(home)
         await self._relay.configure(home, after.subscriptions(armed))
-        await node.save_definitions(self.store, home, whole=True)
+        await node.save_definitions(self.store, home)
         await self.store.write(definitions.reconsider_budgets)
         await self._triggers.arm(armed)
 

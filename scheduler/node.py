@@ -8,12 +8,14 @@ from pathlib import Path
 
 from ..agents.memory.service import Memory
 from ..agents.models.client import Models
+from ..agents.models.conversation import ModelFaultError
 from ..agents.runtime import Runtime
 from ..agents.tools.mcp import McpServers
 from ..state import definitions
 from ..state.clock import Clock
 from ..state.store import Store
 from ..state.tx import Tx, new_id
+from ..triggers.config import AgentTriggers, WebhookTrigger
 from . import lock
 from .home.loader import Home, load_home
 from .home.settings import open_store, read_settings
@@ -31,17 +33,17 @@ async def take_store(path: Path, stack: contextlib.AsyncExitStack, clock: Clock 
     return store
 
 
-async def read_home(path: Path, store: Store, only: str | None = None) -> Home:
+async def read_home(path: Path, store: Store) -> Home:
     stored = await store.read(definitions.stored)
     last_good = {name: row.source for name, row in stored.items() if row.source}
-    return await asyncio.to_thread(load_home, path, last_good=last_good, only=only)
+    return await asyncio.to_thread(load_home, path, last_good=last_good)
 
 
-async def save_definitions(store: Store, home: Home, *, whole: bool) -> None:
-    """Store what differs. Only a `whole` home tells which agents are gone."""
+async def save_definitions(store: Store, home: Home) -> None:
+    """Store what differs. On PostgreSQL, an agent that this node lacks may be at work on another."""
     stored = await store.read(definitions.stored)
     now: dict[str, tuple[str | None, str | None]] = {
-        name: (None, None) for name in stored if whole and not store.database.postgres
+        name: (None, None) for name in stored if not store.database.postgres
     }
     for name in (*home.agents, *home.broken):
         source = home.agents[name].source if name in home.agents else stored[name].source if name in stored else None
@@ -78,6 +80,23 @@ async def start_runtime(home: Home, store: Store, stack: contextlib.AsyncExitSta
     update_runtime(runtime, home)
     await runtime.memory.start()
     return runtime
+
+
+async def prepare_for_webhooks(runtime: Runtime, home: Home) -> None:
+    """A model's library takes most of a second to load. A schedule can wait for that; a webhook should not."""
+    models = {
+        agent.config.model[0]
+        for name, agent in runtime.agents.items()
+        if any(isinstance(trigger, WebhookTrigger) for trigger in home.agents[name].triggers.triggers)
+    }
+    for model in models:
+        if not home.catalog.embedded(model):
+            with contextlib.suppress(ModelFaultError):  # The first run meets it again, and tells the owner.
+                await runtime.models.prepare(model)
+
+
+def triggers_of(home: Home) -> dict[str, AgentTriggers]:
+    return {name: found.triggers for name, found in home.agents.items() if found.agent.config.enabled}
 
 
 def update_runtime(runtime: Runtime, home: Home) -> None:

@@ -65,10 +65,17 @@ def read(tx: Tx, run: int, start: int = 0, stop: int = EVERYTHING) -> list[Line]
     return [Line(row.position, row.at, row.kind, decode(row.body)) for row in rows]
 
 
-def latest(tx: Tx, run: Row, kind: str) -> Line | None:
-    sql = "SELECT position FROM journal WHERE run = :run AND kind = :kind ORDER BY position DESC LIMIT 1"
-    position = tx.value(sql, run=run.number, kind=kind)
+def latest(tx: Tx, run: Row, *kinds: str) -> Line | None:
+    among = ", ".join(f"'{kind}'" for kind in kinds)
+    sql = f"SELECT position FROM journal WHERE run = :run AND kind IN ({among}) ORDER BY position DESC LIMIT 1"
+    position = tx.value(sql, run=run.number)
     return None if position is None else read(tx, run.number, position, position + 1)[0]
+
+
+def unfinished_call(tx: Tx, run: Row) -> str | None:
+    """The tool of a call that began, cannot be repeated, and has no result."""
+    line = latest(tx, run, "intent", "result", "then")
+    return line.body["tool"] if line and line.kind == "intent" else None
 
 
 def whole_result(tx: Tx, asker: Row, run: int, position: int) -> str | None:

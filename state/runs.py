@@ -1,6 +1,6 @@
 """A run's life: queued in its thread, claimed, parked, ended."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from . import journal, ledger, outbox
@@ -8,6 +8,7 @@ from .text import decode, encode, shorten
 from .tx import Row, Tx, new_id
 
 MOST_CUTS = 5
+UNANSWERED = ("provider", "context")
 NEEDS_OWNER = ("approval", "question")
 
 
@@ -94,7 +95,7 @@ def reorder(tx: Tx, agent: str, thread: str, first: Row | None = None) -> None:
 
 
 def admit(tx: Tx, run_id: str) -> None:
-    """Open a sub-agent's run at once. It would wait forever behind an ancestor that has the same workspace."""
+    """Open a sub-agent's run at once. Agents that call one another could wait forever for each other's workspace."""
     tx.run("UPDATE runs SET open = true WHERE id = :id", id=run_id)
 
 
@@ -138,6 +139,8 @@ class Ending:
 def end(tx: Tx, run: Row, ending: Ending) -> None:
     """End a run that the caller has locked: with it end its sub-agents, its thread moves on and its parent hears."""
     _keep_reservation(tx, run)
+    if ending.status != "done" and ending.reason != "then" and (tool := journal.unfinished_call(tx, run)):
+        ending = replace(ending, detail=f"{ending.detail}; the outcome of its last call of {tool} is unknown")
     journal.append(tx, run, "end", status=ending.status, reason=ending.reason, detail=ending.detail)
     ended = tx.first(
         """UPDATE runs SET status = :status, reason = :reason, detail = :detail, result = :result, output = :output,
@@ -180,6 +183,9 @@ def cancel(tx: Tx, run_id: str, detail: str, reason: str = "cancelled") -> bool:
 
 
 def _remember_ending(tx: Tx, run: Row, ended: Row, ending: Ending, thread: Row) -> None:
+    span = thread.last and decode(thread.last)["span"]
+    # A kept conversation takes up no prompt that the provider would not answer, and loses no later run to this one.
+    extends = ended.conversation and ended.steps and ending.reason not in UNANSWERED and run.number >= (span or [0])[0]
     last = {
         "id": run.id,
         "at": tx.now,
@@ -188,15 +194,12 @@ def _remember_ending(tx: Tx, run: Row, ended: Row, ending: Ending, thread: Row) 
         "detail": ending.detail and shorten(ending.detail, 1000),
         "result": ending.result and shorten(ending.result, 2000),
         "correction": ending.correction and shorten(ending.correction, 2000),
-        "span": [run.number, ended.prompt_at, ended.length] if ended.conversation else None,
+        "span": [run.number, ended.prompt_at, ended.length] if extends else span,
     }
-    if not last["span"] and thread.last:
-        last["span"] = decode(thread.last)["span"]
     tx.run(
-        """UPDATE threads SET last = :last, conversation = COALESCE(:conversation, conversation)
-        WHERE agent = :agent AND key = :thread""",
+        "UPDATE threads SET last = :last, conversation = :conversation WHERE agent = :agent AND key = :thread",
         last=encode(last),
-        conversation=ended.conversation,
+        conversation=ended.conversation if extends else thread.conversation,
         agent=run.agent,
         thread=run.thread,
     )
@@ -208,6 +211,12 @@ def family(tx: Tx, run_id: str) -> list[Row]:
     if not run or run.ended_at is not None:
         return []
     return [run, *(member for child in _open_children(tx, run_id) for member in family(tx, child.id))]
+
+
+def open_in_thread(tx: Tx, run: Row) -> str | None:
+    return tx.value(
+        "SELECT id FROM runs WHERE agent = :agent AND thread = :key AND open", agent=run.agent, key=run.thread
+    )
 
 
 def _open_children(tx: Tx, run_id: str) -> list[Row]:

@@ -41,7 +41,8 @@ def resume(tx: Tx, run_id: str) -> None:
         raise RefusedError(f"{_standing(run)}; only a stopped or failed run can be resumed")
     if run.parent:
         raise RefusedError(f"run {run.id} worked for run {run.parent}, which has had its answer; resume that one")
-    journal.append(tx, run, "resumed")
+    # With no step made, it has nothing to keep, and wakes anew to what has happened since.
+    journal.append(tx, run, "resumed", afresh=run.steps == 0)
     tx.run(
         """UPDATE runs SET status = 'queued', reason = NULL, detail = NULL, result = NULL, output = NULL,
         ended_at = NULL, cuts = 0 WHERE number = :number""",

@@ -116,6 +116,8 @@ class Run(SQLModel, table=True):
     held_nanos: int = counter()
     max_tokens: int = counter()
     max_nanos: int = counter()
+    check_cursor: str | None
+    """JSON: its pre-check's cursor until it is done. It may hold secrets, so it stays out of the journal."""
     hold: str | None
     """JSON: the reservation of its model call in flight."""
 
@@ -172,6 +174,7 @@ class Cursor(SQLModel, table=True):
     trigger: str = Field(primary_key=True)
     output: str
     cursor: str
+    checked_at: float = moment(sa_column_kwargs={"server_default": "0"})
 
 
 class Spend(SQLModel, table=True):

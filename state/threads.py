@@ -20,15 +20,21 @@ def last_check(tx: Tx, run: Row) -> tuple[str, str]:
     return (row.output, decode(row.cursor)) if row else ("", "")
 
 
-def keep_check(tx: Tx, run: Row, output: str | None, cursor: str) -> None:
-    """Store the cursor, and the output unless it is None."""
+def hold_cursor(tx: Tx, run: Row, cursor: str) -> None:
+    # As JSON, since it may hold NUL.
+    tx.run("UPDATE runs SET check_cursor = :cursor WHERE number = :number", number=run.number, cursor=encode(cursor))
+
+
+def keep_check(tx: Tx, run: Row, output: str | None, checked_at: float) -> None:
+    """Store the run's cursor, and the output unless it is None. A later check's, as before a resume, stands."""
     tx.run(
-        """INSERT INTO check_cursors (agent, trigger, output, cursor)
-        VALUES (:agent, :trigger, COALESCE(:output, ''), :cursor)
-        ON CONFLICT (agent, trigger) DO UPDATE
-        SET output = COALESCE(:output, check_cursors.output), cursor = :cursor""",
-        agent=run.agent,
-        trigger=run.trigger,
+        """INSERT INTO check_cursors (agent, trigger, output, cursor, checked_at)
+        SELECT agent, trigger, COALESCE(:output, ''), check_cursor, :checked_at FROM runs WHERE number = :number
+        ON CONFLICT (agent, trigger) DO UPDATE SET output = COALESCE(:output, check_cursors.output),
+        cursor = excluded.cursor, checked_at = excluded.checked_at
+        WHERE check_cursors.checked_at <= excluded.checked_at""",
+        number=run.number,
         output=output,
-        cursor=encode(cursor),  # As JSON, since it may hold NUL.
+        checked_at=checked_at,
     )
+    tx.run("UPDATE runs SET check_cursor = NULL WHERE number = :number", number=run.number)

@@ -14,7 +14,8 @@ from .providers import ALIASES, BUILTIN, Endpoint
 
 DEFAULT_CONTEXT = 128_000
 DEFAULT_MAX_TOKENS = 8192
-DEFAULT_TIMEOUT = 600
+# Half of a run's default time, so that a stall is met by a fallback or another try rather than by that limit.
+DEFAULT_TIMEOUT = 300
 # Ollama's smallest default window. It cuts a longer prompt in silence, and no request can widen the window.
 OLLAMA_CONTEXT = 4096
 _OLLAMA_PORT = 11434

@@ -98,13 +98,15 @@ async def test_a_refusal_is_free_and_an_unknown_bill_is_kept(home, model, clock)
     assert (run.status, run.steps) == ("done", 1)
 
 
-async def test_retry_after_holds_the_whole_provider(home, model, clock):
+async def test_retry_after_holds_all_runs_on_that_model(home, model, clock):
     home.agent()
     home.agent("b")
-    model.script(fail(429, headers={"Retry-After": "600"}), finish(), finish())
+    home.agent("c", model="lab:spare")
+    model.script(fail(429, headers={"Retry-After": "600"}), finish(), finish(), finish())
     first, second = await home.run(), await home.run("b")
     assert (first.reason, second.reason, len(model.requests)) == ("provider", "provider", 1)
     assert min(first.ready_at, second.ready_at) > clock.now() + 590
+    assert (await home.run("c")).status == "done"
     clock.advance(601)
     assert [(await home.ended(run.id)).status for run in (first, second)] == ["done", "done"]
 
@@ -140,3 +142,12 @@ async def test_a_server_that_ignores_the_output_limit_is_charged_and_reported(ho
     run = await home.run()
     assert (run.status, run.reason, run.tokens) == ("stopped", "tokens", 30_500)
     assert "ignored the output limit" in (await home.journal(run, "warning"))[0].body["text"]
+
+
+async def test_a_stall_leaves_the_event_owed_and_the_time_unspent(home, model, clock):
+    home.settings(tables='timeout = "400ms"')
+    home.agent(budget={"time": "1s"})
+    model.script(stall(), stall(), stall(), finish())
+    run_id = await home.send()
+    await until(lambda: clock.advance(1) or len(model.requests) == 4)
+    assert (await home.ended(run_id)).status == "done"

@@ -90,3 +90,16 @@ async def test_the_cursor_is_kept_only_by_a_done_or_skipped_run(home, model):
     for size in (2, 4, 4):
         await home.run(when=when)
         assert f"has {size} bytes" in model.requests[-1].text
+
+
+async def test_resuming_an_old_run_does_not_move_the_cursor_back(home, model):
+    home.agent()
+    when = 'cat feed > "$WAKEFUL_CURSOR.new"; echo "after $(cat "$WAKEFUL_CURSOR")"; mv "$WAKEFUL_CURSOR"{.new,}'
+    model.script(finish(outcome="failed"), finish(), finish(), finish())
+    home.write("feed", "item-1")
+    old = await home.run(when=when)
+    home.write("feed", "item-2")
+    await home.run(when=when)
+    await home.store.write(steering.resume, old.id)
+    await home.run(when=when)
+    assert "after item-2" in model.requests[-1].text and "item-1" not in str(await home.journal(old))

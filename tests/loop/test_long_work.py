@@ -1,8 +1,8 @@
 import itertools
 
 from support.home import until
-from support.model_server import call, finish, say
-from wakeful.state import runs
+from support.model_server import call, fail, finish, say
+from wakeful.state import runs, steering
 
 RULE = "Never touch the red file."
 PAGES = """
@@ -120,3 +120,26 @@ async def test_the_first_prompt_stays_flat_over_a_thousand_wakes(home, model):
     await home.ended(last)
     sizes = [len(request.raw) for request in model.requests]
     assert max(sizes[100:]) < 1.05 * sizes[100]
+
+
+async def test_a_kept_conversation_never_outgrows_the_budget(home, model):
+    home.agent(history="keep", tools=[], budget={"usd": 0.03})
+    model.respond = lambda _: say("noted")
+    assert {(await home.run(body="chatter " * 1000)).status for _ in range(20)} == {"done"}
+
+
+async def test_an_event_that_the_provider_rejects_stays_out_of_a_kept_conversation(home, model):
+    home.agent(history="keep")
+    model.respond = lambda request: fail(400) if "poison" in request.text else say("noted")
+    assert [(await home.run(body=body)).status for body in ("one", "poison", "two")] == ["done", "failed", "done"]
+
+
+async def test_resumed_runs_see_each_others_work_in_a_kept_conversation(home, model):
+    home.agent(history="keep")
+    model.script(fail(401), fail(401), say("shipped the first"), say("shipped the second"))
+    failed = [await home.run(body=body) for body in ("first order", "second order")]
+    for run in failed:
+        await home.store.write(steering.resume, run.id)
+    await home.ended(failed[1].id)
+    roles = [message["role"] for message in model.requests[-1].messages[1:]]
+    assert roles == ["user", "assistant", "user"] and "shipped the first" in model.requests[-1].text

@@ -157,3 +157,45 @@ async def test_cancelling_cascades(home, model):
     _, child = await home.store.read(runs.family, run.id)
     await home.store.write(steering.cancel, run.id)
     assert (await home.settled(child.id)).status == "cancelled"
+
+
+async def test_an_idempotent_call_that_times_out_keeps_its_key(home, model):
+    home.tools("""
+        import asyncio
+        keys = []
+
+        @tool(effect="idempotent", timeout=0.1)
+        async def charge(ctx: Context) -> str:
+            keys.append(ctx.idempotency_key)
+            await asyncio.sleep(60 * (len(keys) < 3))
+            return " ".join(keys)
+    """)
+    home.agent(tools=["charge"])
+    model.script(call("charge"), call("charge"), call("charge"), finish())
+    await home.run()
+    *attempts, fresh = model.requests[-1].results[-1].split()
+    assert len(attempts) == 3 and len(set(attempts)) == 1 and fresh not in attempts
+
+
+@pytest.mark.parametrize(("history", "payments"), [("fresh", ["1", "2"]), ("keep", ["1"])])
+async def test_the_next_run_hears_of_a_call_that_was_cut_off(home, model, paid, history, payments):
+    home.agent(tools=["pay"], history=history)
+    model.script(call("pay", amount=1, hang=True), call("pay", amount=2), finish())
+    run_id = await home.send()
+    await until(paid)
+    await home.store.write(steering.cancel, run_id)
+    await home.run()
+    assert "last call of pay is unknown" in model.requests[1].text and paid() == payments
+
+
+async def test_agents_that_call_each_other_do_not_wait_for_each_others_workspace(home, model):
+    for name, other in ("ab", "ba"):
+        home.agent(name, tools=[f"agent:{other}"], verify="true", sandbox="none")
+
+    async def respond(request):
+        await until(lambda: len(model.requests) >= 2)
+        return finish() if request.results or "Your task" in request.text else call(request.tools[0], task="help")
+
+    model.respond = respond
+    ids = [await home.send("a"), await home.send("b")]
+    assert [(await home.ended(run_id)).status for run_id in ids] == ["done", "done"]

@@ -31,6 +31,7 @@ def prompted(tx, setup, conversation=None, **options):
     run = begin(tx, **options)
     journal.save_setup(tx, setup, "{}")
     journal.append(tx, run, "prompt", setup=setup, text="Work.")
+    journal.extend(tx, run, [], steps=1, seconds=1)
     journal.begin_prompt(tx, run, 0, conversation)
     runs.end(tx, run, Ending("done"))
     return run.id

@@ -69,6 +69,7 @@ def upgrade() -> None:
         sa.Column("trigger", sa.String(), nullable=False),
         sa.Column("output", sa.String(), nullable=False),
         sa.Column("cursor", sa.String(), nullable=False),
+        sa.Column("checked_at", sa.Double(), server_default="0", nullable=False),
         sa.PrimaryKeyConstraint("agent", "trigger"),
     )
     op.create_table(
@@ -242,6 +243,7 @@ def upgrade() -> None:
         sa.Column("held_nanos", sa.BigInteger(), server_default="0", nullable=False),
         sa.Column("max_tokens", sa.BigInteger(), server_default="0", nullable=False),
         sa.Column("max_nanos", sa.BigInteger(), server_default="0", nullable=False),
+        sa.Column("check_cursor", sa.String(), nullable=True),
         sa.Column("hold", sa.String(), nullable=True),
         sa.PrimaryKeyConstraint("number"),
         sa.UniqueConstraint("id"),
