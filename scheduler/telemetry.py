@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from opentelemetry.sdk.trace import TracerProvider
     from opentelemetry.trace import Span
 
-# A stretch that is cancelled reports no end, so the oldest are closed once this many are open.
+# A stretch that is cut off reports no end. Its span closes with the run's next stretch, or once this many are open.
 MOST_OPEN = 4096
 EXPORT_SECONDS = 3
 _MODEL_CALLS = ("reply", "summary", "lesson", "fault")
@@ -55,6 +55,7 @@ def _provider(endpoint: str, secrets: Secrets) -> "TracerProvider":
 @dataclass(slots=True)
 class _Stretch:
     span: "Span"
+    epoch: int
     last_at: float
     calls: dict[str, dict[str, Any]] = field(default_factory=dict)
     """The id and tool of each call, by its name in the journal."""
@@ -66,12 +67,14 @@ class Tracer:
     def __init__(self, provider: "TracerProvider") -> None:
         self._provider = provider
         self._tracer = provider.get_tracer("wakeful")
-        self._open: dict[tuple[str, int], _Stretch] = {}
+        self._open: dict[str, _Stretch] = {}
 
     def __call__(self, run: Row, lines: list[Line]) -> None:
         if not lines:
             return
-        key = (run.id, run.epoch)
+        key = run.id
+        if key in self._open and self._open[key].epoch != run.epoch:
+            self._finish(key)
         stretch = self._open.get(key) or self._begin(run, lines[0])
         self._open[key] = stretch
         for line in lines:
@@ -97,7 +100,7 @@ class Tracer:
             "wakeful.trigger": run.trigger,
             "wakeful.parent_run": run.parent,
         }
-        return _Stretch(self._start(f"invoke_agent {run.agent}", None, first, attributes), first.at)
+        return _Stretch(self._start(f"invoke_agent {run.agent}", None, first, attributes), run.epoch, first.at)
 
     def _record(self, stretch: _Stretch, line: Line) -> None:
         body = line.body
@@ -136,7 +139,7 @@ class Tracer:
         if status in ("failed", "stopped"):
             _mark_error(span, reason or status)
 
-    def _finish(self, key: tuple[str, int]) -> None:
+    def _finish(self, key: str) -> None:
         stretch = self._open.pop(key)
         stretch.span.end(_nanoseconds(stretch.last_at))
 

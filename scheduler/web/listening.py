@@ -93,7 +93,7 @@ class Listeners:
         try:
             server = await asyncio.get_running_loop().create_server(connection, host, port, backlog=BACKLOG)
         except OSError as error:
-            cause = os.strerror(error.errno) if (error.errno or 0) > 0 else error.strerror
+            cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
             raise StartError(f"cannot listen on {host}:{port}: {cause}; set `{setting}` to another address") from error
         self._servers.append(server)
         host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)

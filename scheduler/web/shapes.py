@@ -7,12 +7,14 @@ from pydantic import BaseModel, Field
 
 class Start(BaseModel, extra="forbid"):
     text: str | None = None
-    event: Any = Field(None, description="As the file of `wakeful run --event`.")
+    event: Any = Field(default=None, description="As the file of `wakeful run --event`.")
     dry_run: bool = False
 
 
 class Approval(BaseModel, extra="forbid"):
-    call: str | None = Field(None, description="Decide only if the run still waits for this call: its `request.call`.")
+    call: str | None = Field(
+        default=None, description="Decide only if the run still waits for this call: its `request.call`."
+    )
 
 
 class Denial(Approval):
@@ -25,7 +27,7 @@ class Answer(Approval):
 
 class Selection(BaseModel, extra="forbid"):
     agent: str | None = None
-    status: str | None = Field(None, description="`stopped` or `failed`")
+    status: str | None = Field(default=None, description="`stopped` or `failed`")
 
 
 class Run(BaseModel, extra="allow"):

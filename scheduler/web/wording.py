@@ -8,6 +8,7 @@ from urllib.parse import quote
 from jinja2 import pass_context
 from jinja2.runtime import Context
 
+from ...agents.config import Budget
 from ...state.text import shorten
 from ...state.values import spell_duration
 from ..cli.output import one_line
@@ -34,6 +35,13 @@ def plural(number: int, word: str, counted_to: int | None = None) -> str:
 
 def duration(seconds: float) -> str:
     return f"{seconds * 1000:.0f} ms" if seconds < 1 else spell_duration(round(seconds, 1))
+
+
+def budget(given: dict[str, Any]) -> str:
+    """A run's limits. The journal leaves out those that are the default."""
+    limits = Budget.model_validate(given)
+    spend = f"{compact(limits.tokens)} tokens, {money(limits.usd)}"
+    return f"{plural(limits.steps, 'step')}, {spend}, {duration(limits.time)}"
 
 
 @pass_context
@@ -71,6 +79,7 @@ def sentence(text: str) -> str:
 
 FILTERS = {
     **{one.__name__: one for one in (money, compact, plural, duration, relative, local, day, written, gist, sentence)},
+    "budget": budget,
     "one_line": one_line,
     "cut": lambda text, limit=LONGEST_TEXT: shorten(text, limit),
     "segment": lambda name: quote(name, safe=""),

@@ -1,5 +1,9 @@
 import re
 
+import httpx
+
+from support import model_server as script
+from support.home import OWNER_TOKEN
 from support.run_states import begin, column, finish, wait_for_owner
 from wakeful.scheduler import memory
 from wakeful.scheduler.home.loader import load_home
@@ -31,6 +35,18 @@ def with_every_entry(tx, text):
     return run.id
 
 
+async def follow_every_link(owner):
+    seen, ahead = set(), {"/"}
+    while ahead:
+        seen.add(address := ahead.pop())
+        page = await owner.get(address)
+        assert page.status_code == 200, address
+        if "html" in page.headers["content-type"]:
+            assert not re.search(r"<img src=x|<script>| style=|<style", page.text), address
+            ahead |= {link.replace("&amp;", "&") for link in re.findall(r'(?:href|src)="([^"#]+)"', page.text)} - seen
+    return seen
+
+
 async def test_every_link_leads_to_a_page_in_which_text_stays_text(served, owner):
     store, secrets = served.store, served.home.secrets
     run_id = await store.write(with_every_entry, MARKUP)
@@ -40,14 +56,7 @@ async def test_every_link_leads_to_a_page_in_which_text_stays_text(served, owner
     await owner.press("/agents/b/run", text=MARKUP)
     (served.home.path / "agents" / "c.md").write_text("---\n<img src=x>: 1\n---\nBroken.")
     served.home = load_home(served.home.path)
-    seen, ahead = set(), {"/"}
-    while ahead:
-        seen.add(address := ahead.pop())
-        page = await owner.get(address)
-        assert page.status_code == 200, address
-        if "html" in page.headers["content-type"]:
-            assert not re.search(r"<img src=x|<script>| style=|<style", page.text), address
-            ahead |= {link.replace("&amp;", "&") for link in re.findall(r'(?:href|src)="([^"#]+)"', page.text)} - seen
+    seen = await follow_every_link(owner)
     assert {f"/runs/{run_id}/prompts", f"/runs/{run_id}/whole/2", "/agents/c", "/events/1", "/cost"} <= seen
     assert all(re.match("/(?!/)", address) for address in seen)
 
@@ -111,3 +120,25 @@ async def test_watching_a_run_shows_the_words_as_they_come(served, owner):
     await owner.get(f"/runs/{run.id}")
     await served.store.write(following.show_words, run.id, 0, "Let me see")
     assert "Let me see" in (await owner.get(f"/runs/{run.id}")).text
+
+
+async def test_the_pages_show_what_the_real_loop_writes(home, model):
+    home.agent("b")
+    home.agent("a", tools=["agent:b", "sleep"], budget={"steps": 2}, plan="approve", then="true", approve=["then"])
+    model.script(
+        script.say("Ask b."), script.call("agent_b", task=MARKUP), script.finish("Asked."), script.finish("All done.")
+    )
+    run = await home.run()
+    async with httpx.AsyncClient(base_url=home.url, headers={"authorization": f"Bearer {OWNER_TOKEN}"}) as api:
+        assert "has a plan" in (await api.get("/")).text
+        await api.post(f"/api/runs/{run.id}/approve")
+        await home.settled(run.id, "stopped")
+        await api.post(f"/api/runs/{run.id}/resume")
+        await home.settled(run.id, "waiting")
+        assert "<code>then</code>" in (await api.get("/")).text
+        await api.post(f"/api/runs/{run.id}/approve")
+        assert (await home.ended(run.id)).status == "done"
+        await follow_every_link(api)
+        page = (await api.get(f"/runs/{run.id}")).text
+    for words in ("2 steps, 500k tokens, $1.00, 10m", "Sub-agents", "Last step: exit 0"):
+        assert words in page

@@ -5,6 +5,8 @@ from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
+from support.home import until
+from support.model_server import call, say
 from support.run_states import begin
 from wakeful.scheduler.telemetry import tracer_from
 from wakeful.state.journal import Line
@@ -47,3 +49,21 @@ async def test_a_stretch_is_one_trace_without_its_text(store):
     assert chat.parent_span_id == tool.parent_span_id == agent.span_id
     assert {one.key: one.value.int_value for one in chat.attributes}["gen_ai.usage.input_tokens"] == 30
     assert [bool(span.status.code) for span in spans] == [False, True, True]
+
+
+async def test_the_daemon_traces_its_runs(home, model, monkeypatch):
+    names = []
+
+    async def collect(request):
+        [resource] = ExportTraceServiceRequest.FromString(await request.read()).resource_spans
+        names.extend(span.name for span in resource.scope_spans[0].spans)
+        return web.Response()
+
+    model.script(call("list_files"), say("Nothing there."))
+    home.agent()
+    monkeypatch.setenv("OTEL_BSP_SCHEDULE_DELAY", "20")
+    async with RawTestServer(collect) as collector:
+        home.write(".env", f"OTEL_EXPORTER_OTLP_ENDPOINT={collector.make_url('/')}")
+        await home.run()
+        await until(lambda: "invoke_agent a" in names)
+    assert names == ["chat small", "execute_tool list_files", "chat small", "invoke_agent a"]
