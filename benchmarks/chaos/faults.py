@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import os
 import random
 import signal
 import time
@@ -87,9 +88,9 @@ class Faults:
     async def _back(self, node: Node) -> None:
         """A daemon that starts while the database is away ends with an error, and its supervisor starts it again."""
         while await node.readiness() != 200:
-            if node.process.exitcode == 2:
+            if node.process.exitcode == os.EX_TEMPFAIL:
                 node.start()
-            assert node.process.exitcode in (None, 2), f"a daemon ended with {node.process.exitcode}"
+            assert node.process.exitcode in (None, os.EX_TEMPFAIL), f"a daemon ended with {node.process.exitcode}"
             await asyncio.sleep(0.1)
 
     async def _kill(self, node: Node) -> None:

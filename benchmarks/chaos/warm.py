@@ -2,11 +2,13 @@
 
 import gc
 import os
+import sys
 from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
 
 from wakeful.scheduler.cli.running import serve
+from wakeful.state.database import DatabaseError
 
 for name in (
     "wakeful.scheduler.daemon",
@@ -35,4 +37,7 @@ def run_daemon(home: Path, port: int, database: str | None, patch: Callable[[], 
         os.environ["WAKEFUL_DATABASE"] = database
     if patch:
         patch()
-    serve(home)
+    try:
+        serve(home)
+    except DatabaseError:
+        sys.exit(os.EX_TEMPFAIL)
