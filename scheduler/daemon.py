@@ -152,7 +152,6 @@ async def serve(path: Path) -> None:
         chores = [asyncio.create_task(systemd.keep_watchdog())]
         # Most of what exists now lives as long as the process, so the collector need not look at it again.
         gc.freeze()
-        gc.set_threshold(20_000, 20, 20)
         log.info("ready", url=daemon.url, home=str(daemon.home.path), agents=len(daemon.home.agents))
         systemd.notify("READY=1")
         await stopping.wait()

@@ -33,10 +33,10 @@ async def take_store(path: Path, stack: contextlib.AsyncExitStack, clock: Clock 
     return store
 
 
-async def read_home(path: Path, store: Store) -> Home:
+async def read_home(path: Path, store: Store, only: str | None = None) -> Home:
     stored = await store.read(definitions.stored)
     last_good = {name: row.source for name, row in stored.items() if row.source}
-    return await asyncio.to_thread(load_home, path, last_good=last_good)
+    return await asyncio.to_thread(load_home, path, last_good=last_good, only=only)
 
 
 async def save_definitions(store: Store, home: Home) -> None:

@@ -1,4 +1,4 @@
-"""One request to a model, one reply or one sorted fault. The model libraries load at the first call."""
+"""One request to a model, one reply or one sorted fault. The model libraries load when first needed."""
 
 import asyncio
 from collections.abc import Callable

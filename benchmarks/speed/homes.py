@@ -1,6 +1,7 @@
 """Homes with a past. The daemon makes one real run, and SQL copies its rows as often as is wanted."""
 
 import sqlite3
+import time
 from contextlib import closing
 from typing import Any
 
@@ -42,8 +43,9 @@ def ask(home: Wakeful, sql: str) -> Any:
 
 
 def _add_cron_agents(home: Wakeful, count: int) -> None:
-    for n in range(count):  # All on a leap day, so that none fires during a measure.
-        home.agent(f"agent-{n}", description=f"Job {n}", triggers=[{"cron": f"{n % 60} {n // 60 % 24} 29 2 *"}])
+    for n in range(count):  # Daily, at hours that keep clear of the measure.
+        hour = (time.gmtime().tm_hour + 2 + n // 60 % 20) % 24
+        home.agent(f"agent-{n}", description=f"Job {n}", triggers=[{"cron": f"{n % 60} {hour} * * *"}])
 
 
 def _copy_run(home: Wakeful, count: int, agent: str, age: str) -> None:

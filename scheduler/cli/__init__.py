@@ -1,7 +1,14 @@
 """The `wakeful` command."""
 
+import gc
+
 
 def main() -> None:
+    # Imports and runs make many objects and few cycles. Python's default would collect thirty times as often.
+    gc.set_threshold(20_000, 20, 20)
     from .app import app
 
-    app(prog_name="wakeful")
+    try:
+        app(prog_name="wakeful")
+    finally:
+        gc.freeze()  # Spares the exit a last collection.
