@@ -43,13 +43,13 @@ class Relay:
         self._watcher: asyncio.Task[None] | None = None
         self._closing = False
 
-    async def configure(self, home: "Home", more: set[Subscription] | None = None) -> None:
-        """Store who hears of what. `more` are the subscriptions of `after` triggers, unless the home is partial."""
+    async def configure(self, home: "Home", more: set[Subscription]) -> None:
+        """Store who hears of what. `more` are the subscriptions of `after` triggers."""
         self._home = home
         self._known |= home.agents.keys()
-        wanted = subscriptions_of(home) | (more or set())
+        wanted = subscriptions_of(home) | more
         stored = await self._store.read(outbox.subscriptions)
-        removed = {found for found in stored - wanted if self._may_remove(found, whole=more is not None)}
+        removed = {found for found in stored - wanted if self._may_remove(found)}
         if removed or wanted - stored:
             await self._store.write(outbox.subscribe, wanted - stored, removed)
 
@@ -83,17 +83,15 @@ class Relay:
         if self._lanes:
             await asyncio.wait(self._lanes.values(), timeout=patience)
 
-    def _may_remove(self, subscription: Subscription, *, whole: bool) -> bool:
+    def _may_remove(self, subscription: Subscription) -> bool:
         """Whether this node can tell that the agent who asked for it no longer does."""
         asker, _, target = subscription
         if target.startswith(outbox.AFTER):
-            if not whole:
-                return False
             asker = target.removeprefix(outbox.AFTER)
         if asker in self._home.broken and asker not in self._home.agents:
             return False
         # On PostgreSQL, another node may have an agent that this one has never seen.
-        return asker in self._known or (whole and not self._store.database.postgres)
+        return asker in self._known or not self._store.database.postgres
 
     def _expect(self, target: str, at: float) -> None:
         if (self._after or not target.startswith(outbox.AFTER)) and at < self._due.get(target, inf):

@@ -58,14 +58,14 @@ async def receiver():
 def load(tmp_path, receiver):
     """Writes a home with the agents a and b. The variables OPS and TEAM lead to the receiver's `ops` and `team`."""
 
-    def load(settings='notify = [{url_env = "OPS"}]', a="notify: [{url_env: TEAM}]", only=None, **variables):
+    def load(settings='notify = [{url_env = "OPS"}]', a="notify: [{url_env: TEAM}]", **variables):
         variables = {name: f"{receiver.url}/{name.lower()}/private-path" for name in ("OPS", "TEAM")} | variables
         (tmp_path / ".env").write_text("".join(f"{name}={value}\n" for name, value in variables.items()))
         (tmp_path / "wakeful.toml").write_text(SETTINGS.format(settings))
         (tmp_path / "agents").mkdir(exist_ok=True)
         (tmp_path / "agents/a.md").write_text(f"---\n{a}\n---\nWork.")
         (tmp_path / "agents/b.md").write_text("Work.")
-        home = load_home(tmp_path, only=only)
+        home = load_home(tmp_path)
         assert not home.problems
         return home
 

@@ -48,13 +48,6 @@ async def test_a_target_named_twice_is_told_once(store, relay, receiver, load):
     assert not receiver.posts["team"]
 
 
-async def test_a_home_loaded_in_part_leaves_other_subscriptions(store, relay, load):
-    await relay.configure(load(), {("b", "done", "after:a")})
-    before = await store.read(outbox.subscriptions)
-    await Relay(store).configure(load(only="b"))
-    assert await store.read(outbox.subscriptions) == before
-
-
 async def test_a_node_removes_only_subscriptions_that_it_can_know_are_gone(store, relay, load, database_url):
     await relay.configure(load(), {("b", "done", "after:a")})
     before = await store.read(outbox.subscriptions)
