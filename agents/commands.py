@@ -3,13 +3,14 @@
 import asyncio
 import contextlib
 import os
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
 from ..state.secrets import Secrets
-from .sandbox import Confinement, Launch, prepare_launch
+from .sandbox import Confinement, Launch, prepare_launch, sandbox_rules
 from .tools.base import ToolError
 from .tools.threads import in_thread
 
@@ -19,6 +20,14 @@ LONGEST_COMMAND = 120_000
 """Linux takes no longer argument."""
 SHELL = "/bin/bash" if os.path.exists("/bin/bash") else "/bin/sh"
 CLEAN_UP_TIME = 5.0
+MOST_OUTPUT = 1 << 30
+"""Of one stream. Past it, the command is taken to be in a loop."""
+_REFUSAL = re.compile(r"Permission denied|not permitted|EACCES|EPERM|unreachable|name resolution|not resolve", re.I)
+_ALSO_CLOSED = "Nothing else of this machine can be read but its programs."
+_GIT_RULES = (
+    "Git's hooks, settings that name programs, and new worktrees, submodules and bare repositories cannot be written "
+    "in the workspace. Copy a repository with git clone."
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,7 +63,10 @@ async def run_command(
     warden = launch.start([SHELL, "-c", command], cwd, env or {})
     assert warden.stdin and warden.stdout and warden.stderr
     feeding = asyncio.ensure_future(in_thread(_feed, warden.stdin, stdin))
-    stdout, stderr = _Output(warden.stdout, keep), _Output(warden.stderr, KEPT_BYTES)
+    stdout, stderr = (
+        _Output(warden.stdout, keep, warden.terminate),
+        _Output(warden.stderr, KEPT_BYTES, warden.terminate),
+    )
     # The warden holds the pipes open until the whole tree has ended.
     ends = [stdout.ended, stderr.ended, feeding]
     try:
@@ -65,7 +77,13 @@ async def run_command(
             with contextlib.closing(stdout), contextlib.closing(stderr):
                 await asyncio.wait(ends, timeout=CLEAN_UP_TIME)
         code = await in_thread(warden.wait)
-    return Finished(None if timed_out else code, stdout.text(secrets), stderr.text(secrets), timed_out)
+    output, errors = stdout.text(secrets), stderr.text(secrets)
+    if stdout.endless or stderr.endless:
+        errors += f"\nThe command was ended, as it wrote over {MOST_OUTPUT >> 20:,} MB of output."
+    elif code and confinement and confinement.sandbox and _REFUSAL.search(output + errors):
+        about_git = [_GIT_RULES] if re.search(r"\bgit\b", command + errors) else []
+        errors += " ".join(["\nThis ran in a sandbox.", sandbox_rules(confinement), _ALSO_CLOSED, *about_git])
+    return Finished(None if timed_out else code, output, errors, timed_out)
 
 
 async def _prepare(confinement: Confinement | None, secrets: Secrets | None) -> Launch:
@@ -90,8 +108,9 @@ class _Output:
     # Dropped on both sides of a cut after scrubbing, so that no part of a secret is left there.
     MARGIN = 8192
 
-    def __init__(self, pipe: IO[bytes], keep: int) -> None:
-        self._pipe, self._keep = pipe, keep
+    def __init__(self, pipe: IO[bytes], keep: int, stop: Callable[[], None]) -> None:
+        self._pipe, self._keep, self._stop = pipe, keep, stop
+        self.endless = False
         self._kept = bytearray()
         self._dropped = 0
         self.ended: asyncio.Future[None] = asyncio.get_running_loop().create_future()
@@ -111,6 +130,9 @@ class _Output:
         if (excess := len(self._kept) - 2 * self._keep) > 0:
             del self._kept[self._keep : self._keep + excess]
             self._dropped += excess
+        if self._dropped > MOST_OUTPUT and not self.endless:
+            self.endless = True
+            self._stop()
 
     def text(self, secrets: Secrets | None) -> str:
         if not self._dropped:

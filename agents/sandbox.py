@@ -7,7 +7,7 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from subprocess import PIPE
@@ -19,13 +19,12 @@ from .tools.base import ToolError
 from .tools.config import SandboxConfig
 from .warden.launch import POLICY_VARIABLE, under_warden
 
-__all__ = ["Confinement", "Launch", "prepare_launch", "sandbox_problem", "workspace_problem"]
-
 _PASSED_ON = ("LANG", "LC_ALL", "TZ", "USER", "LOGNAME", "VIRTUAL_ENV", "PYENV_VERSION", "JAVA_HOME", "RUSTUP_HOME")
 _DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom")
-# Before this version Landlock cannot allow a move between folders, nor forbid truncation.
-LANDLOCK_FOR_WRITES = 3
 LANDLOCK_FOR_SIGNALS = 6
+LANDLOCK_FOR_UNIX_SOCKETS = 9
+LIMITS = {"tasks": 1024, "spare_bytes": 1 << 30, "spare_share": 0.1}
+"""Processes and threads at once; and what must stay free on a disk, the smaller of a size and a share."""
 
 
 @dataclass(frozen=True)
@@ -68,7 +67,7 @@ class Launch:
             return popen(under_warden(program), cwd=cwd, env=env)
         # The warden is outside the sandbox, so it must not start in the command's folder or with its variables.
         own = {name: os.environ[name] for name in ("LD_LIBRARY_PATH",) if name in os.environ}
-        own[POLICY_VARIABLE] = json.dumps(self.policy | {"cwd": str(cwd.absolute()), "env": env})
+        own[POLICY_VARIABLE] = json.dumps(self.policy | {"cwd": str(real(cwd)), "env": env})
         try:
             warden = popen(under_warden(program), cwd="/", env=own, pass_fds=[self.policy["ruleset"]])
         except BaseException:
@@ -84,7 +83,7 @@ class Launch:
 
 
 def sandbox_problem(confinement: Confinement) -> str | None:
-    if confinement.sandbox is None or not (cause := _machine_problem()):
+    if confinement.sandbox is None or has_namespaces() or not (cause := _trial(namespaces=False)):
         return None
     return f"this machine cannot sandbox commands ({cause}); to run them unconfined, write `sandbox: none`"
 
@@ -105,56 +104,75 @@ def prepare_launch(confinement: Confinement, secrets: Secrets | None) -> Launch:
     asked = [*(confinement.home / os.path.expanduser(path) for path in sandbox.read), *confinement.readable]
     readable = readable_paths(confinement.home, confinement.resolve(asked), confinement.hidden)
     try:
-        return _confine(env, confinement.workspace, confinement.protect, readable, network=sandbox.network)
+        return _confine(env, confinement, readable, namespaces=has_namespaces())
     except OSError as error:
         raise ToolError(f"The command was not run, as its sandbox could not be set up: {error}") from error
 
 
-def _confine(
-    env: dict[str, str], workspace: Path, protect: tuple[str, ...], readable: list[str], *, network: bool
-) -> Launch:
+def has_namespaces() -> bool:
+    """Whether a command can have its own /tmp and loopback network. Containers and hardened services forbid it."""
+    return _trial(namespaces=True) is None
+
+
+def sandbox_rules(confinement: Confinement) -> str:
+    """What a model must know to work within them."""
+    if confinement.sandbox is None:
+        return ""
+    own = has_namespaces()
+    rules = "A command writes only in the workspace and, for one call, in "
+    rules += "/tmp and $TMPDIR." if own else "$TMPDIR; /tmp cannot be used."
+    if not confinement.sandbox.network:
+        only_own = "localhost reaches only servers started in the same call."
+        none = "a test cannot start a server unless the owner sets `sandbox: {network: true}`."
+        rules += f" There is no network; {only_own if own else none}"
+    return rules + (f" Read-only: {', '.join(confinement.protect)}." if confinement.protect else "")
+
+
+def _confine(env: dict[str, str], confinement: Confinement, readable: list[str], *, namespaces: bool) -> Launch:
     from landlockpy import AccessFS, AccessNet, Ruleset, Scope, abi_version
 
+    from .warden.kernel import pinned
+
+    workspace = real(confinement.workspace)
     read_file = AccessFS.READ_FILE | AccessFS.EXECUTE
     read = read_file | AccessFS.READ_DIR
-    write = ~(AccessFS.MAKE_CHAR | AccessFS.MAKE_BLOCK | AccessFS.IOCTL_DEV)
-    vet_signals = abi_version() < LANDLOCK_FOR_SIGNALS
+    write = ~(AccessFS.MAKE_CHAR | AccessFS.MAKE_BLOCK | AccessFS.IOCTL_DEV | AccessFS.RESOLVE_UNIX)
+    vet_signals, own_sockets = abi_version() < LANDLOCK_FOR_SIGNALS, abi_version() >= LANDLOCK_FOR_UNIX_SOCKETS
+    scoped = Scope.NONE if vet_signals else Scope.SIGNAL | Scope.ABSTRACT_UNIX_SOCKET
     # The network is left to the system call filter, which covers every protocol on every kernel.
-    with Ruleset(handled_net=AccessNet.NONE, scoped=Scope.NONE if vet_signals else Scope.SIGNAL) as rules:
-        # Landlock cannot take a part out of a writable folder. Then it allows no writes, and the warden makes them.
-        brokered = bool(protect) or rules.abi_version < LANDLOCK_FOR_WRITES
+    with Ruleset(handled_net=AccessNet.NONE, scoped=scoped) as rules:
         grants = [(path, read if os.path.isdir(path) else read_file) for path in readable]
         grants += [(device, AccessFS.READ_FILE | AccessFS.WRITE_FILE) for device in _DEVICES]
-        if not real(workspace).is_relative_to("/etc"):  # Its keys are left out, so it is not granted as a whole.
+        if not workspace.is_relative_to("/etc"):  # Its keys are left out, so it is not granted as a whole.
             grants.append(("/etc", AccessFS.READ_DIR))
         for path, access in grants:
-            with contextlib.suppress(FileNotFoundError, PermissionError), _pinned(path) as unchanged:
+            with contextlib.suppress(FileNotFoundError, PermissionError), pinned(path) as unchanged:
                 rules.allow_path(unchanged, access)
-        rules.allow_path(workspace, read if brokered else write)
+        # Landlock cannot take a part out of a writable folder. So it allows no writes here, and the warden makes them.
+        rules.allow_path(workspace, read)
         scratch = str(real(tempfile.mkdtemp(prefix="wakeful-")))
         rules.allow_path(scratch, write)
         ruleset = os.dup(rules.fileno())
-    policy = {"ruleset": ruleset, "workspace": str(workspace.absolute()), "scratch": scratch, "protect": protect}
-    policy |= {"brokered": brokered, "vet_signals": vet_signals, "network": network}
+    policy = {
+        "ruleset": ruleset,
+        "workspace": str(confinement.workspace.absolute()),
+        "protect": confinement.protect,
+        "scratch": scratch,
+        "shared": [path for path in readable if Path(path).is_relative_to("/tmp")],
+        "network": bool(confinement.sandbox and confinement.sandbox.network),
+        "namespaces": namespaces,
+        "vet_signals": vet_signals,
+        "own_sockets": own_sockets,
+        "limits": LIMITS,
+    }
     # As root, tar would try to give files away, which the sandbox does not let it.
     own = {"HOME": scratch, "TMPDIR": scratch, "TAR_OPTIONS": "--no-same-owner"}
     return Launch(own | env, policy)
 
 
-@contextlib.contextmanager
-def _pinned(path: str) -> Iterator[str]:
-    """The file at a resolved path, unless a link has taken the place of a part of it since."""
-    descriptor = os.open(path, os.O_PATH)
-    try:
-        if os.readlink(f"/proc/self/fd/{descriptor}") != path:
-            raise FileNotFoundError(path)
-        yield f"/proc/self/fd/{descriptor}"
-    finally:
-        os.close(descriptor)
-
-
 @functools.cache
-def _machine_problem() -> str | None:
+def _trial(*, namespaces: bool) -> str | None:
+    """Why a command cannot be confined that way on this machine."""
     if sys.platform != "linux":
         return "the sandbox needs Linux"
     from landlockpy import abi_version
@@ -165,10 +183,10 @@ def _machine_problem() -> str | None:
         return "Landlock, part of Linux since 5.13, is switched off or filtered out"
     try:
         with tempfile.TemporaryDirectory() as folder:
-            workspace = Path(folder)
-            launch = _confine({}, workspace, ("kept",), readable_paths(workspace / "home", [], ()), network=False)
-            trial = launch.start(["/bin/sh", "-c", "echo > free && ! (echo > kept) 2> /dev/null"], workspace, {})
-            complaint = trial.communicate()[1].decode(errors="replace").strip().rpartition("\n")[2]
+            trial = Confinement(Path(folder, "home"), Path(folder), ("kept",), SandboxConfig())
+            launch = _confine({}, trial, readable_paths(trial.home, [], ()), namespaces=namespaces)
+            warden = launch.start(["/bin/sh", "-c", "echo > free && ! (echo > kept) 2> /dev/null"], trial.workspace, {})
+            complaint = warden.communicate()[1].decode(errors="replace").strip().rpartition("\n")[2]
     except OSError as error:
         return str(error)
-    return (complaint or f"a trial ended with code {trial.returncode}") if trial.returncode else None
+    return (complaint or f"a trial ended with code {warden.returncode}") if warden.returncode else None

@@ -17,6 +17,7 @@ _MACHINE_FACTS = (
     *(f"/proc/{name}" for name in ("cpuinfo", "meminfo", "stat", "loadavg", "uptime", "version", "filesystems")),
     *("/proc/sys/vm", "/sys/devices/system/cpu", "/sys/kernel/mm", "/etc/resolv.conf"),
 )
+_SCRIPTS = (".sh", ".py", ".js", ".rb", ".pl", ".php")
 _INTERPRETER = re.compile(r"(ba|da|z)?sh|python[\d.]*|node|ruby|perl|php|source|\.|env|exec|uv|run")
 
 
@@ -60,13 +61,14 @@ def workspace_problem(home: Path, workspace: Path) -> str | None:
 
 def command_problem(command: str, home: Path, workspaces: Iterable[Path]) -> str | None:
     """Why a `when`, `then` or MCP command, which is not sandboxed, must not run: it names a program in a workspace."""
-    lexer = shlex.shlex(command, posix=True, punctuation_chars=True)
+    command = re.sub(r"\$\{?WAKEFUL_WORKSPACE\b\}?", "/WORKSPACE", command.replace("\\\n", " "))
+    lexer = shlex.shlex(command.replace("\n", "\n; "), posix=True, punctuation_chars=True)
     lexer.whitespace_split = True
     try:
         words = list(lexer)
     except ValueError:
         return None  # The shell will name the fault.
-    writable = [real(home / "work"), *map(real, workspaces)]
+    writable = [Path("/WORKSPACE"), real(home / "work"), *map(real, workspaces)]
     folder, is_program, before = home, True, ""
     for word in words:
         path = folder / os.path.expanduser(word)
@@ -76,8 +78,9 @@ def command_problem(command: str, home: Path, workspaces: Iterable[Path]) -> str
             is_program = True
         elif is_program and not (word.startswith("-") or "=" in word):
             is_program = bool(_INTERPRETER.fullmatch(path.name))
-            names_file = "/" in word or path.is_file()
+            names_file = "/" in word or path.suffix in _SCRIPTS or path.is_file()
             if names_file and any(real(path).is_relative_to(place) for place in writable):
+                word = word.replace("/WORKSPACE", "$WAKEFUL_WORKSPACE")
                 return f"{word} is in a workspace, where an agent could rewrite it; keep it elsewhere in the home"
         before = word
     return None

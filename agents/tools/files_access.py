@@ -16,6 +16,7 @@ from typing import BinaryIO
 from ..sandbox import Confinement
 from ..sandbox_paths import real
 from ..warden.protection import Protection
+from ..warden.repositories import in_repository, steers_git
 from .base import ToolError
 
 DEEPEST = 100
@@ -43,9 +44,11 @@ class Workspace:
             raise _outside(path)
         if place == self.root:
             raise ToolError(f"{path!r} is the workspace itself. Name a file in it.")
-        if ".git" in self.show(place).lower().split("/"):
+        if in_repository(self.show(place)):
             # Its settings and hooks name programs, which the owner's git, or an MCP server's, would run.
             raise ToolError(f"{path} is protected: only git may change what is in .git.")
+        if steers_git(self.show(place)):
+            raise ToolError(f"{path} would make git take its folder for a repository. Choose another name.")
         protection = self.protection()
         if protection.covers(str(place)) or protection.covers(str(entry)):
             raise ToolError(f"{path} is protected: the owner made it read-only. Leave it as it is.")

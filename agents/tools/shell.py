@@ -3,7 +3,7 @@
 from ...state.secrets import Secrets
 from ...state.values import spell_duration
 from ..commands import CLEAN_UP_TIME, Finished, run_command
-from ..sandbox import Confinement
+from ..sandbox import Confinement, sandbox_rules
 from .base import Tool, ToolError, UnknownOutcomeError
 from .config import SandboxConfig
 from .python import as_tool
@@ -39,9 +39,4 @@ def _output(finished: Finished) -> str:
 
 def _description(confinement: Confinement, timeout: float) -> str:
     text = f"Run a shell command in the workspace, for up to {spell_duration(timeout)}. Background jobs end with it."
-    if confinement.sandbox:
-        text += " It can write only in the workspace and $TMPDIR (not /tmp), which lasts for one call."
-        text += "" if confinement.sandbox.network else " There is no network."
-    if confinement.protect:
-        text += f" Read-only: {', '.join(confinement.protect)}."
-    return text
+    return f"{text} {sandbox_rules(confinement)}".strip()

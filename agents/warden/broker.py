@@ -17,8 +17,10 @@ from collections.abc import Callable
 
 from .calls import AT_CWD, Call, as_int
 from .kernel import syscall
+from .namespaces import OwnTmp
 from .processes import descendants, descends_from
 from .protection import Protection
+from .repositories import in_repository, is_link_trial, is_settings, replace_settings, steers_git
 from .seccomp import SIGNALS, TUNING
 
 _NO_FOLLOW, _REMOVE_FOLDER, _FOLLOW, _EMPTY_PATH = 0x100, 0x200, 0x400, 0x1000
@@ -65,9 +67,9 @@ class _LeftToLandlockError(Exception):
 
 
 class Broker:
-    def __init__(self, writable: list[str], protection: Protection) -> None:
-        self._writable = tuple(os.path.realpath(folder) + "/" for folder in writable)
-        self._protection = protection
+    def __init__(self, workspace: str, scratch: str, own_tmp: OwnTmp | None, protection: Protection) -> None:
+        self._writable = (workspace + "/", scratch + "/")
+        self._scratch, self._own_tmp, self._protection = scratch, own_tmp, protection
         self._one_at_a_time = threading.Lock()
         self._opened = contextlib.ExitStack()
 
@@ -97,24 +99,42 @@ class Broker:
         self._opened.callback(os.close, descriptor)
         return descriptor, os.readlink(f"/proc/self/fd/{descriptor}")
 
-    def _may_change(self, real: str) -> bool:
-        return (real + "/").startswith(self._writable) and not self._protection.covers(real)
+    def _may_change(self, real: str, descriptor: int) -> bool:
+        """The descriptor is its own or its folder's."""
+        if (real + "/").startswith(self._writable):
+            return not self._protection.covers(real)
+        return self._own_tmp is not None and self._own_tmp.holds(real, os.fstat(descriptor).st_dev)
+
+    def _relative(self, real: str) -> str:
+        """Empty outside the workspace, where git's files need no guarding."""
+        return self._protection.relative(real) or ""
+
+    def _keep_from_git(self, real: str, *, is_plain_file: bool = True) -> None:
+        relative = self._relative(real)
+        if steers_git(relative) or (in_repository(relative) and not is_plain_file):
+            raise OSError(errno.EACCES, "")
 
     def _existing(self, call: Call, folder: int, address: int, flags: int = 0) -> str:
         """A path to the file that stays true whatever is renamed."""
         itself = call.descriptor(folder)
-        path = call.path(folder, address, may_be_empty=bool(flags & _EMPTY_PATH)) if address else itself
+        path = self._path(call, folder, address, may_be_empty=bool(flags & _EMPTY_PATH)) if address else itself
         descriptor, real = self._pin(path, os.O_NOFOLLOW if flags & _NO_FOLLOW and path != itself else 0)
-        if not self._may_change(real):
+        if not self._may_change(real, descriptor):
             raise OSError(errno.EACCES, "")
         return f"/proc/self/fd/{descriptor}"
+
+    def _path(self, call: Call, folder: int, address: int, *, may_be_empty: bool = False) -> str:
+        path = call.path(folder, address, may_be_empty=may_be_empty)
+        # Semaphores and shared memory are files in a folder that all users share. The command gets its own.
+        above, name = os.path.split(path)
+        return os.path.join(self._scratch, f".shm-{name}") if above == "/dev/shm" and name else path
 
     def _entry(self, path: str, *, may_lead_to_protected: bool = True) -> tuple[int, str, str]:
         """A name in a folder: the folder's descriptor, the name, and the whole real path."""
         folder, name = os.path.split(path.rstrip("/") or "/")
         descriptor, real_folder = self._pin(folder, os.O_DIRECTORY)
         real = os.path.join(real_folder, name)
-        if name in ("", ".", "..") or not self._may_change(real_folder) or not self._may_change(real):
+        if name in ("", ".", "..") or not all(self._may_change(each, descriptor) for each in (real_folder, real)):
             raise _LeftToLandlockError
         if not may_lead_to_protected and self._protection.pins(real):
             raise _LeftToLandlockError
@@ -138,7 +158,9 @@ class Broker:
         call.fail(errno.ENOSYS)
 
     def _truncate(self, call: Call, address: int, length: int) -> None:
-        os.truncate(self._existing(call, AT_CWD, address), length)
+        file = self._existing(call, AT_CWD, address)
+        self._keep_from_git(os.readlink(file))
+        os.truncate(file, length)
         call.succeed()
 
     def _open(self, call: Call, folder: int, address: int, flags: int, mode: int) -> None:
@@ -147,9 +169,16 @@ class Broker:
             raise OSError(errno.EACCES, "")  # Older Landlock would take this for reading.
         if flags & os.O_TMPFILE == os.O_TMPFILE:
             raise OSError(errno.EOPNOTSUPP, "")
-        path = call.path(folder, address)
-        follows = not flags & (os.O_NOFOLLOW | os.O_EXCL) and os.path.islink(path)
-        parent, name, _ = self._entry(os.path.realpath(path) if follows else path)
+        try:
+            path = self._path(call, folder, address)
+        except PermissionError:  # A program that hides its memory, as ssh-agent does, can still write to /dev/null.
+            raise _LeftToLandlockError from None
+        if not flags & (os.O_NOFOLLOW | os.O_EXCL) and os.path.islink(path):
+            link, path = path, os.path.realpath(path)
+            if os.path.exists(link) and not os.path.exists(path):  # /dev/stdout, when its file has no name.
+                raise _LeftToLandlockError
+        parent, name, real = self._entry(path)
+        self._keep_from_git(real)
         mode = call.masked(mode) if flags & os.O_CREAT else 0
         try:
             descriptor = os.open(name, flags | os.O_NOFOLLOW | os.O_NONBLOCK, mode, dir_fd=parent)
@@ -168,14 +197,15 @@ class Broker:
         call.succeed()
 
     def _mknod(self, call: Call, folder: int, address: int, mode: int) -> None:
-        parent, name, _ = self._entry(call.path(folder, address))
+        parent, name, real = self._entry(call.path(folder, address))
         if not stat.S_ISFIFO(mode & 0xFFFF):
             raise _LeftToLandlockError
+        self._keep_from_git(real, is_plain_file=False)
         os.mkfifo(name, call.masked(mode), dir_fd=parent)
         call.succeed()
 
     def _remove(self, call: Call, folder: int, address: int, flags: int) -> None:
-        parent, name, _ = self._entry(call.path(folder, address), may_lead_to_protected=False)
+        parent, name, _ = self._entry(self._path(call, folder, address), may_lead_to_protected=False)
         (os.rmdir if flags & _REMOVE_FOLDER else os.unlink)(name, dir_fd=parent)
         call.succeed()
 
@@ -185,29 +215,43 @@ class Broker:
         moves = [(source, target), (target, source)] if flags & _EXCHANGE else [(source, target)]
         if any(self._protection.forbids_move(*move) for move in moves):
             raise OSError(errno.EACCES, "")
-        # The scratch folder can change without the broker, so a tree from there could differ from the one checked.
-        for start, end in moves:
-            if self._protection.guards(end) and not self._protection.guards(start):
-                raise OSError(errno.EXDEV, "")
-        syscall("renameat2", old_parent, os.fsencode(old_name), new_parent, os.fsencode(new_name), as_int(flags))
+        if is_settings(self._relative(target)) and not flags:
+            replace_settings(f"/proc/self/fd/{old_parent}/{old_name}", f"/proc/self/fd/{new_parent}/{new_name}")
+        else:
+            for start, end in moves:
+                self._check_move(start, end)
+            syscall("renameat2", old_parent, os.fsencode(old_name), new_parent, os.fsencode(new_name), as_int(flags))
         call.succeed()
+
+    def _check_move(self, source: str, target: str) -> None:
+        # What comes from outside the workspace was made under no rules. Told this, programs copy it instead.
+        if self._relative(target) and not self._relative(source):
+            raise OSError(errno.EXDEV, "")
+        mode = os.lstat(source).st_mode
+        self._keep_from_git(target, is_plain_file=stat.S_ISREG(mode))
+        if stat.S_ISDIR(mode):
+            self._keep_from_git(source, is_plain_file=False)
 
     def _link(self, call: Call, old_folder: int, old: int, new_folder: int, new: int, flags: int) -> None:
         source = self._existing(call, old_folder, old, flags & _EMPTY_PATH | (0 if flags & _FOLLOW else _NO_FOLLOW))
-        parent, name, _ = self._entry(call.path(new_folder, new), may_lead_to_protected=False)
+        parent, name, real = self._entry(self._path(call, new_folder, new), may_lead_to_protected=False)
+        self._keep_from_git(os.readlink(source))
+        self._keep_from_git(real, is_plain_file=os.path.isfile(source))
         syscall("linkat", AT_CWD, os.fsencode(source), parent, os.fsencode(name), _FOLLOW)
         call.succeed()
 
     def _symlink(self, call: Call, target: int, folder: int, address: int) -> None:
-        parent, name, _ = self._entry(call.path(folder, address), may_lead_to_protected=False)
-        os.symlink(call.text(target), name, dir_fd=parent)
+        parent, name, real = self._entry(call.path(folder, address), may_lead_to_protected=False)
+        leads_to = call.text(target)
+        self._keep_from_git(real, is_plain_file=is_link_trial(self._relative(real), leads_to))
+        os.symlink(leads_to, name, dir_fd=parent)
         call.succeed()
 
     def _reach(self, call: Call, pid: int) -> None:
         """A signal or a change of limits may go only to the command's own processes."""
         pid, warden = as_int(pid), os.getpid()
         if pid < 0:
-            allowed = pid != -1 and any(group == -pid for _, group in descendants(warden))
+            allowed = pid != -1 and any(process.group == -pid for process in descendants(warden))
         else:
             allowed = pid == 0 or descends_from(warden, pid)
         if allowed:

@@ -1,7 +1,9 @@
 """System calls by name, on x86-64 and 64-bit ARM."""
 
+import contextlib
 import ctypes
 import os
+from collections.abc import Iterator
 
 # Each with its number on the two architectures; ARM lacks the oldest calls.
 _TABLE = """
@@ -20,6 +22,7 @@ msgget 68 186  msgsnd 69 189  msgrcv 70 188  msgctl 71 187  mq_open 240 180  mq_
 add_key 248 217  request_key 249 218  keyctl 250 219  inotify_add_watch 254 27  fanotify_mark 301 263
 io_uring_setup 425 425  bpf 321 280  perf_event_open 298 241  userfaultfd 323 282  syslog 103 116
 prctl 157 167  capget 125 90  capset 126 91  seccomp 317 277  landlock_restrict_self 446 446
+landlock_add_rule 445 445  mount 165 40  fallocate 285 47
 """
 _MACHINES = {"x86_64": (1, 0xC000003E), "aarch64": (2, 0xC00000B7)}
 
@@ -42,3 +45,15 @@ def syscall(name: str, *arguments: object) -> int:
     if result < 0:
         raise OSError(ctypes.get_errno(), f"{name}: {os.strerror(ctypes.get_errno())}")
     return result
+
+
+@contextlib.contextmanager
+def pinned(path: str) -> Iterator[str]:
+    """The file at a resolved path, unless a link has taken the place of a part of it since."""
+    descriptor = os.open(path, os.O_PATH)
+    try:
+        if os.readlink(f"/proc/self/fd/{descriptor}") != path:
+            raise FileNotFoundError(path)
+        yield f"/proc/self/fd/{descriptor}"
+    finally:
+        os.close(descriptor)

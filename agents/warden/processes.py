@@ -1,32 +1,34 @@
 """The process tree, as Linux shows it. Elsewhere it appears empty, and only a process group can be ended."""
 
 import os
+from collections import namedtuple
+
+Process = namedtuple("Process", "pid parent group threads")  # Importing `typing` would slow every command.
 
 
-def descendants(root: int) -> list[tuple[int, int]]:
-    """Each as its id and that of its process group."""
-    children: dict[int, list[tuple[int, int]]] = {}
+def descendants(root: int) -> list[Process]:
+    children: dict[int, list[Process]] = {}
     for name in os.listdir("/proc") if os.path.isdir("/proc") else ():
-        if name.isdigit() and (family := _parent_and_group(int(name))):
-            children.setdefault(family[0], []).append((int(name), family[1]))
+        if name.isdigit() and (process := _process(int(name))):
+            children.setdefault(process.parent, []).append(process)
     found = children.pop(root, [])
-    for pid, _ in found:
-        found.extend(children.pop(pid, ()))
+    for process in found:
+        found.extend(children.pop(process.pid, ()))
     return found
 
 
 def descends_from(root: int, pid: int) -> bool:
-    while family := _parent_and_group(pid):
-        pid = family[0]
+    while process := _process(pid):
+        pid = process.parent
         if pid == root:
             return True
     return False
 
 
-def _parent_and_group(pid: int) -> tuple[int, int] | None:
+def _process(pid: int) -> Process | None:
     try:
         with open(f"/proc/{pid}/stat", "rb") as file:
-            _, parent, group = file.read().rpartition(b")")[2].split()[:3]
-    except (OSError, ValueError):
+            fields = file.read().rpartition(b")")[2].split()
+        return Process(pid, int(fields[1]), int(fields[2]), int(fields[17]))
+    except (OSError, IndexError):
         return None
-    return int(parent), int(group)

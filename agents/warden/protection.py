@@ -6,6 +6,8 @@ import re
 import sys
 from collections.abc import Iterable
 
+from .repositories import hooks_elsewhere
+
 
 class Globs:
     """Globs over relative paths. `*` stays within a folder, `**` does not, and a folder stands for all in it."""
@@ -39,28 +41,25 @@ class Protection:
         self._workspace = os.path.realpath(workspace)
         globs: list[str] = []
         self._approaches: set[str] = set()
+        patterns = [*patterns, *hooks_elsewhere(self._workspace)]
         for choice in (choice for pattern in patterns for choice in _choices(pattern)):
             parts = _parts(choice.removeprefix(workspace + "/").removeprefix(self._workspace + "/"))
             fixed = next((index for index, part in enumerate(parts) if re.search(r"[*?[]", part)), len(parts))
             # A pattern that leads through a link also covers where the link leads.
-            real = self._relative(os.path.realpath(os.path.join(self._workspace, *parts[:fixed])))
+            real = self.relative(os.path.realpath(os.path.join(self._workspace, *parts[:fixed])))
             for start in [parts[:fixed]] if real is None else [parts[:fixed], _parts(real)]:
                 globs.append("/".join(start + parts[fixed:]))
                 self._approaches.update("/".join(start[: end + 1]) for end in range(len(start)))
         self._globs = Globs(globs)
         self._empty = not globs
 
-    def guards(self, path: str) -> bool:
-        """Whether it is in a workspace that has protected paths."""
-        return not self._empty and self._relative(path) is not None
-
     def covers(self, path: str) -> bool:
-        relative = self._relative(path)
-        return relative is not None and self._globs.match(relative)
+        relative = self.relative(path)
+        return not self._empty and relative is not None and self._globs.match(relative)
 
     def pins(self, path: str) -> bool:
         """Whether this name must not be moved or become a link, since a protected path is found through it."""
-        return self.covers(path) or self._relative(path) in self._approaches
+        return self.covers(path) or self.relative(path) in self._approaches
 
     def forbids_move(self, source: str, target: str) -> bool:
         if self._empty:
@@ -77,7 +76,8 @@ class Protection:
                     return True
         return bool(unreadable)
 
-    def _relative(self, path: str) -> str | None:
+    def relative(self, path: str) -> str | None:
+        """None outside the workspace."""
         return path[len(self._workspace) + 1 :] if (path + "/").startswith(self._workspace + "/") else None
 
 

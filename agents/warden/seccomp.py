@@ -16,7 +16,7 @@ _REFUSE = _FAIL | errno.EPERM
 _ABSENT = _FAIL | errno.ENOSYS  # Programs then fall back to an older call, which is checked.
 _SET_FILTER, _NEW_LISTENER, _WAIT_KILLABLE = 1, 1 << 3, 1 << 5
 
-_INET, _INET6, _STREAM, _SEQPACKET = 2, 10, 1, 5
+_STREAM, _SEQPACKET = 1, 5
 _SET_ID = 0o6000
 _NEW_USER_NAMESPACE = 0x10000000
 _SET_SIGNAL_OWNER = (8, 15)  # F_SETOWN and F_SETOWN_EX direct SIGIO at any process.
@@ -26,16 +26,17 @@ _IOCTLS = (0x5412, 0x541C, 0x8901, 0x8902, 0x40086602, 0x401C5820, 0x40087602, 0
 
 _REFUSED = """unshare setns shmget shmat shmctl semget semop semctl semtimedop msgget msgsnd msgrcv msgctl mq_open
 mq_unlink add_key request_key keyctl inotify_add_watch fanotify_mark bpf perf_event_open userfaultfd syslog"""
-_ATTRIBUTES = "setxattr lsetxattr fsetxattr removexattr lremovexattr fremovexattr"
+# Programs do without these. With `fallocate`, one call could fill the disk.
+_UNSUPPORTED = "setxattr lsetxattr fsetxattr removexattr lremovexattr fremovexattr fallocate"
 _UNREADABLE = "io_uring_setup openat2 clone3"  # A filter cannot see their arguments.
 SIGNALS = ("kill", "tkill", "tgkill", "rt_sigqueueinfo", "rt_tgsigqueueinfo")
 TUNING = ("prlimit64", "sched_setparam", "sched_setscheduler", "sched_setaffinity", "sched_setattr")
 
 
-def install_filter(asked: Iterable[str], *, network: bool) -> int:
+def install_filter(asked: Iterable[str], socket_families: Iterable[int]) -> int:
     """Filter this process and all that it starts. Returns the descriptor on which the `asked` calls arrive."""
     rules = {name: _return(_REFUSE) for name in _REFUSED.split()}
-    rules |= {name: _return(_FAIL | errno.EOPNOTSUPP) for name in _ATTRIBUTES.split()}
+    rules |= {name: _return(_FAIL | errno.EOPNOTSUPP) for name in _UNSUPPORTED.split()}
     rules |= {name: _return(_ABSENT) for name in _UNREADABLE.split()}
     rules |= {name: _return(_ASK) for name in asked}
     rules |= {name: _one_of(0, [0], _ALLOW, _ASK) for name in TUNING}
@@ -46,7 +47,7 @@ def install_filter(asked: Iterable[str], *, network: bool) -> int:
     if "kill" in rules:
         rules["pidfd_send_signal"] = _return(_ABSENT)
     rules |= {
-        "socket": _one_of(0, [_INET, _INET6] if network else [], _ALLOW, _FAIL | errno.EACCES),
+        "socket": _one_of(0, socket_families, _ALLOW, _FAIL | errno.EACCES),
         # A datagram pair could still send to any socket by its path.
         "socketpair": _one_of(1, [_STREAM, _SEQPACKET], _ALLOW, _REFUSE, mask=0xF),
         "clone": _any_bit(0, _NEW_USER_NAMESPACE, _return(_REFUSE)),

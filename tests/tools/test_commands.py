@@ -10,8 +10,8 @@ from support.processes_alive import eventually, is_running
 from support.tool_calls import call
 from wakeful.agents import ToolError
 from wakeful.agents.commands import KEPT_BYTES, Finished, run_command
-from wakeful.agents.sandbox import Confinement, workspace_problem
-from wakeful.agents.sandbox_paths import command_problem
+from wakeful.agents.sandbox import Confinement
+from wakeful.agents.sandbox_paths import command_problem, workspace_problem
 from wakeful.agents.tools.base import UnknownOutcomeError
 from wakeful.agents.tools.config import SandboxConfig
 from wakeful.agents.tools.shell import shell_tool
@@ -135,3 +135,18 @@ def test_workspaces_that_would_let_an_agent_out(tmp_path, monkeypatch):
 )
 def test_an_owners_command_may_not_be_an_agents_file(tmp_path, command, refused):
     assert bool(command_problem(command, tmp_path, [tmp_path / "data"])) == refused
+
+
+@pytest.mark.parametrize(
+    ("command", "refused"),
+    [
+        ('"$WAKEFUL_WORKSPACE/publish.sh"', True),
+        ("cd ${WAKEFUL_WORKSPACE} && ./publish", True),
+        ("cd work/a; python not-yet-written.py", True),
+        ("echo first # a comment\nsh work/a/publish", True),
+        ('cd "$WAKEFUL_WORKSPACE" && git commit -am "Update a.py"', False),
+        ('./publish.sh \\\n "$WAKEFUL_WORKSPACE/report.py"', False),
+    ],
+)
+def test_a_script_in_the_workspace_is_found_however_it_is_named(tmp_path, command, refused):
+    assert bool(command_problem(command, tmp_path, ())) == refused

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import select
 import shlex
 import socket
 import subprocess
@@ -11,47 +12,9 @@ import pytest
 
 import wakeful.agents
 import wakeful.state
-from wakeful.agents import sandbox, sandbox_paths
-from wakeful.agents.commands import run_command
-from wakeful.agents.sandbox import Confinement, sandbox_problem
-from wakeful.agents.tools.config import SandboxConfig
-from wakeful.state.secrets import Secrets
+from wakeful.agents import sandbox_paths
 
 pytestmark = pytest.mark.sandbox
-
-
-class Box:
-    def __init__(self, home):
-        self.home, self.workspace = home, home / "work/a"
-        for path in (".env", "wakeful.toml", "state/token", "work/b/notes", "../other/notes"):
-            self.put(home / path, "PRIVATE")
-        for path in ("tests/test_a.py", "sub/uv.lock", "conf/app/main.toml"):
-            self.put(self.workspace / path, "def test_a(): pass")
-        self.put(home / "agents/a.md", "instructions")
-
-    def put(self, path, text):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(text)
-
-    async def __call__(self, command, protect=(), **settings):
-        confinement = Confinement(
-            self.home, self.workspace, protect, SandboxConfig(**settings), (), (self.home / "../other",)
-        )
-        assert sandbox_problem(confinement) is None
-        secrets = Secrets({"GIVEN": "yes", "KEPT": "PRIVATE"})
-        return await run_command(command, cwd=self.workspace, timeout=100, confinement=confinement, secrets=secrets)
-
-    async def refuses(self, commands, **settings):
-        script = "\n".join(f"({command}) > /dev/null 2>&1 && echo {shlex.quote(command)}" for command in commands)
-        assert (await self(f"{script}\necho checked", **settings)).stdout == "checked\n"
-
-
-@pytest.fixture(params=["this kernel", "as on an old kernel"])
-def box(request, tmp_path, monkeypatch):
-    if request.param != "this kernel":
-        monkeypatch.setattr(sandbox, "LANDLOCK_FOR_WRITES", 1000)
-        monkeypatch.setattr(sandbox, "LANDLOCK_FOR_SIGNALS", 1000)
-    return Box(tmp_path / "home")
 
 
 def python(code):
@@ -87,7 +50,9 @@ async def test_ordinary_work_succeeds(box, protect):
 async def test_secrets_state_and_other_workspaces_cannot_be_read(box, settings):
     files = ["../../.env", "../../wakeful.toml", "../../state/token", "../b/notes", "../../../other/notes"]
     ways = ["cat {}", "ln -sf {} soft; cat soft", "ln {} hard", "mv {} here"]
-    await box.refuses([way.format(file) for file in files for way in ways] + ["ls ..", "ls ../b"], **settings)
+    await box.refuses(
+        [way.format(file) for file in files for way in ways] + ["ls .. | grep -x b", "ls ../b"], **settings
+    )
 
 
 async def test_read_and_env_widen_only_what_they_name(box):
@@ -176,12 +141,13 @@ async def test_other_processes_are_out_of_reach(box, monkeypatch):
         other.wait()
 
 
-async def test_no_network_unless_asked_and_never_a_unix_socket(box, monkeypatch):
+async def test_no_network_unless_asked_and_never_another_programs_unix_socket(box, monkeypatch):
     monkeypatch.chdir(box.workspace)
     with (
         socket.create_server(("127.0.0.1", 0)) as tcp,
         socket.socket(type=socket.SOCK_DGRAM) as udp,
         socket.create_server("stream", family=socket.AF_UNIX),
+        socket.create_server(f"\0wakeful-test-{os.getpid()}", family=socket.AF_UNIX) as abstract,
         socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as datagrams,
     ):
         udp.bind(("127.0.0.1", 0))
@@ -193,10 +159,15 @@ async def test_no_network_unless_asked_and_never_a_unix_socket(box, monkeypatch)
         local = [
             python("socket.socket(socket.AF_UNIX).connect('stream')"),
             python("socket.socketpair(type=socket.SOCK_DGRAM)[0].sendto(b'x', 'datagrams')"),
+            python("socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM).sendto(b'x', 'datagrams')"),
+            python(f"socket.socket(socket.AF_UNIX).connect({abstract.getsockname()})"),
         ]
-        await box.refuses(internet + local)
+        await box("; ".join(internet))
+        assert select.select([tcp, udp], [], [], 0)[0] == []
+        await box.refuses(local)
         await box.refuses(local, network=True)
         assert (await box(" && ".join(internet), network=True)).code == 0
+        assert select.select([tcp, udp], [], [], 0)[0] == [tcp, udp]
 
 
 async def test_no_set_user_id_program_is_left_behind(box):
