@@ -32,10 +32,12 @@ class Agent:
     @property
     def confinement(self) -> Confinement:
         config = self.config
+        # Saving a skill needs approval, which the other tools must not get round.
+        library = ["skills/**"] if "save_skill" in config.tools else []
         return Confinement(
             home=self.home,
             workspace=self.workspace,
-            protect=tuple(config.protect),
+            protect=(*config.protect, *library),
             sandbox=None if config.sandbox == "none" else config.sandbox,
             readable=tuple(self.home / "skills" / name for name in config.skills),
             hidden=tuple(path for path in self.other_workspaces if path != self.workspace),

@@ -5,6 +5,7 @@ import itertools
 import re
 import stat
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 
 import yaml
 
@@ -51,7 +52,8 @@ def save_skill_tool(agent: Agent) -> Tool:
         content = f"---\n{keys}---\n{ctx.harness.scrub(instructions).strip()}\n".encode()
         if len(content) > LARGEST_SKILL:
             raise ToolError("A skill has at most 1 MB.")
-        workspace, path = Workspace(agent.confinement), f"skills/{name}/SKILL.md"
+        workspace = Workspace(replace(agent.confinement, protect=tuple(agent.config.protect)))
+        path = f"skills/{name}/SKILL.md"
         place = await in_thread(workspace.to_write, path)
         if place != workspace.root / path:
             raise ToolError(f"{path} leads through a link. Remove the link first.")

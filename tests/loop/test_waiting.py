@@ -199,3 +199,13 @@ async def test_agents_that_call_each_other_do_not_wait_for_each_others_workspace
     model.respond = respond
     ids = [await home.send("a"), await home.send("b")]
     assert [(await home.ended(run_id)).status for run_id in ids] == ["done", "done"]
+
+
+async def test_a_skill_is_saved_only_with_approval(home, model):
+    home.agent(tools=["files", "save_skill"])
+    skill = {"name": "tidy", "description": "When untidy.", "instructions": "Tidy up."}
+    model.script(call("write_file", path="skills/tidy/SKILL.md", content="x"), call("save_skill", **skill), finish())
+    run, file = await home.run(), home.path / "work/a/skills/tidy/SKILL.md"
+    assert (run.reason, file.exists()) == ("approval", False)
+    await decide(home, run, "approved")
+    assert "Tidy up." in file.read_text()
