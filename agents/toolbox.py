@@ -8,6 +8,7 @@ from .agent import Agent
 from .tools import control
 from .tools.base import Effect, Tool
 from .tools.finish import Finish
+from .tools.mcp import split_spec
 
 if TYPE_CHECKING:
     from .runtime import Runtime
@@ -39,7 +40,8 @@ class Toolbox:
         if effect != "read" and (f"{tool.name}:write" in entries or f"{tool.group}:write" in entries):
             return True
         for spec in self._specs(entries):
-            if spec.startswith(tool.group or "?") and tool in await self._runtime.mcp.pick(spec):
+            server, wanted = split_spec(spec)
+            if tool.group == f"mcp:{server}" and wanted != "write" and tool in await self._runtime.mcp.pick(spec):
                 return True
         return False
 

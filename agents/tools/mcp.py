@@ -61,7 +61,7 @@ class McpServers:
         server, wanted = split_spec(spec)
         listing = await self._listing(server)
         picked = [tool for name, tool in listing.items() if not wanted or wanted == tool.name or _among(name, [wanted])]
-        if not picked and wanted not in ("", "write"):  # In `approve`, `mcp:git:write` means all but its reads.
+        if wanted and not picked:
             nearest = ", ".join(difflib.get_close_matches(wanted, listing, n=5, cutoff=0)) or "none"
             raise ToolError(f"The MCP server {server} has no tool {wanted!r}. The nearest: {nearest}.")
         return picked

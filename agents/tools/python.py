@@ -62,7 +62,7 @@ def as_tool(
         except SystemExit as error:
             raise RuntimeError(f"the tool raised {error!r}") from error
         except Exception as error:
-            if effect == "unsafe" and _was_cut_off(error):
+            if effect in ("unsafe", "idempotent") and _was_cut_off(error):
                 raise UnknownOutcomeError(f"{type(error).__name__}: {error}") from error
             raise
 

@@ -159,15 +159,17 @@ async def test_cancelling_cascades(home, model):
     assert (await home.settled(child.id)).status == "cancelled"
 
 
-async def test_an_idempotent_call_that_times_out_keeps_its_key(home, model):
-    home.tools("""
+@pytest.mark.parametrize("cut", ["await asyncio.sleep(60)", "raise ConnectionResetError"])
+async def test_an_idempotent_call_that_is_cut_off_keeps_its_key(home, model, cut):
+    home.tools(f"""
         import asyncio
         keys = []
 
         @tool(effect="idempotent", timeout=0.1)
         async def charge(ctx: Context) -> str:
             keys.append(ctx.idempotency_key)
-            await asyncio.sleep(60 * (len(keys) < 3))
+            if len(keys) < 3:
+                {cut}
             return " ".join(keys)
     """)
     home.agent(tools=["charge"])
