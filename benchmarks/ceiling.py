@@ -3,6 +3,7 @@
 import argparse
 import asyncio
 import contextlib
+import math
 import random
 import sys
 import tempfile
@@ -50,7 +51,8 @@ async def measure(options: argparse.Namespace, database: str | None, whose: str,
         model.respond = seller = Seller(options.seed)
         home, agents = Home(Path(folder), model, database), ["a", "b"] if whose == "the home" else ["a"]
         of_home, of_agent = (AMPLE | {key: limit} if whose == name else AMPLE for name in ("the home", "one agent"))
-        home.settings(tables="[budget]\n" + "\n".join(f"{name} = {value}" for name, value in of_home.items()))
+        budget = "\n".join(["[budget]", *(f"{name} = {value}" for name, value in of_home.items())])
+        home.settings(f"concurrency = {math.ceil(AT_ONCE / options.nodes)}", budget)
         keys = {"concurrency": AT_ONCE // len(agents), "model_settings": {"max_tokens": options.max_tokens}}
         for agent in agents:
             home.agent(agent, tools=["set_state"], budget=of_agent | {"steps": STEPS + 1}, **keys)
