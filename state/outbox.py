@@ -12,6 +12,8 @@ EVERY_AGENT = "*"
 AFTER = "after:"
 QUIET_PERIOD = 3600
 MOST_WORDINGS = 3
+# These strike many agents at once, so their repeats gather in one alarm for all.
+SHARED_CAUSES = ("account", "disk")
 
 _FAILURES = "kind IN ('failed', 'stopped')"
 # Which alarms an ending clears. A skipped run shows only that its pre-check works again.
@@ -92,13 +94,10 @@ def _queue(tx: Tx, target: str, news: dict[str, Any], *, repeats: int = 0, held_
 def _sound_alarm(tx: Tx, target: str, news: dict[str, Any]) -> None:
     """Tell new trouble at once. Its repeats become one message at the end of the quiet period."""
     key = {"agent": news["agent"], "target": target, "kind": news["kind"], "cause": news["cause"] or ""}
-    alarm = tx.first(
-        """INSERT INTO alarms (agent, target, kind, cause, times, told_at, wordings)
-        VALUES (:agent, :target, :kind, :cause, 1, 0, '')
-        ON CONFLICT (agent, target, kind, cause) DO UPDATE SET times = alarms.times + 1 RETURNING *""",
-        **key,
-    )
-    assert alarm
+    alarm = _count_alarm(tx, key)
+    if news["cause"] in SHARED_CAUSES:  # The agent's own alarm then serves only to notice its recovery.
+        key["agent"] = EVERY_AGENT
+        alarm = _count_alarm(tx, key)
     told_at, wordings, held = alarm.told_at, alarm.wordings.split(), alarm.held
     if told_at + QUIET_PERIOD <= tx.now:
         told_at, wordings = tx.now, []
@@ -120,16 +119,29 @@ def _sound_alarm(tx: Tx, target: str, news: dict[str, Any]) -> None:
     )
 
 
+def _count_alarm(tx: Tx, key: dict[str, str]) -> Row:
+    return tx.first(
+        """INSERT INTO alarms (agent, target, kind, cause, times, told_at, wordings)
+        VALUES (:agent, :target, :kind, :cause, 1, 0, '')
+        ON CONFLICT (agent, target, kind, cause) DO UPDATE SET times = alarms.times + 1 RETURNING *""",
+        **key,
+    )
+
+
 def _withdraw(tx: Tx, alarm: Row) -> int:
     """Take back the alarm's held message, if it has not left, and return the repeats that it stood for."""
-    sql = """DELETE FROM outbox WHERE number = :held AND status = 'held' AND agent = :agent AND target = :target
-        AND kind = :kind AND COALESCE(cause, '') = :cause RETURNING repeats"""
+    sql = """DELETE FROM outbox WHERE number = :held AND status = 'held' AND :agent IN (agent, '*')
+        AND target = :target AND kind = :kind AND COALESCE(cause, '') = :cause RETURNING repeats"""
     return tx.value(sql, **alarm._asdict()) or 0
 
 
 def _clear_alarms(tx: Tx, agent: str, target: str, kind: str) -> int:
+    """How many runs had failed. Of a shared cause that is all agents' runs, and only the first to recover says so."""
     sql = f"DELETE FROM alarms WHERE agent = :agent AND target = :target AND {_CLEARS[kind]} RETURNING *"
-    alarms = tx.rows(sql, agent=agent, target=target)
+    own = tx.rows(sql, agent=agent, target=target)
+    alarms = [alarm for alarm in own if alarm.cause not in SHARED_CAUSES]
+    if len(alarms) < len(own):
+        alarms += tx.rows(sql, agent=EVERY_AGENT, target=target)
     for alarm in alarms:
         _withdraw(tx, alarm)
     return sum(alarm.times for alarm in alarms)
@@ -153,7 +165,8 @@ def subscribe(tx: Tx, added: Collection[tuple[str, str, str]], removed: Collecti
     if removed:
         tx.run(
             """DELETE FROM alarms WHERE NOT EXISTS (SELECT 1 FROM subscriptions s
-            WHERE s.agent IN (alarms.agent, '*') AND s.kind = alarms.kind AND s.target = alarms.target)"""
+            WHERE (s.agent IN (alarms.agent, '*') OR alarms.agent = '*')
+            AND s.kind = alarms.kind AND s.target = alarms.target)"""
         )
 
 

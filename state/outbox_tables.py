@@ -50,6 +50,7 @@ class Alarm(SQLModel, table=True):
     __tablename__ = "alarms"  # pyright: ignore[reportAssignmentType]
 
     agent: str = Field(primary_key=True)
+    """`*` for a cause that agents share."""
     target: str = Field(primary_key=True)
     kind: str = Field(primary_key=True)
     cause: str = Field(primary_key=True)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ...state import journal, runs
 from ...state.clock import iso
-from ...state.outbox import EVERY_AGENT, is_request
+from ...state.outbox import EVERY_AGENT, SHARED_CAUSES, is_request
 from ...state.text import decode, shorten
 from ...state.tx import Row, Tx
 from ..links import approval_link, owner_token
@@ -33,6 +33,9 @@ _HEADLINES = {
     "approval": "needs your approval",
     "question": "has a question",
 }
+_SHARED_ACCOUNT = (
+    "\nOther agents that fail this way get no message of their own: `wakeful runs --status failed` lists their runs."
+)
 _TONES = {"done": "success", "recovered": "success", "failed": "failure", "skipped": "info", "cancelled": "info"}
 # Chat services act on these even in plain text: they alert a whole channel, or hide where a link leads.
 _CHAT_MARKUP = re.compile(r"<(?=[!@#]|\w+:[^\s|>]*\|)|@(?=(?:everyone|here|channel|all|room)\b)|\](?=\()")
@@ -100,7 +103,8 @@ def _story(payload: Payload, topic: str) -> list[str]:
     if failures := payload.get("recovered_after"):
         paragraphs.append(f"It has recovered, after {_count(failures, 'run')} that failed or stopped.")
     if repeats := payload.get("repeats"):
-        paragraphs.append(f"This happened {_count(repeats, 'more time')}. The latest:")
+        among = ", to this agent or others" if payload["reason"] in SHARED_CAUSES else ""
+        paragraphs.append(f"This happened {_count(repeats, 'more time')}{among}. The latest:")
     request = payload.get("request") or {}
     if topic == "approval" and request.get("tool"):
         paragraphs += [request["text"], f"{request['tool']} {_exactly(request['arguments'] or {})}"]
@@ -121,6 +125,8 @@ def _next_steps(payload: Payload, topic: str) -> list[str]:
         "failed": f"To go on: wakeful resume {run_id}",
         "stopped": f"To go on: wakeful resume {run_id}",
     }
+    if payload["reason"] == "account":
+        commands["failed"] += _SHARED_ACCOUNT
     about = run_id and f"Run {run_id}: {_count(payload['steps'], 'step')}, ${payload['usd']:.4f}"
     return [payload.get("approve_url") or payload.get("url", ""), commands.get(topic, ""), about]
 

@@ -152,6 +152,33 @@ async def test_a_recovery_is_said_once(store, relay, receiver, clock, reason, te
         assert ["recovered, after 3 runs" in payload["text"] for payload in receiver.got(name)[1:3]] == [True, False]
 
 
+async def test_one_bad_key_is_one_message_for_all_agents_and_so_is_its_mending(store, relay, receiver, clock):
+    agents = [f"agent{number}" for number in range(20)]
+    for agent in agents:
+        await store.write(finish, "failed", "account", "lab:small: HTTP 401", agent=agent)
+    await store.write(finish, "done", agent="with another key")
+    await relay.drain()
+    assert receiver.events("ops") == ["failed"]
+    clock.advance(3601)
+    await relay.drain()
+    assert "19 more times, to this agent or others" in receiver.got("ops")[1]["text"]
+    await store.write(finish, "failed", "account", "lab:small: HTTP 401", agent=agents[0])
+    for agent in reversed(agents):
+        await store.write(finish, "done", agent=agent)
+    clock.advance(7200)
+    await relay.drain()
+    assert receiver.events("ops") == ["failed", "failed", "recovered"]
+    assert receiver.got("ops")[-1]["recovered_after"] == 21
+
+
+async def test_a_bad_key_is_still_told_to_each_list_and_another_key_at_once(store, relay, receiver):
+    for agent, provider in (("b", "lab"), ("a", "lab"), ("b", "other")):
+        await store.write(finish, "failed", "account", f"{provider}:small: HTTP 401", agent=agent)
+    await relay.drain()
+    assert [payload["detail"].partition(":")[0] for payload in receiver.got("ops")] == ["lab", "other"]
+    assert [payload["agent"] for payload in receiver.got("team")] == ["a"]
+
+
 async def test_a_pre_check_that_works_again_is_a_recovery(store, relay, receiver):
     await store.write(finish, "failed", "when")
     await store.write(finish, "skipped")

@@ -48,6 +48,7 @@ async def test_a_failed_delivery_outlives_a_restart_and_reruns_nothing(home, mod
     assert len(model.requests) == 1
 
 
+@pytest.mark.slow
 async def test_a_run_without_a_daemon_tells_before_it_exits(home, model, receiver):
     model.script(finish("All paid."))
     assert (await asyncio.to_thread(home.command, "run", "a")).returncode == 0
