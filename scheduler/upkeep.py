@@ -6,6 +6,7 @@ from collections.abc import Callable
 import structlog
 
 from ..state import pruning
+from ..state.portions import portions
 from ..state.store import Store
 
 LONGEST_INTERVAL = 3600
@@ -36,7 +37,7 @@ class Upkeep:
         cutoff = now - self._retention()
         last = None
         while runs := await self._store.read(pruning.old_runs, cutoff, last):
-            for numbers in pruning.portions(runs):
+            for numbers in pruning.quick_groups(runs):
                 await self._store.write(pruning.prune_runs, numbers, cutoff)
             last, self._runs_went = runs[-1], True
         for prune in (pruning.prune_events, pruning.prune_messages, pruning.prune_receipts):
@@ -49,8 +50,8 @@ class Upkeep:
     async def _prune_setups(self) -> None:
         since = self._store.clock.now() - MARGIN
         unused = await self._store.read(pruning.unused_setups)
-        for start in range(0, len(unused), pruning.BATCH):
-            await self._store.write(pruning.prune_setups, unused[start : start + pruning.BATCH], since)
+        for digests in portions(unused, pruning.BATCH):
+            await self._store.write(pruning.prune_setups, digests, since)
 
     async def _keep(self) -> None:
         alarm = asyncio.Event()

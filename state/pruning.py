@@ -1,9 +1,9 @@
 """Removing what has outlived `retention`. Each transaction is small, and nodes may prune at once."""
 
 from collections.abc import Iterator
-from itertools import islice
 
 from .inbox import MAIN_THREAD
+from .portions import portions
 from .text import decode
 from .tx import Row, Tx
 
@@ -27,12 +27,10 @@ def old_runs(tx: Tx, cutoff: float, after: Row | None) -> list[Row]:
     )
 
 
-def portions(runs: list[Row]) -> Iterator[list[int]]:
+def quick_groups(runs: list[Row]) -> Iterator[list[int]]:
     """The runs' numbers, in groups that are quick to delete."""
     size = max(1, BATCH // max(10, *(run.length for run in runs)))
-    numbers = (run.number for run in runs)
-    while portion := list(islice(numbers, size)):
-        yield portion
+    return portions([run.number for run in runs], size)
 
 
 def prune_runs(tx: Tx, numbers: list[int], cutoff: float) -> None:

@@ -21,10 +21,9 @@ class Start(NamedTuple):
 
     name: Name
     schedule: str
-    first_time: float
-    again: float
+    since: float
     verdict: Arrival | None = None
-    """What is put on record the first time."""
+    """For a slot that had passed by then, unless it has its event."""
 
 
 class Advance(NamedTuple):
@@ -52,18 +51,17 @@ def begin(tx: Tx, starts: list[Start]) -> list[float]:
         found.append(
             tx.value(
                 """INSERT INTO slot_cursors AS old (agent, trigger, schedule, through)
-                VALUES (:agent, :trigger, :schedule, :first_time)
+                VALUES (:agent, :trigger, :schedule, :since)
                 ON CONFLICT (agent, trigger) DO UPDATE SET schedule = excluded.schedule, through = CASE
-                    WHEN old.schedule = excluded.schedule OR old.through > :again THEN old.through ELSE :again END
+                    WHEN old.schedule = excluded.schedule OR old.through > :since THEN old.through ELSE :since END
                 RETURNING through""",
                 agent=start.name[0],
                 trigger=start.name[1],
                 schedule=start.schedule,
-                first_time=start.first_time,
-                again=start.again,
+                since=start.since,
             )
         )
-        if start.verdict and found[-1] == start.first_time:
+        if start.verdict and found[-1] == start.since:
             inbox.accept(tx, start.verdict)
     return found
 

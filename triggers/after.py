@@ -3,18 +3,17 @@
 from collections.abc import Iterator, Mapping
 
 from ..state import inbox, runs
+from ..state.outbox import AFTER
 from ..state.store import Store
 from ..state.text import decode
 from .arrivals import arrive
 from .config import AfterTrigger, AgentTriggers
 
-PREFIX = "after:"
-
 
 def subscriptions(agents: Mapping[str, AgentTriggers]) -> set[tuple[str, str, str]]:
     """The outbox messages that `after` triggers need, as agent, kind and target."""
     return {
-        (trigger.after, kind, PREFIX + agent.agent)
+        (trigger.after, kind, AFTER + agent.agent)
         for agent in agents.values()
         for trigger in _after_triggers(agent)
         for kind in ("done", "quiet")

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 from email import policy
 from email.message import Message
 from email.parser import BytesParser
@@ -9,11 +10,14 @@ from typing import Any, NamedTuple
 from urllib.parse import parse_qsl
 
 from ..state.secrets import Secrets
+from . import media
 
 DEEPEST = 100
 MOST_VALUES, MOST_CONTAINERS = 2_000_000, 500_000
 MOST_FIELDS = 10_000
 LONGEST_INTEGER = 100
+# Prose and XML have equals signs too, but not after a first word that could name a field.
+_FORM = re.compile(r"\s*[^\s=<]+=")
 
 
 class Body(NamedTuple):
@@ -31,16 +35,18 @@ def parse(raw: bytes, content_type: str, secrets: Secrets) -> Body:
     if media_type == "multipart/form-data" and raw.count(b"\n--") <= MOST_FIELDS:
         with contextlib.suppress(Exception):  # The standard parser has no one error for forms that it cannot read.
             return _multipart(raw, content_type, secrets)
+    if kind := media.attachable(raw):
+        return Body(None, content=raw, media_type=kind)
     try:
         text = raw.decode(_charset(content_type) or json.detect_encoding(raw)).removeprefix("\ufeff")
     except (ValueError, LookupError):
-        return Body(None, content=raw, media_type=secrets.scrub(media_type) or "application/octet-stream")
+        return Body(None, content=raw, media_type=media.type_of(raw, secrets.scrub(media_type)))
     # `curl -d` calls everything a form, so the look of a body counts for more than its label.
     looks_like_json = text.lstrip().startswith(("{", "["))
     try:
         if looks_like_json or (text and media_type.endswith("json")):
             return Body(parse_json(text, secrets))
-        if media_type == "application/x-www-form-urlencoded" and "=" in text:
+        if media_type == "application/x-www-form-urlencoded" and _FORM.match(text):
             pairs = parse_qsl(text, keep_blank_values=True, max_num_fields=MOST_FIELDS)
             return Body(secrets.scrub_all(_fields(pairs)))
     except ValueError as error:
@@ -114,4 +120,4 @@ def _multipart(raw: bytes, content_type: str, secrets: Secrets) -> Body:
     if pairs and not uploads:
         return Body(fields)
     content, media_type = uploads[0] if len(uploads) == 1 else (raw, "multipart/form-data")
-    return Body(fields, content=content, media_type=secrets.scrub(media_type))
+    return Body(fields, content=content, media_type=media.type_of(content, secrets.scrub(media_type)))

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from datetime import date, datetime
+from difflib import get_close_matches
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
@@ -190,8 +191,6 @@ def _trigger(value: Any) -> Trigger:
 
 
 def _suggestion(keys: dict[Any, Any]) -> str:
-    from difflib import get_close_matches
-
     for key in keys:
         if key not in Trigger.model_fields and (close := get_close_matches(str(key).lower(), KINDS, 1)):
             return f"; for `{key}`, did you mean `{close[0]}`?"
@@ -208,11 +207,9 @@ def trigger_problems(triggers: list[TriggerConfig], secrets: Secrets) -> list[tu
     problems: list[tuple[tuple[str | int, ...], str]] = []
     seen: set[str] = set()
     for index, trigger in enumerate(triggers):
-        # Unnamed webhooks share one address, whatever their schemes.
-        identity = "webhook:" if isinstance(trigger, WebhookTrigger) and not trigger.name else trigger.identity
-        if identity in seen:
+        if trigger.identity in seen:
             problems.append(((index,), "this trigger cannot be told from an earlier one; give each its own `name`"))
-        seen.add(identity)
+        seen.add(trigger.identity)
         if trigger.on_change and not trigger.when:
             problems.append(((index, "on_change"), "`on_change` compares the output of `when`, which is missing"))
         if isinstance(trigger, WebhookTrigger):

@@ -1,7 +1,8 @@
-"""A delivery, proven and turned into an event."""
+"""A delivery, given to the webhook that it proves itself to, and turned into an event."""
 
 import contextlib
 import re
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -11,7 +12,7 @@ from ..state.secrets import Secrets
 from . import bodies
 from .arrivals import arrive, record_only
 from .config import AgentTriggers, WebhookTrigger
-from .schemes import SCHEMES, Delivery, UnprovenError
+from .schemes import SCHEMES, Delivery, Headers, UnprovenError
 
 _CREDENTIAL = re.compile(r"authorization|cookie|token|secret|signature|passw|credential|api.?key|\b(auth|jwt)\b")
 
@@ -23,9 +24,7 @@ class Hook:
     secrets: Secrets
 
     def receive(self, delivery: Delivery) -> Arrival | dict[str, Any]:
-        """Its event, or the answer to a handshake. Raises `UnprovenError`."""
-        if not self.is_proven(delivery):
-            raise UnprovenError("the signature or token is wrong")
+        """A proven delivery's event, or the answer to a handshake."""
         scheme, headers = self.trigger.webhook, delivery.headers
         body = bodies.parse(delivery.body, headers.get("content-type", ""), self.secrets)
         value = body.value
@@ -61,6 +60,45 @@ class Hook:
             with contextlib.suppress(ValueError):
                 return bodies.parse_json(form["payload"], self.secrets)
         return form
+
+
+@dataclass(frozen=True, slots=True)
+class Address:
+    """The webhooks at one path. Its methods raise `UnprovenError` for a delivery that none of them takes."""
+
+    agent: str
+    hooks: list[Hook]
+
+    def screen(self, headers: Headers, now: float) -> None:
+        """Go by the headers alone, which cannot show that a signature is wrong."""
+        bare = Delivery(headers, b"", now)
+        self._first(lambda hook: hook.is_proven(bare) or hook.trigger.webhook != "token")
+
+    def receive(self, delivery: Delivery) -> Arrival | dict[str, Any]:
+        return self._first(lambda hook: hook.is_proven(delivery)).receive(delivery)
+
+    def _first(self, passes: Callable[[Hook], bool]) -> Hook:
+        causes = []
+        for hook in self.hooks:
+            try:
+                if passes(hook):
+                    return hook
+                causes.append("the signature or token is wrong")
+            except UnprovenError as error:
+                causes.append(str(error))
+        raise UnprovenError("; ".join(causes))
+
+
+def addresses(agents: Mapping[str, AgentTriggers], secrets: Secrets) -> dict[str, Address]:
+    """By path. An agent's own belongs to its unnamed webhooks, or to its only one, so that naming it loses nothing."""
+    found = {}
+    for name, agent in agents.items():
+        hooks = [Hook(agent, trigger, secrets) for trigger in agent.triggers if isinstance(trigger, WebhookTrigger)]
+        hooks.sort(key=lambda hook: hook.trigger.identity)
+        found |= {f"/hooks/{name}/{hook.trigger.name}": Address(name, [hook]) for hook in hooks if hook.trigger.name}
+        if own := [hook for hook in hooks if not hook.trigger.name or len(hooks) == 1]:
+            found[f"/hooks/{name}"] = Address(name, own)
+    return found
 
 
 @lru_cache(maxsize=256)

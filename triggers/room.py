@@ -4,14 +4,20 @@ import asyncio
 import shutil
 import time
 from dataclasses import dataclass
+from typing import NoReturn
 
-from ..state import inbox
+import structlog
+
+from ..state import inbox, outbox
 from ..state.store import Store
 
 MOST_QUEUED = 100_000
 LEAST_FREE_BYTES = 250 * 2**20
 LEAST_FREE_SHARE = 0.05
 TRUSTED_FOR = 1.0
+TELL_EVERY = 3600.0
+
+log = structlog.get_logger()
 
 
 class NoRoomError(Exception):
@@ -32,6 +38,7 @@ class Room:
         self._store = store
         self._most_queued = most_queued
         self._estimates: dict[str, _Estimate] = {}
+        self._told_until: dict[str, float] = {}
         self._turn = asyncio.Lock()
 
     async def take(self, agent: str, wanted: int = 1) -> int:
@@ -43,12 +50,21 @@ class Room:
                     self._estimates[agent] = _Estimate(left, self._disk_is_full(), time.monotonic() + TRUSTED_FOR)
         estimate = self._estimates[agent]
         if estimate.disk_is_full:
-            raise NoRoomError("the disk is nearly full")
+            await self._refuse(agent, "disk", "the disk is nearly full")
         if estimate.left <= 0:
-            raise NoRoomError(f"{self._most_queued:,} runs are queued")
+            await self._refuse(agent, "queue", f"{self._most_queued:,} runs are queued")
         granted = min(wanted, estimate.left)
         estimate.left -= granted
         return granted
+
+    async def _refuse(self, agent: str, cause: str, limit: str) -> NoReturn:
+        """The owner is told, since some senders never try again."""
+        if self._told_until.get(agent, 0) <= (now := time.monotonic()):
+            self._told_until[agent] = now + TELL_EVERY
+            detail = f"webhooks get 503 and files wait, because {limit}"
+            log.warning("no room for events", agent=agent, cause=limit)
+            await self._store.try_write(outbox.announce, agent, "problem", cause=cause, detail=detail)
+        raise NoRoomError(limit)
 
     def _is_stale(self, agent: str) -> bool:
         return agent not in self._estimates or self._estimates[agent].until < time.monotonic()

@@ -1,27 +1,25 @@
 """Listing and reading watched files. All of it blocks, and so runs in threads."""
 
 import errno
+import fcntl
 import hashlib
 import mimetypes
 import os
-import re
+import signal
 import stat
+import sys
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from . import media
 from .patterns import Root, Scope, is_within
 
 LARGEST_CONTENT = 25 * 2**20
+# A writer that has not closed its file may pause this long. Some never close, such as those of logs.
+OPEN_FILE_SETTLES = 30.0
 _NOT_THERE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
-# Providers refuse an attachment whose label is wrong, and names do mislead.
-_ATTACHABLE = {
-    "application/pdf": rb"\s*%PDF-",
-    "image/png": rb"\x89PNG",
-    "image/jpeg": rb"\xff\xd8\xff",
-    "image/gif": rb"GIF8[79]a",
-    "image/webp": rb"(?s)RIFF....WEBP",
-}
 
 
 class Signature(NamedTuple):
@@ -115,7 +113,7 @@ class Reading(NamedTuple):
 
 
 def read(scope: Scope, path: str, signature: Signature) -> Reading | None:
-    """The whole file, or None if it is not, from start to end, the one with this signature."""
+    """The file, or None if a writer is still at it or it is not, from start to end, the one with this signature."""
     if _signature(os.stat(path)) != signature:
         return None
     with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY), "rb") as file:
@@ -123,23 +121,33 @@ def read(scope: Scope, path: str, signature: Signature) -> Reading | None:
         opened = f"/proc/self/fd/{file.fileno()}"
         real_path = os.readlink(opened) if os.path.islink(opened) else os.path.realpath(path)
         if real_path != path and not _may_read(scope, real_path):
-            return Reading(real_path, "outside", None, "application/octet-stream", leads_outside=True)
+            return Reading(real_path, "outside", None, media.UNKNOWN, leads_outside=True)
+        if abs(time.time() - signature.changed / 1e9) < OPEN_FILE_SETTLES and _has_writer(file.fileno()):
+            return None
         fits = signature.size <= LARGEST_CONTENT
         head = file.read(signature.size if fits else 1024)
         digest = hashlib.file_digest(file, lambda: hashlib.sha256(head)).hexdigest()
         if _signature(os.fstat(file.fileno())) != signature:
             return None
-    return Reading(real_path, digest, head if fits else None, _media_type(path, head))
+    named, packed = mimetypes.guess_type(path)
+    return Reading(real_path, digest, head if fits else None, media.type_of(head, None if packed else named))
+
+
+def _has_writer(descriptor: int) -> bool:
+    """Finds the writers that no notice told of, since they began before a start or in a folder that was just made."""
+    if sys.platform != "linux":
+        return False
+    try:
+        # Linux refuses a read lease while the file is open for writing. A lease's usual signal would end the process.
+        fcntl.fcntl(descriptor, fcntl.F_SETSIG, signal.SIGURG)
+        fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+        fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_UNLCK)
+    except OSError as error:  # Of another user's file, it does not say.
+        return error.errno == errno.EAGAIN
+    return False
 
 
 def _may_read(scope: Scope, real_path: str) -> bool:
     """An agent can make links in its workspace, so only the owner's own roots lead out of it."""
     outer = [root.path for root in scope.roots if not is_within(root.path, scope.workspace)]
     return any(is_within(real_path, os.path.realpath(place)) for place in (scope.workspace, *outer))
-
-
-def _media_type(path: str, head: bytes) -> str:
-    if known := next((kind for kind, magic in _ATTACHABLE.items() if re.match(magic, head[:1024])), None):
-        return known
-    named, packed = mimetypes.guess_type(path)
-    return named if named and not packed and named not in _ATTACHABLE else "application/octet-stream"

@@ -6,6 +6,7 @@ from functools import partial
 
 import structlog
 
+from ..state.outbox import AFTER
 from ..state.secrets import Secrets
 from ..state.store import Store
 from . import after, wakes
@@ -47,7 +48,7 @@ class Triggers:
 
     async def after(self, target: str, run_id: str) -> None:
         """Take the outbox's word that a run is done. Being told twice does no harm."""
-        name = target.removeprefix(after.PREFIX)
+        name = target.removeprefix(AFTER)
         if name not in self._agents:  # The outbox tries again, perhaps on a node that has it.
             raise LookupError(f"the agent {name} is not loaded")
         await after.follow(self._store, self._agents[name], run_id)

@@ -36,11 +36,11 @@ class Timed:
 
     def start(self, now: float) -> Start:
         if not isinstance(self.schedule, Once) or self.schedule.at > now:
-            return Start(self.name, str(self.schedule), now, now)
+            return Start(self.name, str(self.schedule), now)
         if self.schedule.at > now - JUST_PAST:
-            return Start(self.name, str(self.schedule), now - JUST_PAST, now)
+            return Start(self.name, str(self.schedule), now - JUST_PAST)
         verdict = self._missed(self.schedule.at, "its time had passed before the trigger was first loaded")
-        return Start(self.name, str(self.schedule), now, now, verdict)
+        return Start(self.name, str(self.schedule), now, verdict)
 
     def advance(self, now: float) -> Advance:
         """The events for all that is due, which is one slot at least."""

@@ -3,22 +3,21 @@
 import asyncio
 import heapq
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime, timedelta
-from typing import Any, TypeVar
+from typing import Any
 
 from apscheduler.schedulers.asyncio import AsyncIOScheduler
 from apscheduler.triggers.base import BaseTrigger
 
 from ..state import slots
 from ..state.clock import LONGEST_NAP, Clock
+from ..state.portions import portions
 from ..state.slots import Advance, Name
 from ..state.store import Store
 from .config import AgentTriggers, TimeTrigger
 from .schedules import schedule_of
 from .slots import Timed
-
-T = TypeVar("T")
 
 # Both keep a commit to a few milliseconds.
 CURSORS_PER_COMMIT = 250
@@ -70,13 +69,13 @@ class Timetable:
                     timed.cursor = stored[name].through
                 else:
                     fresh.append(timed)
-            for part in _parts(fresh):
+            for part in portions(fresh, CURSORS_PER_COMMIT):
                 cursors = await self._store.write(slots.begin, [timed.start(now) for timed in part])
                 for timed, cursor in zip(part, cursors, strict=True):
                     timed.cursor = cursor
             known = stored if self._armed is None else self._armed
-            for names in _parts([name for name in known if name not in armed]):
-                await self._store.write(slots.take_out, list(names))
+            for names in portions([name for name in known if name not in armed], CURSORS_PER_COMMIT):
+                await self._store.write(slots.take_out, names)
             self._armed = armed
             self._agenda.clear()
             for timed in armed.values():
@@ -131,7 +130,3 @@ def _plan(due: Iterator[Timed], now: float) -> dict[Timed, Advance]:
         plan[timed] = timed.advance(now)
         events += len(plan[timed].arrivals)
     return plan
-
-
-def _parts(items: Sequence[T]) -> Iterator[Sequence[T]]:
-    return (items[start : start + CURSORS_PER_COMMIT] for start in range(0, len(items), CURSORS_PER_COMMIT))

@@ -13,6 +13,7 @@ import structlog
 
 from ..state import files, outbox
 from ..state.inbox import Arrival, event_data, fit_key
+from ..state.portions import portions
 from ..state.secrets import Secrets
 from ..state.store import Store, UnavailableError
 from ..state.tx import Row
@@ -23,11 +24,9 @@ from .hints import Heard, Hints
 from .notices import Notices, Subscription
 from .patterns import Scope, is_within
 from .room import NoRoomError, Room
-from .scans import Reading, Scan, Signature
+from .scans import OPEN_FILE_SETTLES, Reading, Scan, Signature
 
 GATHER = 0.02
-# A writer that has not closed its file may pause this long. Some never close, such as those of logs.
-OPEN_FILE_SETTLES = 30.0
 RETRY = 5.0
 ABSENT_KEPT_FOR = 30 * 86400
 FILES_PER_COMMIT, BYTES_PER_COMMIT, REVISIONS_PER_COMMIT = 50, 2**22, 500
@@ -74,6 +73,7 @@ class Watch:
         self._woken = asyncio.Event()
         self._closed = False
         self._told: set[str] = set()
+        """What it has said that it cannot read, since it last read everything."""
 
     async def close(self) -> None:
         self._closed = True
@@ -97,8 +97,7 @@ class Watch:
                     if self.hints:
                         await self._look(self.hints.take())
                     await self._fire_settled()
-                except (NoRoomError, UnavailableError) as error:
-                    await self._tell(f"files wait, because {error}")
+                except (NoRoomError, UnavailableError):
                     await asyncio.sleep(RETRY)
                 except Exception:
                     log.exception("a watch failed and will scan again", agent=self.agent.agent)
@@ -123,8 +122,8 @@ class Watch:
         keys = None if heard.paths is None else [self._key(path) for path in heard.paths]
         stored = await self._store.read(files.listing, self._name, keys)
         found, news, revisions = await self._commons.in_thread(self._compare, heard, stored)
-        for start in range(0, len(revisions), REVISIONS_PER_COMMIT):
-            await self._store.write(files.revise, self._name, revisions[start : start + REVISIONS_PER_COMMIT])
+        for portion in portions(revisions, REVISIONS_PER_COMMIT):
+            await self._store.write(files.revise, self._name, portion)
         for path in list(self._pending) if heard.paths is None else heard.paths:
             if path not in news:
                 self._pending.pop(path, None)
@@ -132,6 +131,8 @@ class Watch:
             if (earlier := self._pending.get(path)) and earlier.signature == pending.signature:
                 pending.since = earlier.since
             self._pending[path] = pending
+        if heard.paths is None and not found.unreadable and not self._pending:
+            self._told.clear()
         await self._tell_unreadable(found)
 
     def _find(self, paths: set[str] | None) -> Scan:
@@ -237,13 +238,12 @@ class Watch:
         return files.Settled(key, signature.text, reading.digest, pending.stored, places, changed_at, depth, arrival)
 
     async def _tell_unreadable(self, found: Scan) -> None:
-        if found.unreadable:
-            path = min(found.unreadable)
-            await self._tell(f"cannot read {self.scope.shown(path)}: {found.unreadable[path]}")
-
-    async def _tell(self, trouble: str) -> None:
+        if not found.unreadable:
+            return
+        path = min(found.unreadable)
+        trouble = f"{self.trigger.identity}: cannot read {self.scope.shown(path)}: {found.unreadable[path]}"
         if trouble not in self._told:
             self._told.add(trouble)
-            detail = self._commons.secrets.scrub(f"{self.trigger.identity}: {trouble}")
+            detail = self._commons.secrets.scrub(trouble)
             log.warning("a watch is held up", agent=self.agent.agent, cause=detail)
             await self._store.write(outbox.announce, self.agent.agent, "problem", cause="watch", detail=detail)

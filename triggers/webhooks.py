@@ -11,8 +11,8 @@ from ..state import inbox
 from ..state.secrets import Secrets
 from ..state.store import Store, UnavailableError
 from ..state.text import encode
-from .config import AgentTriggers, WebhookTrigger
-from .deliveries import Hook
+from .config import AgentTriggers
+from .deliveries import Address, addresses
 from .room import NoRoomError, Room
 from .schemes import Delivery, Headers, UnprovenError
 
@@ -42,30 +42,25 @@ class Webhooks:
         self._secrets = secrets
         self._room = room
         self._read_deadline = read_deadline
-        self._hooks: dict[str, Hook] | None = None
+        self._addresses: dict[str, Address] | None = None
         self._in_flight = 0
         self._large_turn = asyncio.Lock()
         self._refusals: dict[tuple[str | None, int], tuple[float, int]] = {}
 
     def arm(self, agents: Mapping[str, AgentTriggers]) -> None:
-        self._hooks = {
-            "/".join(filter(None, ["/hooks", agent.agent, trigger.name])): Hook(agent, trigger, self._secrets)
-            for agent in agents.values()
-            for trigger in agent.triggers
-            if isinstance(trigger, WebhookTrigger)
-        }
+        self._addresses = addresses(agents, self._secrets)
 
     async def __call__(self, scope: Message, receive: Receive, send: Callable[[Message], Awaitable[None]]) -> None:
-        hook = (self._hooks or {}).get(scope["path"].rstrip("/"))
+        address = (self._addresses or {}).get(scope["path"].rstrip("/"))
         raw = bytearray()
         try:
-            status, answer = await self._take(hook, scope, receive, raw)
+            status, answer = await self._take(address, scope, receive, raw)
         except (_RefusedError, UnprovenError, NoRoomError, UnavailableError) as error:
             status = (
                 error.status if isinstance(error, _RefusedError) else 401 if isinstance(error, UnprovenError) else 503
             )
             answer = {"error": "the event cannot be stored now" if isinstance(error, UnavailableError) else str(error)}
-            self._log_refusal(hook, status, str(error))
+            self._log_refusal(address and address.agent, status, str(error))
         finally:
             self._in_flight -= len(raw)
         body = encode(answer).encode()
@@ -75,24 +70,24 @@ class Webhooks:
         await send({"type": "http.response.start", "status": status, "headers": headers + _ADVICE.get(status, [])})
         await send({"type": "http.response.body", "body": body})
 
-    async def _take(self, hook: Hook | None, scope: Message, receive: Receive, raw: bytearray) -> tuple[int, Any]:
-        if self._hooks is None:
+    async def _take(self, address: Address | None, scope: Message, receive: Receive, raw: bytearray) -> tuple[int, Any]:
+        if self._addresses is None:
             raise _RefusedError(503, "the daemon is starting")
-        if hook is None:
+        if address is None:
             raise _RefusedError(404, "there is no such webhook")
         if scope["method"] != "POST":
             raise _RefusedError(405, "a webhook takes POST")
         headers = {name.decode("latin-1").lower(): value.decode("latin-1") for name, value in scope["headers"]}
-        self._screen(hook, headers)
+        self._screen(address, headers)
         await self._read(receive, raw)
         if len(raw) <= SMALL_BODY:
-            return await self._store_event(hook.receive(Delivery(headers, bytes(raw), self._store.clock.now())))
+            return await self._store_event(address.receive(Delivery(headers, bytes(raw), self._store.clock.now())))
         # Parsed, a body can take many times its size.
         async with self._large_turn:
             delivery = Delivery(headers, bytes(raw), self._store.clock.now())
-            return await self._store_event(await asyncio.to_thread(hook.receive, delivery))
+            return await self._store_event(await asyncio.to_thread(address.receive, delivery))
 
-    def _screen(self, hook: Hook, headers: Headers) -> None:
+    def _screen(self, address: Address, headers: Headers) -> None:
         """Refuse what the headers alone condemn, before any body is read."""
         declared = headers.get("content-length", "")
         length = int(declared[:20]) if declared.isdecimal() else None
@@ -100,9 +95,7 @@ class Webhooks:
         if headers.get("content-encoding", "identity").lower() != "identity":
             raise _RefusedError(415, "send the body without a content encoding")
         if length is None or length > SMALL_BODY:
-            proven = hook.is_proven(Delivery(headers, b"", self._store.clock.now()))
-            if not proven and hook.trigger.webhook == "token":
-                raise UnprovenError("the token is wrong")
+            address.screen(headers, self._store.clock.now())
 
     async def _read(self, receive: Receive, raw: bytearray) -> None:
         try:
@@ -129,9 +122,9 @@ class Webhooks:
         receipt = await self._store.try_write(inbox.accept, arrival)
         return 200 if receipt.repeat else 202, {"event_id": receipt.event_id, "run_id": receipt.run_id}
 
-    def _log_refusal(self, hook: Hook | None, status: int, cause: str) -> None:
+    def _log_refusal(self, agent: str | None, status: int, cause: str) -> None:
         """One line a minute for each agent and status, with nothing in it that the sender wrote."""
-        agent, now = hook and hook.agent.agent, time.monotonic()
+        now = time.monotonic()
         quiet_until, unlogged = self._refusals.get((agent, status), (now, 0))
         if now < quiet_until:
             self._refusals[agent, status] = (quiet_until, unlogged + 1)

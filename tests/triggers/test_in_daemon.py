@@ -4,6 +4,7 @@ import pytest
 
 from support.home import HOOK, until
 from support.model_server import call, finish
+from wakeful.state import steering
 
 WATCH = {"watch": "inbox/*", "settle": "50ms"}
 MAKE = '''
@@ -47,3 +48,20 @@ async def test_a_webhook_a_wake_a_file_and_an_ending_wake_agents_in_turn(home, m
     woken = [(event.agent, event.kind) for event in events(home)]
     assert woken == [("a", "webhook"), ("a", "schedule"), ("b", "watch"), ("c", "after")]
     assert (await home.ended(events(home)[-1].run_id)).depth == 2
+
+
+async def test_a_file_that_is_rewritten_while_queued_reaches_the_model_both_ways(home, model):
+    home.agent(triggers=[WATCH])
+    model.respond = lambda request: finish()
+    await home.start()
+    await home.store.write(steering.pause, "a", True)
+    texts = {"utf-16": "Grüße aus Köln", "cp1252": "Café Müller kostet 5 €"}
+    for count, (encoding, text) in enumerate(texts.items(), 1):
+        (home.path / "work/a/inbox/note.txt").write_text(text, encoding)
+        await until(lambda count=count: len(events(home)) == count)
+    assert not model.requests
+    await home.store.write(steering.pause, "a", False)
+    await home.ended(events(home)[-1].run_id)
+    assert [[text for text in texts.values() if text in request.text] for request in model.requests] == [
+        [text] for text in texts.values()
+    ]

@@ -103,6 +103,15 @@ async def test_at_fires_once_and_a_long_past_one_is_missed(rig):
     assert fates(rig) == [("09:00:00", "missed"), ("08:30:00", "accepted")]
 
 
+async def test_a_named_at_that_is_moved_to_a_time_just_past_runs_once(rig):
+    await rig.start(rig.agent({"at": "2027-03-01T12:00", "name": "once"}))
+    for _ in range(2):
+        await restart(rig, 600, rig.agent({"at": "2027-03-01T08:35", "name": "once"}))
+        await rig.pass_time(1)
+        await rig.arm()
+    assert fates(rig) == [("08:35:00", "accepted")]
+
+
 async def test_a_clock_set_back_doubles_nothing(rig):
     agent = rig.agent({"cron": "* * * * *", "overlap": "queue"})
     await rig.start(agent)

@@ -43,7 +43,7 @@ def test_spellings_of_one_source_have_one_identity():
 def test_problems_beyond_single_values_have_their_place():
     triggers = [
         {"webhook": "token"},
-        {"webhook": "github", "secret_env": "UNSET"},
+        {"webhook": "token", "secret_env": "UNSET"},
         {"webhook": "standard", "secret_env": "PLAIN", "name": "x"},
         {"every": "1m", "on_change": True},
     ]

@@ -1,7 +1,10 @@
 import asyncio
+import ctypes
 import hashlib
 import os
+import shlex
 import shutil
+import sys
 import threading
 import time
 
@@ -60,6 +63,59 @@ async def test_a_writer_that_pauses_longer_than_settle_fires_once_and_whole(rig,
             await asyncio.sleep(0.25)
             file.write(line)
     assert await all_fired(rig, inbox) == [("slow.txt", b"1\n2\n")]
+
+
+async def test_a_writer_that_no_notice_told_of_is_waited_for_too(rig, inbox):
+    await rig.stop()
+    with open(inbox / "slow.txt", "w", buffering=1) as file:
+        file.write("1\n")
+        await rig.start(rig.agent(WATCH))
+        assert await all_fired(rig, inbox) == []
+        file.write("2\n")
+    assert await all_fired(rig, inbox) == [("slow.txt", b"1\n2\n")]
+
+
+async def test_a_writer_that_never_closes_is_not_waited_for_forever(rig, inbox, monkeypatch):
+    for module in ("scans", "watch"):
+        monkeypatch.setattr(f"wakeful.triggers.{module}.OPEN_FILE_SETTLES", 0.3)
+    with open(inbox / "log.txt", "w", buffering=1) as file:
+        file.write("1\n")
+        assert fired(await rig.until_events(1)) == [("log.txt", b"1\n")]
+
+
+OVERFLOW = """
+import os, sys
+os.chdir(sys.argv[1])
+open(".0", "w").close(), open(".1", "w").close()
+for number in range(2 * int(open("/proc/sys/fs/inotify/max_queued_events").read())):
+    os.utime(f".{number % 2}")
+os.mkdir("new")
+open("new/unheard.txt", "w").write("1")
+"""
+
+
+async def test_notices_that_the_kernel_drops_lose_no_file_and_no_folder(rig, monkeypatch):
+    monkeypatch.setattr(watcher, "SHORTEST_PAUSE", 600)
+    inbox = rig.folder / "work/a/inbox"
+    await rig.start(rig.agent(WATCH))
+    await all_fired(rig, inbox)
+    # This call keeps the interpreter's lock, so no thread empties the kernel's queue meanwhile.
+    assert ctypes.PyDLL(None).system(shlex.join([sys.executable, "-c", OVERFLOW, str(inbox)]).encode()) == 0
+    await rig.until_events(2)
+    assert await all_fired(rig, inbox / "new") == [("new/unheard.txt", b"1")]
+
+
+async def test_a_file_that_was_seen_to_be_gone_fires_when_it_is_put_back_during_downtime(rig, inbox):
+    (inbox / "a.txt").write_text("1")
+    await rig.until_events(1)
+    await rig.stop()
+    (inbox / "a.txt").unlink()
+    await rig.start(rig.agent(WATCH))
+    await all_fired(rig, inbox)
+    await rig.stop()
+    (inbox / "a.txt").write_text("1")
+    await rig.start(rig.agent(WATCH))
+    assert await all_fired(rig, inbox) == [("a.txt", b"1")] * 2
 
 
 async def test_renames_of_rsync_and_editors(rig, inbox):
@@ -193,6 +249,7 @@ async def work_next_run(rig, command, seconds, write):
     await rig.end(run.id)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("command", "seconds", "name", "loops"),
     [

@@ -90,6 +90,8 @@ async def test_handshakes_start_no_run_and_wrapped_json_is_unwrapped(rig):
         ("application/x-www-form-urlencoded", b'{"a": "x=y"}', {"a": "x=y"}),
         ("application/x-www-form-urlencoded", b"a=1&a=2&b=%C3%A9+x&c=", {"a": ["1", "2"], "b": "é x", "c": ""}),
         ("application/x-www-form-urlencoded", b"just words", "just words"),
+        ("application/x-www-form-urlencoded", b"load of a+b=9", "load of a+b=9"),
+        ("application/x-www-form-urlencoded", b"<a>b=c&amp;d</a>", "<a>b=c&amp;d</a>"),
         ("application/json", b'\xef\xbb\xbf{"a": NaN, "b": 1e999}', {"a": None, "b": None}),
         ("application/json", '{"a": 1}'.encode("utf-16"), {"a": 1}),
         ("application/json", rb'{"a\u0000": "\ud800"}', {"a\ufffd": "\ufffd"}),
@@ -120,6 +122,37 @@ async def test_bytes_that_are_not_text_are_kept_as_content(rig):
     await post(rig, None, files={"scan": ("a.png", b"\x89PNG\r\n\xff", "image/png")})
     stored = [(bytes(event.content), event.data["media_type"]) for event in rig.events()]
     assert stored == [(b"\x89PNG\xff", "image/png"), (b"\x89PNG\r\n\xff", "image/png")]
+
+
+@pytest.mark.parametrize(
+    ("label", "raw", "media_type"),
+    [
+        ("application/x-www-form-urlencoded", b"%PDF-1.4 a=b", "application/pdf"),
+        ("image/png", b"\xff\xd8\xff\xe0", "image/jpeg"),
+        ("image/png", b"no \xff picture", "application/octet-stream"),
+    ],
+)
+async def test_content_counts_for_more_than_its_label(rig, label, raw, media_type):
+    await rig.start(rig.agent(hook()))
+    await post(rig, raw, {"Content-Type": label})
+    await post(rig, None, files={"scan": ("scan", raw, label)})
+    assert [(bytes(event.content), event.data["media_type"]) for event in rig.events()] == [(raw, media_type)] * 2
+
+
+async def test_an_agents_only_webhook_keeps_its_address_when_it_is_named(rig):
+    await rig.start(rig.agent(hook(name="x")), rig.agent(hook(name="x"), hook(name="y"), name="b"))
+    paths = {"a": 202, "a/x": 200, "a/y": 404, "b": 404, "b/x": 202, "b/y": 202}
+    key = {"Idempotency-Key": "1"}
+    assert {path: (await post(rig, "{}", key, f"/hooks/{path}")).status_code for path in paths} == paths
+
+
+@pytest.mark.parametrize("body", ["{}", "x" * 100_000], ids=["small", "large"])
+async def test_unnamed_webhooks_share_an_address_and_are_told_apart_by_their_proof(rig, body):
+    await rig.start(rig.agent(hook(), hook("github", secret_env="OLD_HOOK"), hook("stripe")))
+    proofs = [("token", "HOOK"), ("github", "OLD_HOOK"), ("stripe", "HOOK"), ("github", "HOOK"), ("token", "OLD_HOOK")]
+    headers = [{"Authorization": ""} | signed(scheme, rig.variables[secret], body) for scheme, secret in proofs]
+    assert [(await post(rig, body, proof)).status_code for proof in headers] == [202, 202, 202, 401, 401]
+    assert [event.trigger for event in rig.events()] == ["webhook:token", "webhook:github", "webhook:stripe"]
 
 
 async def test_filter_thread_and_their_errors(rig):
@@ -179,12 +212,24 @@ async def test_slow_senders_are_cut_off_and_do_not_crowd_out_small_bodies(rig, m
     assert (await post(rig, "x" * 2**17, app=app)).status_code == 202
 
 
-async def test_a_full_queue_answers_503(rig):
+async def test_a_full_queue_answers_503_and_the_owner_is_told(rig):
+    await rig.hear_problems()
     app = webhooks.Webhooks(rig.store, Secrets(rig.variables), Room(rig.store, most_queued=2))
     app.arm({"a": rig.agent(hook())})
-    answers = [await post(rig, "{}", app=app) for _ in range(3)]
-    assert [answer.status_code for answer in answers] == [202, 202, 503]
+    answers = [await post(rig, "{}", app=app) for _ in range(4)]
+    assert [answer.status_code for answer in answers] == [202, 202, 503, 503]
+    assert rig.problems() == [("queue", "webhooks get 503 and files wait, because 2 runs are queued")]
     assert int(answers[2].headers["retry-after"]) > 0
+
+
+async def test_a_disk_that_is_nearly_full_is_told_once_for_all_agents(rig, database_url, monkeypatch):
+    monkeypatch.setattr("wakeful.triggers.room.LEAST_FREE_BYTES", 2**70)
+    monkeypatch.setattr("wakeful.triggers.room.LEAST_FREE_SHARE", 2)
+    await rig.hear_problems()
+    await rig.start(*(rig.agent(hook(), name=name) for name in "abc"))
+    answers = {(await post(rig, "{}", path=f"/hooks/{name}")).status_code for name in "abc"}
+    told = [row.cause for row in rig.rows("SELECT cause FROM outbox WHERE status = 'pending'")]
+    assert (answers, told) == (({202}, []) if database_url else ({503}, ["disk"]))
 
 
 async def test_refusals_fill_neither_the_database_nor_the_log(rig):

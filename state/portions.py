@@ -1,0 +1,10 @@
+"""Cutting long work into commits that each take a few milliseconds."""
+
+from collections.abc import Iterator
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+def portions(items: list[T], size: int) -> Iterator[list[T]]:
+    return (items[start : start + size] for start in range(0, len(items), size))
