@@ -21,6 +21,7 @@ async def check(stretch: Stretch) -> None:
     options, runtime = stretch.options, stretch.runtime
     previous, cursor = await runtime.store.read(threads.last_check, stretch.run)
     timeout = options.get("when_timeout") or 60
+    await stretch.commit_before_effect()
     with tempfile.TemporaryDirectory(prefix="wakeful-") as folder:
         file = Path(folder, "cursor")
         # Latin-1 maps every byte to a character, so the command gets back exactly what it wrote.
