@@ -4,6 +4,7 @@ from typing import Any
 
 from .tx import Row, Tx
 
+_NOT_ENDED = ("queued", "running", "waiting")
 _EVENT_COLUMNS = "number, id, agent, trigger, kind, at, fate, reason, run_id"
 
 
@@ -17,10 +18,13 @@ def _where(before: int | None, **equal: str | None) -> str:
 def runs(
     tx: Tx, limit: int, before: int | None = None, agent: str | None = None, status: str | None = None
 ) -> list[Row]:
+    wanted = _where(before, agent=agent, status=status)
+    if agent is None and status not in (None, *_NOT_ENDED):
+        wanted += " AND ended_at IS NOT NULL"  # Lets the planner take `runs_by_outcome`, which needs no sorting.
     # The inner query is answered from an index alone.
     return tx.rows(
         f"""SELECT * FROM runs WHERE number IN
-        (SELECT number FROM runs WHERE {_where(before, agent=agent, status=status)} ORDER BY number DESC LIMIT :limit)
+        (SELECT number FROM runs WHERE {wanted} ORDER BY number DESC LIMIT :limit)
         ORDER BY number DESC""",
         limit=limit,
         before=before,
@@ -59,7 +63,7 @@ def open_counts(tx: Tx, agent: str | None = None) -> dict[str, int]:
         status: tx.value(
             f"SELECT COUNT(*) FROM runs WHERE {_where(None, status=status, agent=agent)}", status=status, agent=agent
         )
-        for status in ("queued", "running", "waiting")
+        for status in _NOT_ENDED
     }
 
 

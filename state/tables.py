@@ -67,6 +67,7 @@ class Run(SQLModel, table=True):
         partial("runs_one_open_per_thread", "agent", "thread", where="open", unique=True),
         partial("runs_by_parent", "parent", where="parent IS NOT NULL"),
         partial("runs_needing_owner", "number", where="reason IN ('approval', 'question')"),
+        partial("runs_by_outcome", "status", "number", where="ended_at IS NOT NULL"),
         partial("runs_by_end", "ended_at", where="ended_at IS NOT NULL"),
     )
 
