@@ -19,7 +19,8 @@ from .reports.history import Report
 from .reports.lookup import check_agent, check_status, find_definition, find_run
 
 if TYPE_CHECKING:
-    from .home.loader import Home
+    from ..triggers.config import Trigger
+    from .home.loader import Definition, Home
 
 RESUMABLE = ("stopped", "failed")
 _RESUMED_AT_ONCE = 50
@@ -32,6 +33,7 @@ def start(
     *,
     text: str | None = None,
     event: Any = None,
+    trigger: str | None = None,
     dry_run: bool = False,
     follow: bool = False,
 ) -> Report:
@@ -47,12 +49,30 @@ def start(
     except (ValueError, RecursionError) as error:
         raise UsageError(f"the event is too large: {error}") from None
     arrival = manual(definition.triggers, tx.now, text=text and home.secrets.scrub(text), event=event, dry_run=dry_run)
+    if like := _stood_in_for(definition, trigger, bare=not text and event is None):
+        arrival.trigger = arrival.data["trigger"] = like.identity
+        arrival.options = like.options | arrival.options
     receipt = inbox.accept(tx, arrival)
     if receipt.run_id is None:
         raise RefusedError(f"the event starts no run: {arrival.reason}")
     if follow:
         following.follow(tx, receipt.run_id)
     return history.run(tx, receipt.run_id)
+
+
+def _stood_in_for(definition: "Definition", name: str | None, *, bare: bool) -> "Trigger | None":
+    """The trigger whose `prompt` and `when` a run by hand takes. With nothing else to go on, the one schedule."""
+    from ..triggers.config import TimeTrigger
+
+    triggers = definition.triggers.triggers
+    if name is None:
+        timed = [one for one in triggers if isinstance(one, TimeTrigger)]
+        return timed[0] if bare and len(timed) == 1 and timed[0].options else None
+    fitting = [one for one in triggers if one.identity == name] or [one for one in triggers if one.kind == name]
+    if len(fitting) != 1:
+        known = ", ".join(repr(one.identity) for one in triggers) or "none"
+        raise UsageError(f"{name!r} does not name one trigger of {definition.agent.name}, which has {known}")
+    return fitting[0]
 
 
 def approve(tx: Tx, run_id: str, *, call: str | None = None) -> Report:

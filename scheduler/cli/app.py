@@ -9,7 +9,7 @@ import typer
 from typer.core import TyperGroup
 
 from . import history, memory, running, setup, standing, steering, storage, testing
-from .common import HomeOption, exit_code, fail, say
+from .common import HomeOption, JsonOption, exit_code, fail, say
 
 _COMMANDS: dict[str, tuple[Callable[..., None], list[str]]] = {
     "init": (setup.init, ["--model anthropic:claude-sonnet-5-6", "--example digest --home ./digest"]),
@@ -79,6 +79,7 @@ app = typer.Typer(
 @app.callback()
 def _wakeful(
     home: HomeOption = None,
+    as_json: JsonOption = False,
     version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
     """Run LLM agents in the background: no event lost, no effect repeated, no budget passed."""

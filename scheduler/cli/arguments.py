@@ -38,3 +38,4 @@ BeforeOption = Annotated[
     int | None,
     typer.Option(metavar="NUMBER", min=0, max=2**62, help="The next page: give the last `number` of the JSON."),
 ]
+FullOption = Annotated[bool, typer.Option("--full", help="Leave nothing out of long arguments and results.")]

@@ -11,7 +11,7 @@
 import sys
 from collections.abc import Awaitable, Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NamedTuple, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, NoReturn, TypeVar
 
 import typer
 
@@ -29,8 +29,9 @@ T = TypeVar("T")
 REFUSED, USAGE, WAITING = 1, 2, 3
 
 
-def _home_from_before(context: typer.Context, given: Path | None) -> Path | None:
-    return given or (context.parent.params.get("home") if context.parent else None)
+def _or_from_before(context: typer.Context, option: typer.CallbackParam, given: Any) -> Any:
+    """An option that may also stand before the command."""
+    return given or (context.parent.params.get(option.name or "") if context.parent else given)
 
 
 HomeOption = Annotated[
@@ -38,13 +39,13 @@ HomeOption = Annotated[
     typer.Option(
         "--home",
         metavar="DIR",
-        callback=_home_from_before,
+        callback=_or_from_before,
         help="The home. Default: WAKEFUL_HOME, else ~/.wakeful.",
     ),
 ]
-"""For a parameter named `home`, to be passed to `with_store` or `find_home`. It may also stand before the command."""
+"""For a parameter named `home`, to be passed to `with_store` or `find_home`."""
 
-JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+JsonOption = Annotated[bool, typer.Option("--json", callback=_or_from_before, help="Print JSON.")]
 
 
 class Opened(NamedTuple):

@@ -1,13 +1,15 @@
 """Commands that show what has happened: `runs`, `events` and `show`."""
 
+from collections.abc import Callable
 from datetime import tzinfo
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
 
-from .arguments import AgentOption, BeforeOption, LimitOption, RunArgument
+from .arguments import AgentOption, BeforeOption, FullOption, LimitOption, RunArgument
 from .common import HomeOption, JsonOption, Opened, print_json, print_table, say, with_store
-from .wording import Report, local, money, status_of
+from .wording import Report, cost_of, local, status_of
 from .wording import as_json as json_text
 
 
@@ -27,15 +29,7 @@ def runs(
     """List runs, newest first."""
     from ..reports import history
 
-    async def report(opened: Opened) -> None:
-        await _check(opened, agent)
-        found = await opened.store.try_read(history.runs, agent=agent, status=status, before=before, limit=limit)
-        if as_json:
-            print_json(found)
-        else:
-            print_runs(found, opened.settings.zone)
-
-    with_store(home, report)
+    _list(home, history.runs, None if as_json else print_runs, agent, status=status, before=before, limit=limit)
 
 
 def events(
@@ -48,23 +42,7 @@ def events(
     """List events with their fates, newest first."""
     from ..reports import history
 
-    async def report(opened: Opened) -> None:
-        await _check(opened, agent)
-        found = await opened.store.try_read(history.events, agent=agent, before=before, limit=limit)
-        if as_json:
-            print_json(found)
-            return
-        zone = opened.settings.zone
-        print_table(
-            ("event", "time", "agent", "trigger", "fate", "run", "reason"),
-            [
-                (e["id"], local(e["time"], zone), e["agent"], e["trigger"], e["fate"], e["run_id"], e["reason"])
-                for e in found
-            ],
-            empty="No events.",
-        )
-
-    with_store(home, report)
+    _list(home, history.events, None if as_json else _print_events, agent, before=before, limit=limit)
 
 
 def show(
@@ -73,7 +51,7 @@ def show(
         bool, typer.Option("--follow", "-f", help="Stay until it ends or waits; exits like `run`.")
     ] = False,
     prompt: Annotated[bool, typer.Option("--prompt", help="Show what the model saw: system, tools, prompt.")] = False,
-    full: Annotated[bool, typer.Option("--full", help="Leave nothing out of long arguments and results.")] = False,
+    full: FullOption = False,
     home: HomeOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -127,7 +105,7 @@ def print_runs(found: list[Report], zone: tzinfo) -> None:
                 status_of(run),
                 run["steps"],
                 f"{run['tokens']:,}",
-                money(run["usd"]),
+                cost_of(run),
                 ("(dry run) " if run["dry_run"] else "") + (run["result"] or run["detail"] or ""),
             )
             for run in found
@@ -137,14 +115,39 @@ def print_runs(found: list[Report], zone: tzinfo) -> None:
 
 
 def _print_prompt(seen: Report) -> None:
+    if seen["follows"]:
+        say(f"── Before this came the kept conversation: wakeful show {seen['follows']} --prompt ──", bold=True)
     tools = "\n".join(map(json_text, seen["tools"]))
     for title, text in (("System prompt", seen["system"]), ("Tools", tools), ("Prompt", seen["text"])):
         say(f"── {title} ──", bold=True)
         say(text)
 
 
-async def _check(opened: Opened, agent: str | None) -> None:
+def _print_events(found: list[Report], zone: tzinfo) -> None:
+    print_table(
+        ("event", "time", "agent", "trigger", "fate", "run", "reason"),
+        [
+            (e["id"], local(e["time"], zone), e["agent"], e["trigger"], e["fate"], e["run_id"], e["reason"])
+            for e in found
+        ],
+        empty="No events.",
+    )
+
+
+def _list(
+    home: Path | None,
+    query: Callable[..., list[Report]],
+    table: Callable[[list[Report], tzinfo], None] | None,
+    agent: str | None,
+    **choice: Any,
+) -> None:
+    """With no `table`, as JSON."""
     from ..reports.lookup import check_agent
 
-    if agent is not None:
-        await opened.store.try_read(check_agent, opened.path, agent)
+    async def report(opened: Opened) -> None:
+        if agent is not None:
+            await opened.store.try_read(check_agent, opened.path, agent)
+        found = await opened.store.try_read(query, agent=agent, **choice)
+        table(found, opened.settings.zone) if table else print_json(found)
+
+    with_store(home, report)

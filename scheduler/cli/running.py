@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from .arguments import AgentArgument
+from .arguments import AgentArgument, FullOption
 from .common import HomeOption, JsonOption, Opened, fail, say, with_store
 
 LARGEST_EVENT = 25 * 2**20
@@ -29,13 +29,17 @@ def run(
     event: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Wake it with this JSON event; - reads standard input.")
     ] = None,
+    trigger: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Use this trigger's `when` and `prompt`; its name or kind.")
+    ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Execute only reads, and show the rest.")] = False,
-    full: Annotated[bool, typer.Option("--full", help="Leave nothing out of long arguments and results.")] = False,
+    full: FullOption = False,
     home: HomeOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Start a run and follow it, with or without the daemon.
 
+    With no TEXT or event, an agent that has one schedule runs as that would have it, with its `when` and `prompt`.
     Exits with 0 when it is done or skipped, 1 when it ended otherwise, and 3 when it waits.
     """
     from .. import actions
@@ -48,7 +52,7 @@ def run(
     async def start_and_follow(opened: Opened) -> int:
         loaded = load_home(opened.path, only=agent)
         started = await opened.store.try_write(
-            actions.start, loaded, agent, text=text, event=data, dry_run=dry_run, follow=not as_json
+            actions.start, loaded, agent, text=text, event=data, trigger=trigger, dry_run=dry_run, follow=not as_json
         )
         story = None if as_json else Story(opened.settings.zone, full=full)
         if story:

@@ -29,7 +29,7 @@ def init(
         fail(f"there is no example {example!r} among {', '.join(names)}{did_you_mean(example, names)}")
     path = find_home(home)
     created, kept = write_home(path, model, example)
-    _, problems = inspect_home(path)
+    problems = inspect_home(path).problems
     if as_json:
         print_json({"home": str(path), "created": created, "kept": kept, "problems": [p.report for p in problems]})
         return
@@ -51,16 +51,19 @@ def check(home: HomeOption = None, as_json: JsonOption = False) -> None:
     """Load everything, and name each problem by file and line. Exits with 2 if there is one."""
     from ..home.loader import inspect_home
     from ..home.settings import find_home
-    from .wording import counted
+    from .wording import counted, unpriced
 
     path = find_home(home)
-    agents, problems = inspect_home(path)
+    agents, problems, models = inspect_home(path)
     if as_json:
-        print_json({"home": str(path), "ok": not problems, "agents": agents, "problems": [p.report for p in problems]})
+        found = {"agents": agents, "problems": [problem.report for problem in problems], "unpriced": models}
+        print_json({"home": str(path), "ok": not problems} | found)
     elif problems:
         fail("\n".join([*map(str, problems), f"{counted(len(problems), 'problem')} in {path}"]))
     else:
         say(f"{counted(len(agents), 'agent')} and no problem in {path}", fg="green")
+        if models:
+            say(unpriced(models), fg="yellow")
     if problems:
         raise typer.Exit(USAGE)
 

@@ -8,7 +8,7 @@ import typer
 from .arguments import AgentArgument, AgentOption, LimitOption
 from .common import HomeOption, JsonOption, Opened, fail, print_json, print_table, say, with_store
 from .history import print_runs
-from .wording import Report, against_limits, counted, local, money, status_of
+from .wording import Report, against_limits, cost_of, counted, local, money, projected, status_of, unpriced
 
 if TYPE_CHECKING:
     from ..home.loader import Home
@@ -61,7 +61,7 @@ def agents(home: HomeOption = None, as_json: JsonOption = False) -> None:
                     agent["name"],
                     agent["status"],
                     agent["last_run"] and status_of(agent["last_run"]),
-                    money(agent["today"]["usd"]),
+                    cost_of(agent["today"]),
                     local(agent["next_fire"], opened.settings.zone),
                     _wakes_on(agent),
                 )
@@ -179,17 +179,19 @@ def cost(
             return
         print_table(
             ("day", "agent", ">tokens", ">cost"),
-            [(row["day"], row["agent"], f"{row['tokens']:,}", money(row["usd"])) for row in found["days"]],
+            [(row["day"], row["agent"], f"{row['tokens']:,}", cost_of(row)) for row in found["days"]],
             empty=f"Nothing was spent in the last {counted(days, 'day')}.",
         )
         say(f"\nToday, all agents: {against_limits(found['today'])}\n")
         print_table(
             (found["month"]["month"], ">tokens", ">so far", ">projected", ">budgets allow"),
             [
-                (row["agent"], f"{row['tokens']:,}", *(money(row[key]) for key in ("usd", "projected_usd", "most_usd")))
+                (row["agent"], f"{row['tokens']:,}", cost_of(row), projected(row), money(row["most_usd"]))
                 for row in [*found["agents"], found["month"] | {"agent": "(together)"}]
             ],
         )
+        if found["unpriced"]:
+            say(f"\n{unpriced(found['unpriced'])}", fg="yellow")
 
     with_store(home, report)
 
@@ -212,7 +214,8 @@ def _moment(text: str, zone: tzinfo) -> float:
 
 
 def _wakes_on(agent: Report) -> str:
-    return "; ".join(agent["schedule"]) or "only by hand or as a sub-agent"
+    untriggered = "not until its file is mended" if agent["problem"] else "only by hand or as a sub-agent"
+    return "; ".join(agent["schedule"]) or untriggered
 
 
 def _open_runs(report: Report) -> str:

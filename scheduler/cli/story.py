@@ -7,7 +7,7 @@ from ...state.runs import NEEDS_OWNER
 from ...state.text import shorten
 from ...state.values import spell_duration
 from .output import colour_of, one_line, say
-from .wording import Report, as_json, call_of, counted, local, money, spent_by, status_of
+from .wording import Report, as_json, call_of, cost_of, counted, gist_of, local, repeats_output, spent_by, status_of
 
 _SHORT = 600
 _INDENT = "    "
@@ -50,8 +50,7 @@ class Story:
             self._result(entry)
         elif label := self._label(entry):
             say(f"  {label}", fg="yellow" if entry["kind"] in ("fault", "warning", "wait", "cut") else None)
-            if entry.get("reason") not in NEEDS_OWNER:  # That is the call just above.
-                self._block(entry.get("output", "") if entry["kind"] == "checked" else entry["text"])
+            self._block(self._detail(entry))
 
     def ending(self, run: Report, request: Report | None, held_by: str | None) -> None:
         self._end_words()
@@ -61,9 +60,9 @@ class Story:
                 self._block(call_of(call), whole=True)
         say(f"\n{status_of(run)}", nl=False, bold=True, fg=colour_of(run["status"]))
         say(f": {spent_by(run)}, {spell_duration(run['seconds'])} awake")
-        for text in (held_by, None if request else run["detail"], run["result"]):
-            if text:
-                say(text)
+        texts = (held_by, None if request else run["detail"], None if repeats_output(run) else run["result"])
+        for text in dict.fromkeys(filter(None, texts)):
+            say(text)
         if run["output"] is not None:
             say(as_json(run["output"]))
         if request:
@@ -82,18 +81,20 @@ class Story:
             say(f"Step {self._steps + 1}", bold=True)
             self._block(entry["text"], whole=True)
         self._steps += 1
-        facts = [entry.get("model"), counted(entry["tokens"], "token"), money(entry["usd"]), _took(entry)]
+        facts = [entry.get("model"), _bill(entry), _took(entry)]
         stop = [f"the reply was {entry['stop']}"] if entry.get("stop", "complete") != "complete" else []
         say(f"  [{', '.join(filter(None, [*facts, *stop]))}]", dim=True)
         for call in entry["calls"]:
             self._calls[call["call"]] = call
-            say(f"  → {call_of(call) if self._full else one_line(call_of(call), _SHORT)}", fg="cyan")
+            say(f"  → {call_of(call) if self._full else gist_of(call)}", fg="cyan")
 
     def _result(self, entry: Report) -> None:
         call = self._calls[entry["call"]]
         if entry["text"].startswith("Dry run:"):
             self._withheld.append(call)
         outcome = "outcome unknown" if entry.get("unknown") else "error" if entry.get("error") else None
+        if call["tool"] == "finish" and not outcome:  # The ending tells it.
+            return
         facts = ", ".join(filter(None, [outcome, _took(entry)]))
         say(f"  ← {one_line(call['tool'])}" + (f" ({facts})" if facts else ""), fg="red" if outcome else "cyan")
         self._block((self._full and entry.get("whole")) or entry["text"], dim=True)
@@ -108,22 +109,32 @@ class Story:
                 return "The model is told"
             case "wait":
                 until = f" until {local(entry['until'], self._zone)}" if entry.get("until") else ""
-                return f"Waits ({entry['reason']}){until}" + (f" for run {entry['child']}" if "child" in entry else "")
+                return f"Waits ({entry['reason']}){until}"
+            case "answer" if _from_sub_agent(entry):
+                return f"Run {entry['by']} ended: {entry['verdict']}"
             case "answer":
                 return f"{str(entry.get('verdict')).capitalize()}, by {entry.get('by')}"
             case "verdict":
                 return "The verifier passed it" if entry.get("passed") else "The verifier failed it"
             case "then":
-                return f"`then` ended with exit code {entry.get('code', 0)}"
+                return "The last step, `then`, ran"
             case "summary" | "lesson":
-                return f"{entry['kind'].capitalize()} ({counted(entry['tokens'], 'token')}, {money(entry['usd'])})"
+                return f"{entry['kind'].capitalize()} ({_bill(entry)})"
             case "warning":
                 return "Warning"
             case "cut":
-                return "Cut off; it goes on from its last step"
+                kept = f" (the model call counts as its worst case: {_bill(entry)})" if entry["tokens"] else ""
+                return f"Cut off{kept}"
             case "resumed":
                 return "Resumed by the owner"
         return None
+
+    def _detail(self, entry: Report) -> str:
+        """What stands under a label, unless the call above or the result below says the same."""
+        if entry["kind"] == "checked":
+            return entry.get("output", "")
+        in_result = (entry["kind"] == "verdict" and not entry.get("passed")) or _from_sub_agent(entry)
+        return "" if entry.get("reason") in NEEDS_OWNER or in_result else entry["text"]
 
     def _block(self, text: str, *, whole: bool = False, dim: bool = False) -> None:
         if text.strip():
@@ -152,6 +163,14 @@ def tell_request(request: Report) -> None:
     else:
         say(textwrap.indent(request["text"], _INDENT), bold=True)
         say(f"Reply with: wakeful answer {run_id} TEXT", dim=True)
+
+
+def _from_sub_agent(entry: Report) -> bool:
+    return entry["kind"] == "answer" and entry.get("by") not in (None, "owner", "event", "clock")
+
+
+def _bill(entry: Report) -> str:
+    return f"{counted(entry['tokens'], 'token')}, {cost_of(entry)}"
 
 
 def _took(entry: Report) -> str | None:

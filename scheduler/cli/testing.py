@@ -7,7 +7,7 @@ import typer
 
 from .common import REFUSED, HomeOption, JsonOption, fail, log_warnings_only, print_json, say, with_store
 from .output import colour_of, one_line
-from .wording import Report, money, spent_by
+from .wording import Report, cost_of, spent_by
 
 
 def test(
@@ -34,7 +34,7 @@ def test(
     if as_json:
         print_json(trials)
     else:
-        spent = money(sum(trial["run"]["usd"] for trial in trials if trial["run"]))
+        spent = cost_of({unit: sum(one["run"][unit] for one in trials if one["run"]) for unit in ("tokens", "usd")})
         say(f"\n{len(trials) - failed} passed, {failed} failed, {spent}", bold=True)
     raise typer.Exit(REFUSED if failed else 0)
 

@@ -17,7 +17,7 @@ from ..cli.common import REFUSED, Opened
 from ..cli.follower import Follower
 from ..cli.output import print_json, say
 from ..cli.story import Story
-from ..cli.wording import Report, counted, money
+from ..cli.wording import Report, counted, money, unpriced
 from ..errors import StartError
 from ..home.loader import Home
 from ..home.settings import open_store
@@ -51,6 +51,8 @@ async def give_tour(*, as_json: bool) -> int:
                 done = await tour.play()
                 code = 0 if done else REFUSED
                 await tour.conclude(done)
+                if not as_json and (models := home.unpriced_models()):
+                    say(unpriced(models), fg="yellow")
                 if done and not as_json and sys.stdin.isatty() and sys.stdout.isatty():
                     await tour.stay()
             finally:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from ...agents.agent import Agent
 from ...agents.checks import Checks, Finding, missing_secret
@@ -16,6 +17,7 @@ from ..notify.config import NotifyConfig
 from .agent_file import AgentFile, find_agent_files, parse_agent_file
 from .problems import ConfigurationError, Problem
 from .reading import read_text
+from .scripts import script_problems
 from .settings import Settings, read_settings, setting_problem
 from .tool_files import ToolFiles, read_tool_files
 
@@ -47,6 +49,11 @@ class Home:
     broken: dict[str, str] = field(default_factory=dict)
     """Each agent whose file has a problem, with the first. It is in `agents` too if an earlier definition stands."""
 
+    def unpriced_models(self) -> list[str]:
+        configs = (definition.agent.config for definition in self.agents.values())
+        used = {name for config in configs if config.enabled for name in config.model}
+        return sorted(name for name in used if not self.catalog.facts(name).priced)
+
 
 def load_home(
     path: Path, *, previous: Home | None = None, last_good: Mapping[str, str] = {}, only: str | None = None
@@ -66,13 +73,22 @@ def load_home(
     return home
 
 
-def inspect_home(path: Path) -> tuple[list[str], list[Problem]]:
-    """The agents that load, and every problem."""
+class Inspection(NamedTuple):
+    agents: list[str]
+    problems: list[Problem]
+    unpriced: list[str]
+
+
+def inspect_home(path: Path) -> Inspection:
+    """Also names faulty scripts. These bar no agent from loading, as nothing would reload it once they are mended."""
     try:
         home = load_home(path)
     except ConfigurationError as error:
-        return [], error.problems
-    return list(home.agents), home.problems
+        return Inspection([], error.problems, [])
+    enabled = (one.written for one in home.agents.values() if one.agent.config.enabled)
+    scripts = [problem for written in enabled for problem in script_problems(home.path, written)]
+    problems = sorted(home.problems + scripts, key=lambda problem: (problem.file, problem.line or 0))
+    return Inspection(list(home.agents), problems, home.unpriced_models())
 
 
 class _Loading:

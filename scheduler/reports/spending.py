@@ -63,6 +63,7 @@ def cost(tx: Tx, home: Home, *, agent: str | None = None, days: int = 30) -> Rep
         ],
         "agents": sorted(months, key=lambda month: -month["usd"]),
         "today": whole,
+        "unpriced": home.unpriced_models(),
         "month": {
             "month": f"{today:%Y-%m}",
             "tokens": sum(month["tokens"] for month in months),

@@ -47,14 +47,24 @@ def show(tx: Tx, run_id: str, *, steps: int | None = None, before: int | None = 
 
 
 def prompts(tx: Tx, run_id: str) -> list[Report]:
-    """What the model saw at the start of each prompt, oldest first: `system`, `tools` and `text`."""
+    """What the model saw at the start of each prompt, oldest first: `system`, `tools` and `text`.
+
+    With `history: keep`, `follows` is the run whose conversation came before it, unless that has been pruned.
+    """
     run = find_run(tx, run_id)
     found = []
     for line in journal.read(tx, run.number):
         if line.kind == "prompt":
             setup = decode(journal.read_setup(tx, line.body["setup"]))
-            found.append(_entry(line) | {"system": setup["system"], "tools": setup["tools"]})
+            follows = _run_of(tx, line.body.get("after"))
+            found.append(_entry(line) | {"system": setup["system"], "tools": setup["tools"], "follows": follows})
     return found
+
+
+def _run_of(tx: Tx, span: list[int] | None) -> str | None:
+    if not span:
+        return None
+    return next((run.id for run in queries.runs(tx, 1, before=span[0] + 1) if run.number == span[0]), None)
 
 
 def entry(tx: Tx, run_id: str, position: int) -> Report:

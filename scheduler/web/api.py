@@ -10,8 +10,8 @@ from pydantic import AwareDatetime, NaiveDatetime
 from .. import actions, memory
 from ..reports import UsageError, agents, history, spending, standing, timeline
 from ..reports.history import PAGE, Report
-from ..reports.lookup import check_agent, find_definition
-from .paging import LARGEST_PAGE, Before, Limit, Number, page_of
+from ..reports.lookup import check_agent
+from .paging import LARGEST_PAGE, Before, Limit, Number, Offset, page_of, page_of_notes
 from .shapes import Answer, Approval, Denial, Event, Refusal, Run, Selection, Start
 from .site import Here
 
@@ -23,13 +23,13 @@ router = APIRouter(
 )
 
 
-def _page(request: Request, response: Response, found: list[Report], limit: int, parameter: str) -> list[Report]:
-    page, more = page_of(request, found, limit, parameter)
+def _linked(response: Response, page: list[Report], more: str | None) -> list[Report]:
     if more:
         response.headers["link"] = f'<{more}>; rel="next"'
     return page
 
 
+@router.get("/api/status", include_in_schema=False)
 @router.get("/api/overview")
 async def overview(site: Here) -> Report:
     return await site.read(standing.overview, site.home)
@@ -41,7 +41,7 @@ async def list_agents(
 ) -> list[Report]:
     """By name, from the one that follows `after`."""
     found = await site.read(agents.agents, site.home, after=after, limit=limit + 1)
-    return _page(request, response, found, limit, "after")
+    return _linked(response, *page_of(request, found, limit, "after"))
 
 
 @router.get("/api/agents/{name}")
@@ -67,18 +67,29 @@ async def next_fires(
 
 @router.get("/api/agents/{name}/notes")
 async def list_notes(
-    site: Here, name: str, thread: str | None = None, search: str | None = None, limit: Limit | None = None
+    request: Request,
+    response: Response,
+    site: Here,
+    name: str,
+    thread: str | None = None,
+    search: str | None = None,
+    offset: Offset = 0,
+    limit: Limit = LARGEST_PAGE,
 ) -> list[Report]:
     """Newest first; with `search`, the best matches by text."""
-    agent = find_definition(site.home, name).agent
-    if search:
-        return await site.read(memory.search_notes, agent, search, thread=thread, limit=limit or PAGE)
-    return await site.read(memory.list_notes, agent, thread=thread, limit=limit or memory.ALL)
+    page = await page_of_notes(request, site, name, thread=thread, search=search, offset=offset, limit=limit)
+    return _linked(response, *page)
 
 
 @router.get("/api/agents/{name}/state")
 async def list_state(site: Here, name: str, thread: str | None = None) -> list[Report]:
     return await site.read(lambda tx: memory.list_state(tx, check_agent(tx, site.home.path, name), thread=thread))
+
+
+@router.get("/api/agents/{name}/wakes")
+async def list_wakes(site: Here, name: str) -> list[Report]:
+    """Those that the agent has set itself, soonest first."""
+    return await site.read(lambda tx: agents.wakes(tx, check_agent(tx, site.home.path, name)))
 
 
 @router.post("/api/agents/{name}/run", status_code=202, response_model=Run)
@@ -107,13 +118,13 @@ async def list_runs(
     limit: Limit = PAGE,
 ) -> Any:
     found = await site.read(history.runs, agent=agent, status=status, before=before, limit=limit + 1)
-    return _page(request, response, found, limit, "before")
+    return _linked(response, *page_of(request, found, limit, "before"))
 
 
 @router.post("/api/runs/resume", response_model=list[Run])
-async def resume_many(site: Here, body: Selection) -> Any:
-    if not (body.agent or body.status):
-        raise UsageError("name an `agent` or a `status`")
+async def resume_many(site: Here, body: Selection | None = None) -> Any:
+    if not (body and (body.agent or body.status)):
+        raise UsageError("name an `agent` or a `status` in a JSON body")
     return await actions.resume_many(site.store, agent=body.agent, status=body.status)
 
 
@@ -169,7 +180,7 @@ async def list_events(
     limit: Limit = PAGE,
 ) -> Any:
     found = await site.read(history.events, agent=agent, before=before, limit=limit + 1)
-    return _page(request, response, found, limit, "before")
+    return _linked(response, *page_of(request, found, limit, "before"))
 
 
 @router.get("/api/events/{number}", response_model=Event)

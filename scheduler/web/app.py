@@ -57,6 +57,6 @@ async def _explain(request: Request, error: Exception) -> Response:
 
 
 def _faults(error: RequestValidationError) -> str:
-    if isinstance(error.body, bytes):
+    if isinstance(error.body, bytes) or error.errors()[0]["loc"] == ("body",):
         return "the body must be a JSON object, sent with `Content-Type: application/json`"
     return "; ".join(f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors()[:5])

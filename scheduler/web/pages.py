@@ -15,7 +15,7 @@ from ..home.loader import Home
 from ..reports import agents, history, spending, standing, timeline
 from ..reports.history import PAGE, Report
 from ..reports.lookup import find_run
-from .paging import Before, Number, page_of
+from .paging import Before, Number, Offset, page_of, page_of_notes
 from .rendering import render
 from .site import Here
 
@@ -74,6 +74,12 @@ def _agent(tx: Tx, home: Home, name: str) -> Report:
         "state": memory.newest_state(tx, name, PAGE + 1),
         "page": PAGE,
     }
+
+
+@router.get("/agents/{name}/notes")
+async def notes_page(request: Request, site: Here, name: str, search: str = "", offset: Offset = 0) -> Response:
+    notes, more = await page_of_notes(request, site, name, search=search.strip(), offset=offset, limit=PAGE)
+    return await render(request, "notes.html", agent=name, notes=notes, more=more, search=search)
 
 
 @router.get("/runs")

@@ -4,13 +4,17 @@ from typing import Annotated
 
 from fastapi import Path, Query, Request
 
+from .. import memory
 from ..reports.history import Report
+from ..reports.lookup import find_definition
+from .site import Site
 
 LARGEST_PAGE = 1000
 LARGEST_NUMBER = 2**63 - 1
 
 Number = Annotated[int, Path(ge=0, le=LARGEST_NUMBER)]
 Limit = Annotated[int, Query(ge=1, le=LARGEST_PAGE)]
+Offset = Annotated[int, Query(ge=0, le=LARGEST_NUMBER // 2)]
 Before = Annotated[int | None, Query(ge=1, le=LARGEST_NUMBER, description="The `number` of the last one seen.")]
 
 
@@ -19,5 +23,21 @@ def page_of(request: Request, found: list[Report], limit: int, parameter: str) -
     if len(found) <= limit:
         return found, None
     last = found[limit - 1][{"before": "number", "after": "name"}[parameter]]
-    url = request.url.include_query_params(**{parameter: last})
-    return found[:limit], f"{url.path}?{url.query}"
+    return found[:limit], _address(request, **{parameter: last})
+
+
+async def page_of_notes(
+    request: Request, site: Site, name: str, *, thread: str | None = None, search: str | None, offset: int, limit: int
+) -> tuple[list[Report], str | None]:
+    """By offset, since matches have no key to go by."""
+    agent, end = find_definition(site.home, name).agent, offset + limit
+    if search:
+        found = await site.read(memory.search_notes, agent, search, thread=thread, limit=end + 1)
+    else:
+        found = await site.read(memory.list_notes, agent, thread=thread, limit=end + 1)
+    return found[offset:end], _address(request, offset=end) if len(found) > end else None
+
+
+def _address(request: Request, **changed: object) -> str:
+    url = request.url.include_query_params(**changed)
+    return f"{url.path}?{url.query}"

@@ -4,12 +4,13 @@ import asyncio
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+import structlog
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ...state import tallies
 from ...state.store import Store, UnavailableError
-from ..links import owner_token
+from ..links import TOKEN_VARIABLE, owner_token
 from .listening import Listeners
 
 if TYPE_CHECKING:
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 PROBE_SECONDS = 2.0
 _PUBLIC = ("/hooks/", "/approve/", "/static/")
 _HEALTH = ("/healthz", "/readyz")
+log = structlog.get_logger()
 
 
 class WebServer:
@@ -39,6 +41,8 @@ class WebServer:
         except BaseException:
             await self.close()
             raise
+        kept_in = TOKEN_VARIABLE if home.secrets.find(TOKEN_VARIABLE) else str(home.path / "state" / "token")
+        log.info("log in to the page with the owner's token", page=self.url, token_in=kept_in)
 
     async def close(self) -> None:
         await self._listeners.close()

@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 class Start(BaseModel, extra="forbid"):
     text: str | None = None
     event: Any = Field(default=None, description="As the file of `wakeful run --event`.")
+    trigger: str | None = Field(default=None, description="Use this trigger's `when` and `prompt`.")
     dry_run: bool = False
 
 

@@ -12,14 +12,9 @@ from ...agents.config import Budget
 from ...state.text import shorten
 from ...state.values import spell_duration
 from ..cli.output import one_line
+from ..cli.wording import cost_of, counted, money, projected, repeats_output, unpriced
 
 LONGEST_TEXT = 100_000
-
-
-def money(usd: float) -> str:
-    if 0 < usd < 0.00005:
-        return "<$0.0001"
-    return f"${usd:.4f}" if 0 < usd < 0.1 else f"${usd:,.2f}"
 
 
 def compact(number: float) -> str:
@@ -27,10 +22,6 @@ def compact(number: float) -> str:
         if number >= max(size, 10_000):
             return f"{number / size:.1f}".removesuffix(".0") + unit
     return f"{number:,.0f}"
-
-
-def plural(number: int, word: str, counted_to: int | None = None) -> str:
-    return f"{number:,}{'+' if number == counted_to else ''} {word}{'' if number == 1 else 's'}"
 
 
 def duration(seconds: float) -> str:
@@ -41,7 +32,7 @@ def budget(given: dict[str, Any]) -> str:
     """A run's limits. The journal leaves out those that are the default."""
     limits = Budget.model_validate(given)
     spend = f"{compact(limits.tokens)} tokens, {money(limits.usd)}"
-    return f"{plural(limits.steps, 'step')}, {spend}, {duration(limits.time)}"
+    return f"{counted(limits.steps, 'step')}, {spend}, {duration(limits.time)}"
 
 
 @pass_context
@@ -78,9 +69,9 @@ def sentence(text: str) -> str:
 
 
 FILTERS = {
-    **{one.__name__: one for one in (money, compact, plural, duration, relative, local, day, written, gist, sentence)},
-    "budget": budget,
-    "one_line": one_line,
+    **{one.__name__: one for one in (money, compact, duration, relative, local, day, written, gist, sentence)},
+    **{one.__name__: one for one in (budget, cost_of, one_line, projected, repeats_output, unpriced)},
+    "plural": counted,
     "cut": lambda text, limit=LONGEST_TEXT: shorten(text, limit),
     "segment": lambda name: quote(name, safe=""),
 }

@@ -24,7 +24,7 @@ async def test_a_run_is_followed_to_its_result(wakeful, model, ready):
     model.script(call("lookup", query="tea").but(text="Let me look that up."), finish("It is green."))
     await ready()
     printed = await wakeful.text("run", "a", "What about tea?")
-    parts = ["Let me look that up.", '→ lookup {"query": "tea"}', "found tea", "done: 2 steps", "It is green.\n"]
+    parts = ["Let me look that up.", "→ lookup query: tea", "found tea", "done: 2 steps", "It is green.\n"]
     assert [printed.rindex(part) for part in parts] == sorted(printed.rindex(part) for part in parts)
     assert printed.count("Let me look") == 1
     assert "What about tea?" in model.requests[0].text

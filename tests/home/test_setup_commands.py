@@ -57,3 +57,30 @@ def test_check_names_file_line_and_cause(folder):
     [problem] = json.loads(checked.stdout)["problems"]
     assert (checked.exit_code, problem["file"], problem["line"]) == (2, "wakeful.toml", 2)
     assert not (folder.path / "state").exists()
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("./gone.sh x", "./gone.sh does not exist"),
+        ("python3 scripts/gone.py|head", "scripts/gone.py does not exist"),
+        ("./plain.sh", "./plain.sh is not executable; run: chmod +x"),
+        ("./windows.sh", "./windows.sh has Windows line ends"),
+        ("good.sh", "the shell does not look for programs in the home; write ./good.sh"),
+        ("./good.sh new.txt", None),
+        ("sh plain.sh", None),
+        ("python3 -m json.tool", None),
+        ("cd agents && ../good.sh", None),
+        ("$HOME/bin/feed", None),
+        ("OUT=a/b ./good.sh", None),
+    ],
+)
+def test_check_names_scripts_that_cannot_start(folder, command, cause):
+    folder.write("plain.sh", "#!/bin/sh\n")
+    folder.write("good.sh", "#!/bin/sh\n").chmod(0o755)
+    folder.write("windows.sh", "#!/bin/sh\r\n").chmod(0o755)
+    folder.agent(f"triggers:\n  - every: 1h\n    when: {command}\nthen: {command}")
+    problems = json.loads(wakeful(folder.path, "check", "--json").stdout)["problems"]
+    assert [problem["line"] for problem in problems] == ([4, 5] if cause else [])
+    assert all(problem["cause"].startswith(cause) for problem in problems)
+    assert not folder.load().broken

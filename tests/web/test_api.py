@@ -121,3 +121,28 @@ async def test_metrics_count_each_run_and_event_once(served, api, clock):
     assert samples["wakeful_events_total", "a", "accepted"] == 3
     assert samples["wakeful_runs_open", "a", "waiting"] == samples["wakeful_runs_waiting", "approval"] == 1
     assert samples["wakeful_agents",] == 2
+
+
+async def test_notes_are_paged_and_searched(served, api, owner):
+    agent, secrets = served.home.agents["a"].agent, served.home.secrets
+    for number in range(53):
+        await served.store.write(memory.set_note, secrets, agent, f"n{number}", "odd" if number % 2 else "even")
+    pages = await all_pages(api, "/api/agents/a/notes?limit=20")
+    assert [note["title"] for page in pages for note in page] == [f"n{number}" for number in range(52, -1, -1)]
+    assert len(pages) == 3
+    assert 'href="/agents/a/notes?offset=50"' in (await owner.get("/agents/a")).text
+    assert (await owner.get("/agents/a/notes?offset=50")).text.count('<details id="note-') == 3
+    found = (await owner.get("/agents/a/notes?search=odd")).text
+    assert "<b>n51</b>" in found and "<b>n52</b>" not in found
+
+
+async def test_the_cost_page_names_a_model_with_no_price(owner):
+    assert "No price is known for lab:small" in (await owner.get("/cost")).text
+
+
+async def test_the_commands_names_are_routes_and_a_missing_body_is_named(served, api):
+    assert (await api.get("/api/status")).json().keys() == (await api.get("/api/overview")).json().keys()
+    assert (await api.get("/api/agents/a/wakes")).json() == []
+    assert "JSON body" in (await api.post("/api/runs/resume")).json()["error"]
+    run_id = await served.store.write(wait_for_owner, "question")
+    assert "must be a JSON object" in (await api.post(f"/api/runs/{run_id}/answer")).json()["error"]

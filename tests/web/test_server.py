@@ -122,3 +122,11 @@ async def test_all_answers_503_while_the_database_is_away(served):
                     await asyncio.sleep(0.1)
         await server.close()
         await store.close()
+
+
+def test_the_log_says_where_the_token_is_and_not_what(home):
+    home.write(".env", "")
+    home.agent()
+    with home.process():
+        log, file = (home.path / "serve.log").read_text(), home.path / "state" / "token"
+    assert str(file) in log and file.read_text().strip() not in log
