@@ -16,6 +16,8 @@ class Heard(NamedTuple):
     paths: set[str] | None
     """None for everything."""
     removed: set[str]
+    folders_left: set[str]
+    """Those that were moved away, which says nothing of each file in them."""
 
 
 class Hints:
@@ -26,6 +28,7 @@ class Hints:
         self._everything = False
         self._paths: set[str] = set()
         self._removed: set[str] = set()
+        self._folders_left: set[str] = set()
         self._unclosed: dict[str, Change] = {}
 
     def __bool__(self) -> bool:
@@ -37,10 +40,14 @@ class Hints:
         if change == "lost":
             self._unclosed.clear()
             self.rescan()
-        elif change != "folder" and self._scope.wants_file(path):
-            self._note(path, change)
-        elif change == "folder" and self._scope.depends_on_folder(path):
-            self.rescan()
+        elif change not in ("folder", "folder left"):
+            if self._scope.wants_file(path):
+                self._note(path, change)
+        elif self._scope.depends_on_folder(path):
+            with self._lock:
+                self.rescan()
+                if change == "folder left":
+                    self._folders_left.add(path)
 
     def rescan(self) -> None:
         with self._lock:
@@ -67,8 +74,8 @@ class Hints:
     def take(self) -> Heard:
         with self._lock:
             everything = self._everything or len(self._paths) > MOST_SINGLE_LOOKS
-            heard = Heard(None if everything else self._paths, self._removed)
-            self._everything, self._paths, self._removed = False, set(), set()
+            heard = Heard(None if everything else self._paths, self._removed, self._folders_left)
+            self._everything, self._paths, self._removed, self._folders_left = False, set(), set(), set()
         return heard
 
     def is_open(self, path: str, signature: Signature) -> bool:

@@ -19,7 +19,7 @@ from .patterns import is_temporary
 if TYPE_CHECKING:
     from watchdog.observers.inotify_c import InotifyEvent, InotifyFD
 
-Change = Literal["created", "writing", "closed", "touched", "removed", "set aside", "folder", "lost"]
+Change = Literal["created", "writing", "closed", "touched", "removed", "set aside", "folder", "folder left", "lost"]
 Listener = Callable[[str, Change], None]
 
 log = structlog.get_logger()
@@ -112,7 +112,7 @@ class Subscription:
 
     def hear(self, path: str, event: "InotifyEvent") -> None:
         if event.is_directory or not event.name:
-            self.listener(path, "folder")
+            self.listener(path, "folder left" if event.is_moved_from else "folder")
         elif event.is_moved_from or event.is_delete:
             self._moved = (event.cookie, path)
             self.listener(path, "removed")

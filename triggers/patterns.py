@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,6 +24,11 @@ def is_temporary(name: str) -> bool:
 
 def is_within(path: str, folder: str) -> bool:
     return path == folder or path.startswith(folder.rstrip("/") + "/")
+
+
+def is_under(path: str, places: Collection[str]) -> bool:
+    """Whether it is one of them, or within one, however many they are."""
+    return bool(places) and (path in places or any(str(parent) in places for parent in Path(path).parents))
 
 
 def _regex(glob: str, *, hidden: bool = False) -> re.Pattern[str]:
@@ -97,8 +102,11 @@ class Scope:
         below = _below(root, path)
         return bool(below) and any(folder.match(below) for folder in root.folders) and not self._ignores(path, below)
 
+    def leads_to_root(self, folder: str) -> bool:
+        return any(is_within(root.path, folder) for root in self.roots)
+
     def depends_on_folder(self, path: str) -> bool:
-        return any(is_within(root.path, path) or self.root_wants_folder(root, path) for root in self.roots)
+        return self.leads_to_root(path) or any(self.root_wants_folder(root, path) for root in self.roots)
 
     def _ignores(self, path: str, below: str) -> bool:
         """An `ignore` is read from the workspace, like `watch`, and also from any folder under the root."""

@@ -22,7 +22,7 @@ from .arrivals import arrive, skip
 from .config import AgentTriggers, WatchTrigger
 from .hints import Heard, Hints
 from .notices import Notices, Subscription
-from .patterns import Scope, is_within
+from .patterns import Scope, is_under
 from .room import NoRoomError, Room
 from .scans import OPEN_FILE_SETTLES, Reading, Scan, Signature
 
@@ -150,13 +150,15 @@ class Watch:
     def _compare(self, heard: Heard, stored: dict[str, Row]) -> tuple[Scan, dict[str, _Pending], list[tuple[Row, str]]]:
         found, now = self._find(heard.paths), time.monotonic()
         removed = {self._key(path) for path in heard.removed}
+        # A root that leaves may be a share or a home on the move, so its files can still return untouched as no news.
+        taken_out = {folder for folder in heard.folders_left if not self.scope.leads_to_root(folder)}
         news, revisions = {}, []
         for path, signature in found.files.items():
             row = stored.pop(self._key(path), None)
             if row and row.signature == signature.text:
                 if row.absent_at is not None:
                     revisions.append((row, "present"))
-            elif row and row.path in removed:
+            elif row and (row.path in removed or is_under(path, heard.folders_left)):
                 revisions.append((row, "gone"))
                 news[path] = _Pending(signature, now, None)
             else:
@@ -164,9 +166,9 @@ class Watch:
         long_ago = self._store.clock.now() - ABSENT_KEPT_FOR
         for key, row in stored.items():
             path = key if key.startswith("/") else f"{self.scope.workspace}/{key}"
-            if any(is_within(path, place) for place in found.unreadable):
+            if is_under(path, found.unreadable):
                 continue
-            if key in removed or (row.absent_at is not None and row.absent_at < long_ago):
+            if key in removed or is_under(path, taken_out) or (row.absent_at is not None and row.absent_at < long_ago):
                 revisions.append((row, "gone"))
             elif row.absent_at is None:
                 revisions.append((row, "absent"))

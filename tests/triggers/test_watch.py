@@ -151,6 +151,20 @@ async def test_a_root_that_was_away_fires_nothing_again(rig, inbox):
     assert await all_fired(rig, inbox) == [("a.txt", b"1")]
 
 
+async def test_files_come_back_with_a_folder_that_was_moved_out_and_in_a_root_that_was_swapped(rig, inbox):
+    (inbox / "batch").mkdir()
+    (inbox / "batch/a.txt").write_text("1")
+    await rig.until_events(1)
+    (inbox / "batch").rename(rig.folder / "done")
+    await all_fired(rig, inbox)
+    (rig.folder / "done").rename(inbox / "batch")
+    assert await all_fired(rig, inbox) == [("batch/a.txt", b"1")] * 2
+    shutil.copytree(inbox / "batch", rig.folder / "next/batch")
+    inbox.rename(rig.folder / "yesterday")
+    (rig.folder / "next").rename(inbox)
+    assert await all_fired(rig, inbox) == [("batch/a.txt", b"1")] * 3
+
+
 async def test_an_unreadable_folder_is_reported_and_is_not_an_empty_one(rig, inbox):
     await rig.hear_problems()
     (inbox / "a.txt").write_text("1")
