@@ -1,4 +1,4 @@
-"""`python -m benchmarks.speed [MEASURE ...] [--rounds N] [--record]`"""
+"""Speed, beside the peers: `python -m benchmarks.speed [MEASURE ...] [--rounds N] [--record]`."""
 
 import argparse
 import compileall

@@ -1,7 +1,7 @@
 """What the daemon takes of a machine: asleep, crowded, and over time."""
 
-import statistics
 import time
+from functools import partial
 
 from . import homes, sender
 from .bench import Bench, Figures, cpu_seconds, end, megabytes, seconds, until
@@ -12,8 +12,10 @@ SOAK_MINUTES = 30
 
 def idle(bench: Bench) -> Figures:
     """10,000 cron agents and 100,000 sleeping runs, watched for a minute; then starts and reloads."""
-    home = homes.with_sleepers(bench, agents=10_000, runs=100_000).start()
-    time.sleep(10)
+    home = homes.with_sleepers(bench, agents=10_000, runs=100_000)
+    hooked = (home.path / "agents/bench.md").rename(home.path / "bench.md")
+    home.start()
+    time.sleep(5)
     before = cpu_seconds(home.process)
     time.sleep(60)
     figures = {"% of a core": (cpu_seconds(home.process) - before) / 60 * 100, "MB": megabytes(home.process)}
@@ -26,10 +28,12 @@ def idle(bench: Bench) -> Figures:
         home.stop()
         return seconds(home.start)
 
+    hooked.rename(home.path / "agents/bench.md")
+    home.expect("reloaded")
     sender.send(home.port, "bench", 1)
     home.expect("run waiting")
     figures["MB after a model call"] = megabytes(home.process)
-    return figures | {"reload, s": bench.median(lambda: seconds(reload)), "start, s": bench.median(restart)}
+    return figures | {"reload, s": bench.median(partial(seconds, reload)), "start, s": bench.median(restart)}
 
 
 def in_flight(bench: Bench) -> Figures:
@@ -52,20 +56,15 @@ def recovery(bench: Bench) -> Figures:
     def recover(count: int) -> float:
         home = Wakeful(bench, "steps-5-wait-600", at_once=count).start()
         sender.send(home.port, "bench", count)
-
-        def restart() -> float:
-            end(home.process)
-            began = time.time()
-            home.start()
-            return _last_of_calls(bench, count) - began
-
         _last_of_calls(bench, count)
-        # A fifth cut in a row would fail the runs.
-        taken = statistics.median(restart() for _ in range(3))
+        end(home.process)
+        began = time.time()
+        home.start()
+        taken = _last_of_calls(bench, count) - began
         end(home.process)
         return taken
 
-    return {f"{count} runs": recover(count) for count in (64, 640)}
+    return {f"{count} runs": bench.median(partial(recover, count)) for count in (64, 640)}
 
 
 def _last_of_calls(bench: Bench, count: int) -> float:
@@ -84,7 +83,7 @@ def backlog(bench: Bench) -> Figures:
         sender.send(home.port, "bench", queued)
         home.command("unpause", "bench")
         home.expect("run done", 300)
-        figures[f"{queued:,} queued"] = 300 / bench.median(lambda home=home: seconds(home.expect, "run done", 300))
+        figures[f"{queued:,} queued"] = 300 / bench.median(partial(seconds, home.expect, "run done", 300))
         end(home.process)
     return figures
 
