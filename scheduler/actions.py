@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..state import following, inbox, queries, steering, wakes
+from ..state.portions import portions
 from ..state.secrets import Secrets
 from ..state.store import Store
 from ..state.text import clean
@@ -114,8 +115,8 @@ async def resume_many(store: Store, *, agent: str | None = None, status: str | N
         found += await store.try_read(queries.resumable, wanted, agent and clean(agent))
     run_ids = [row.id for row in sorted(found)]
     resumed = []
-    for first in range(0, len(run_ids), _RESUMED_AT_ONCE):
-        resumed += await store.try_write(_resume_each, run_ids[first : first + _RESUMED_AT_ONCE])
+    for portion in portions(run_ids, _RESUMED_AT_ONCE):
+        resumed += await store.try_write(_resume_each, portion)
     return resumed[::-1]
 
 

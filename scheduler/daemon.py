@@ -80,11 +80,11 @@ class Daemon:
         for service in (self._triggers, web, self._relay):
             await self._run(service)
         self.url = web.url
-        await node.prepare_for_webhooks(self._runtime, home)
         await self.dispatcher.start()
         stack.push_async_callback(self.dispatcher.close, DRAIN)
         await self._run(Upkeep(store, lambda: self.home.settings.retention))
         await self._run(watcher)
+        await node.prepare_for_webhooks(self._runtime, home)
         self._ready = True
 
     async def _run(self, service: Service) -> None:

@@ -12,6 +12,7 @@ from ..agents.memory.shelves import notebook
 from ..state import notes
 from ..state.books import Book, Passage
 from ..state.inbox import MAIN_THREAD
+from ..state.portions import portions
 from ..state.secrets import Secrets
 from ..state.store import Store
 from ..state.tx import RefusedError, Tx
@@ -72,8 +73,8 @@ async def import_notes(store: Store, secrets: Secrets, agent: "Agent", path: Pat
             raise UsageError(f"{file}: {error}") from None
         _claim(origins, (book, notes.key_of(note.title)), file)
         drafts.append((book, note))
-    for first in range(0, len(drafts), _NOTES_AT_ONCE):
-        await store.try_write(_write_notes, drafts[first : first + _NOTES_AT_ONCE])
+    for portion in portions(drafts, _NOTES_AT_ONCE):
+        await store.try_write(_write_notes, portion)
     return len(drafts)
 
 

@@ -13,6 +13,7 @@ from ..agents.runtime import Runtime
 from ..agents.tools.mcp import McpServers
 from ..state import definitions
 from ..state.clock import Clock
+from ..state.portions import portions
 from ..state.store import Store
 from ..state.tx import Tx, new_id
 from ..triggers.config import AgentTriggers, WebhookTrigger
@@ -58,8 +59,8 @@ async def save_definitions(store: Store, home: Home) -> None:
         for definition in batch:
             definitions.save(tx, *definition)
 
-    for start in range(0, len(changed), 500):
-        await store.write(save, changed[start : start + 500])
+    for portion in portions(changed, 500):
+        await store.write(save, portion)
 
 
 async def start_runtime(home: Home, store: Store, stack: contextlib.AsyncExitStack, prefix: str = "") -> Runtime:

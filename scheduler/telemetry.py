@@ -31,7 +31,7 @@ def tracer_from(secrets: Secrets) -> "Tracer | None":
     if not endpoint or disabled or (secrets.plain("OTEL_TRACES_EXPORTER") or "").lower() == "none":
         return None
     if not (find_spec("opentelemetry.sdk") and find_spec("opentelemetry.exporter")):
-        log.warning("an OTLP endpoint is set, but traces need the otel extra: pip install 'wakeful[otel]'")
+        log.warning("an OTLP endpoint is set, but traces need the otel extra; in a clone: pip install '.[otel]'")
         return None
     return Tracer(_provider(endpoint, secrets))
 

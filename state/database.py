@@ -161,7 +161,7 @@ def _postgres(url: URL) -> Engine:
     try:
         from .postgres import Link
     except ImportError as error:
-        raise DatabaseError("PostgreSQL needs the `postgres` extra: pip install '.[postgres]'") from error
+        raise DatabaseError("PostgreSQL needs the `postgres` extra; in a clone: pip install '.[postgres]'") from error
     engine = create_engine(url, isolation_level="AUTOCOMMIT", connect_args=arguments, max_overflow=-1)
     event.listen(engine, "do_connect", lambda _dialect, _record, _arguments, options: Link.open(options))
     return engine

@@ -11,7 +11,7 @@ def _locked(tx: Tx, run_id: str) -> Row:
 
 
 def _standing(run: Row) -> str:
-    return f"run {run.id} is {run.status}" + (f" ({run.reason})" if run.reason else "")
+    return f"run {run.id} is {run.status}" + (f" ({run.reason})" if run.reason not in (None, run.status) else "")
 
 
 def decide(tx: Tx, run_id: str, verdict: str, text: str = "", call: str | None = None) -> None:

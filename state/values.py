@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict
 
 T = TypeVar("T")
 Place = tuple[str | int, ...]
@@ -80,6 +80,12 @@ def parse_money(value: Any) -> float:
     return _number(bare, "2 or $0.50", _MOST_USD)
 
 
+def _variable(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):  # It may be the secret itself, so it is not quoted.
+        raise ValueError("give the name of a variable, such as MY_TOKEN, and put its value in the home's .env")
+    return name
+
+
 def listed(value: Any) -> Any:
     if value is None:
         return []
@@ -114,3 +120,4 @@ Count = Annotated[int, BeforeValidator(parse_count)]
 Money = Annotated[float, BeforeValidator(parse_money)]
 Many = Annotated[list[T], BeforeValidator(listed)]
 AnyCase = Annotated[T, BeforeValidator(lowered)]
+Variable = Annotated[str, AfterValidator(_variable)]

@@ -13,7 +13,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from ..state.inbox import fit_key
 from ..state.secrets import MissingSecretError, Secrets
-from ..state.values import AnyCase, Duration, Many, Section, parse_duration, spell_duration
+from ..state.values import AnyCase, Duration, Many, Section, Variable, parse_duration, spell_duration
 from . import cron, expressions
 from .schemes import SCHEMES
 
@@ -55,12 +55,6 @@ def _glob(pattern: str) -> str:
     if not pattern.strip() or "\x00" in pattern:
         raise ValueError("write a path or a pattern, such as inbox/*.pdf")
     return pattern.strip()
-
-
-def _variable(name: str) -> str:
-    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):  # It may be the secret itself, so it is not quoted.
-        raise ValueError("write the name of a variable, such as HOOK_SECRET, and put its value in .env")
-    return name
 
 
 Expression = Annotated[str, AfterValidator(expressions.check)]
@@ -152,7 +146,7 @@ class AtTrigger(TimeTrigger):
 class WebhookTrigger(Trigger):
     kind = "webhook"
     webhook: AnyCase[Literal["token", "github", "gitlab", "stripe", "slack", "standard"]]
-    secret_env: Many[Annotated[str, AfterValidator(_variable)]] = Field(default_factory=list)
+    secret_env: Many[Variable] = Field(default_factory=list)
 
 
 class WatchTrigger(Trigger):

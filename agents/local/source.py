@@ -30,7 +30,7 @@ def problem(model: str, home: Path) -> str | None:
     if model.lower() != DEFAULT and not model.lower().endswith(".gguf"):
         return f"local:{model} is none of local:default, local:PATH.gguf and local:OWNER/REPO/FILE.gguf"
     if not _installed():
-        return f"local:{model} needs the extra 'local': pip install 'wakeful[local]'"
+        return f"local:{model} needs the extra 'local'; in a clone: pip install '.[local]'"
     path = Path(resolve(model, home))
     return f"local:{model}: there is no file {path}" if path.is_absolute() and not path.is_file() else None
 

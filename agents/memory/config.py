@@ -6,6 +6,7 @@ from typing import Self
 from pydantic import field_validator, model_validator
 
 from ...state.values import Section
+from ..models.catalog import Catalog
 
 _EXTRA = ("numpy", "onnxruntime", "tokenizers", "huggingface_hub")
 
@@ -27,7 +28,7 @@ class MemoryConfig(Section):
         if not provider or not model:
             raise ValueError(f"{name!r} is not a model name like local:default")
         if not all(map(find_spec, _EXTRA)):
-            raise ValueError(f"{name} needs the extra 'embeddings': pip install 'wakeful[embeddings]'")
+            raise ValueError(f"{name} needs the extra 'embeddings'; in a clone: pip install '.[embeddings]'")
         return f"{provider.lower()}:{'default' if model.lower() == 'default' else model}"
 
     @model_validator(mode="after")
@@ -35,3 +36,12 @@ class MemoryConfig(Section):
         if self.rerank and not self.rerank.startswith("local:"):
             raise ValueError("rerank takes a local model, such as local:default")
         return self
+
+
+def embeddings_problem(name: str, catalog: Catalog) -> str | None:
+    """Why the name can never work."""
+    if name.startswith("local:"):
+        return None
+    if problem := catalog.problem(name):
+        return problem
+    return None if catalog.endpoint(name).sdk == "openai" else f"{name} has no OpenAI-style /embeddings"

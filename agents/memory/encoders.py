@@ -10,6 +10,7 @@ import numpy as np
 from ..local.server import cache_folder
 from ..models.catalog import Catalog
 from ..tools.threads import in_thread
+from .config import embeddings_problem
 
 # The repository, and the file in it.
 DEFAULT_EMBEDDER = ("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx")
@@ -100,15 +101,6 @@ class ProviderModel:
         self._pools = Pools()
         model: Any = build_model(self._catalog.endpoint(self._name), self._pools)
         return model.client
-
-
-def embeddings_problem(name: str, catalog: Catalog) -> str | None:
-    """Why the name can never work."""
-    if name.startswith("local:"):
-        return None
-    if problem := catalog.problem(name):
-        return problem
-    return None if catalog.endpoint(name).sdk == "openai" else f"{name} has no OpenAI-style /embeddings"
 
 
 def _pooled(output: np.ndarray) -> np.ndarray:

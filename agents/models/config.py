@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from pydantic import BeforeValidator, field_validator, model_validator
 
-from ...state.values import AnyCase, Count, Duration, Many, Section, parse_money
+from ...state.values import AnyCase, Count, Duration, Many, Section, Variable, parse_money
 
 Api = Literal["openai-chat", "openai-responses", "anthropic"]
 AttachmentKind = Literal["image", "pdf"]
@@ -22,7 +22,7 @@ Price = Annotated[float, BeforeValidator(_price)]
 class ProviderConfig(Section):
     api: AnyCase[Api] = "openai-chat"
     base_url: str
-    api_key_env: str | None = None
+    api_key_env: Variable | None = None
     timeout: Duration | None = None
 
     @field_validator("base_url")
@@ -32,13 +32,6 @@ class ProviderConfig(Section):
         if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
             raise ValueError("must be a URL like http://127.0.0.1:8000/v1")
         return parts.geturl()
-
-    @field_validator("api_key_env")
-    @classmethod
-    def _is_variable(cls, name: str | None) -> str | None:
-        if name is not None and not name.isidentifier():
-            raise ValueError("must be the name of a variable, like LAB_KEY; the key itself goes into .env")
-        return name
 
 
 class ModelConfig(Section):

@@ -6,18 +6,11 @@ import shlex
 from typing import Annotated, Any, Self
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from ...state.values import Duration, Many, Section
+from ...state.values import Duration, Many, Section, Variable
 
 _HOST = re.compile(r"\*|(\*\.)?[a-z0-9_-]+(\.[a-z0-9_-]+)*")
-
-
-def _variable(name: str) -> str:
-    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
-        # Not quoted, since it may be the secret itself.
-        raise ValueError("give the name of a variable, such as GITHUB_TOKEN, and put its value in .env")
-    return name
 
 
 def _words(command: Any) -> Any:
@@ -28,9 +21,6 @@ def _same_names(names: Any) -> Any:
     if isinstance(names, str):
         return {names: names}
     return {str(name): name for name in names} if isinstance(names, list) else names
-
-
-Variable = Annotated[str, AfterValidator(_variable)]
 
 
 class SandboxConfig(Section):

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from ...agents.agent import Agent
 from ...agents.checks import Checks, Finding, missing_secret
+from ...agents.memory.config import embeddings_problem
 from ...agents.models.catalog import Catalog
 from ...state.secrets import Secrets
 from ...triggers.config import AfterTrigger, AgentTriggers, trigger_problems
@@ -105,6 +106,8 @@ class _Loading:
         self._workspaces = self._find_workspaces(lazily=only is not None)
         self._checks = Checks(home.path, home.catalog, settings.budget, settings.mcp, self._files, self._workspaces)
         home.problems += [self._in_settings(found.place, found.cause) for found in self._notices(settings.notify)]
+        if settings.memory.embeddings and (cause := embeddings_problem(settings.memory.embeddings, home.catalog)):
+            home.problems.append(self._in_settings(("memory", "embeddings"), cause))
         home.problems += home.tools.problems + (self._misnamed if only is None else [])
         waiting = list(self._files) if only is None else [only]
         for name in waiting:

@@ -2,9 +2,9 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator
+from pydantic import BeforeValidator
 
-from ...state.values import AnyCase, Many, Section
+from ...state.values import AnyCase, Many, Section, Variable
 
 Event = Literal["done", "failed", "stopped", "waiting", "cancelled", "skipped"]
 
@@ -12,17 +12,8 @@ HOME_EVENTS: tuple[Event, ...] = ("failed", "stopped", "waiting")
 AGENT_EVENTS: tuple[Event, ...] = ("done", *HOME_EVENTS)
 
 
-def _variable(name: str) -> str:
-    if not name.isidentifier():
-        raise ValueError("give the name of a variable, such as OPS_CHAT, and put its value in the home's .env")
-    return name
-
-
 def _words(value: Any) -> Any:
     return value.replace(",", " ").split() if isinstance(value, str) else value
-
-
-Variable = Annotated[str, AfterValidator(_variable)]
 
 
 class NotifyConfig(Section):

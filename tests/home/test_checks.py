@@ -125,3 +125,8 @@ def test_a_disabled_agent_needs_no_key(folder):
     folder.agent("enabled: false\nmodel: openai:gpt-6-luna")
     home = folder.load()
     assert (home.problems, list(home.agents)) == ([], ["a"])
+
+
+def test_the_embedding_model_is_checked(folder):
+    folder.settings(tables='[memory]\nembeddings = "opnai:small"')
+    assert "did you mean 'openai'" in str(folder.problems())
