@@ -35,6 +35,7 @@ class Relay:
         self._after = after
         self._home: Home
         self._known = {outbox.EVERY_AGENT}
+        self._followers: set[str] = set()
         self._due: dict[str, float] = {}
         self._lanes: dict[str, asyncio.Task[None]] = {}
         self._sweep_at = 0.0
@@ -47,6 +48,8 @@ class Relay:
         """Store who hears of what. `more` are the subscriptions of `after` triggers."""
         self._home = home
         self._known |= home.agents.keys()
+        self._followers = {target for _, _, target in more}
+        self._look_afresh("", 0)
         wanted = subscriptions_of(home) | more
         stored = await self._store.read(outbox.subscriptions)
         removed = {found for found in stored - wanted if self._may_remove(found)}
@@ -93,8 +96,14 @@ class Relay:
         # On PostgreSQL, another node may have an agent that this one has never seen.
         return asker in self._known or not self._store.database.postgres
 
+    def _can_serve(self, target: str) -> bool:
+        if not target.startswith(outbox.AFTER):
+            return True
+        # A node that lacks the follower would only put its messages off, ahead of the nodes that have it.
+        return bool(self._after) and (target in self._followers or not self._store.database.postgres)
+
     def _expect(self, target: str, at: float) -> None:
-        if (self._after or not target.startswith(outbox.AFTER)) and at < self._due.get(target, inf):
+        if self._can_serve(target) and at < self._due.get(target, inf):
             self._due[target] = at
             self._nudge.set()
 
