@@ -13,6 +13,7 @@ from ..agents.runtime import Runtime
 from ..agents.stretch import Stretch
 from ..state import claims
 from ..state.journal import LeaseLostError
+from ..state.tasks import keep_going, stop
 from ..state.tx import Row
 
 HEARTBEAT = 2.0
@@ -38,7 +39,8 @@ class Crew:
         self._listeners.enter_context(store.listening("followed", self._runtime.note_follower))
         if store.database.postgres:
             await store.write(claims.renew, node)
-            self._chores.add(asyncio.create_task(self._keep_lease()))
+            # It begins with a pause of its own, and a longer one would let the lease lapse.
+            self._chores.add(keep_going("lease", self._keep_lease, pause=0))
         else:  # The home's lock is the lease, and shows that whoever held it before is dead.
             await self._recover(alone=True)
             await store.write(claims.renew, node, FOREVER)
@@ -68,10 +70,7 @@ class Crew:
         if self._working and patience:
             log.info("letting steps in flight end", runs=len(self._working))
             await asyncio.wait(self._working, timeout=patience)
-        self.cut_off()
-        for chore in self._chores:
-            chore.cancel()
-        await asyncio.gather(*self._working, *self._chores, return_exceptions=True)
+        await stop(*self._working, *self._chores)
         self._listeners.close()
         # If the database is away, the next start or another node recovers the runs.
         with contextlib.suppress(TimeoutError):

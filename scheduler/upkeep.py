@@ -3,17 +3,15 @@
 import asyncio
 from collections.abc import Callable
 
-import structlog
-
 from ..state import pruning
 from ..state.portions import portions
 from ..state.store import Store
+from ..state.tasks import keep_going, stop
 
 LONGEST_INTERVAL = 3600
 SETUP_INTERVAL = 86400
 # Longer than any commit stays open, or than the clocks of two nodes differ.
 MARGIN = 60
-log = structlog.get_logger()
 
 
 class Upkeep:
@@ -25,11 +23,10 @@ class Upkeep:
         self._task: asyncio.Task[None]
 
     async def start(self) -> None:
-        self._task = asyncio.create_task(self._keep())
+        self._task = keep_going("pruning", self._keep)
 
     async def close(self) -> None:
-        self._task.cancel()
-        await asyncio.wait([self._task])
+        await stop(self._task)
 
     async def prune(self) -> None:
         """One pass over all that is too old."""
@@ -59,8 +56,5 @@ class Upkeep:
             due = self._pruned_at + min(max(self._retention() / 4, 1), LONGEST_INTERVAL)
             if self._store.clock.now() < due:
                 await self._store.clock.wait(alarm, due)
-                continue
-            try:
+            else:
                 await self.prune()
-            except Exception:
-                log.exception("pruning failed, and will be tried again")

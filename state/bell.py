@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from .database import Database
+from .tasks import keep_going, stop
 from .text import decode, encode
 from .tx import Signal, Tx, new_id
 
@@ -41,7 +42,7 @@ class Bell:
 
     async def listen(self) -> None:
         if self._database.postgres:
-            self._listener = asyncio.create_task(self._listen_to_postgres())
+            self._listener = keep_going("signals", self._listen_to_postgres)
             return
         self._path.unlink(missing_ok=True)
         os.mkfifo(self._path, 0o600)
@@ -49,9 +50,7 @@ class Bell:
         asyncio.get_running_loop().add_reader(self._pipe, self._read_pipe, self._pipe)
 
     async def close(self) -> None:
-        if self._listener:
-            self._listener.cancel()
-            await asyncio.wait([self._listener])
+        await stop(self._listener)
         if self._pipe is not None:
             asyncio.get_running_loop().remove_reader(self._pipe)
             os.close(self._pipe)

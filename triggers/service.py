@@ -1,23 +1,19 @@
 """All triggers as one service of the daemon."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
-
-import structlog
 
 from ..state.outbox import AFTER
 from ..state.secrets import Secrets
 from ..state.store import Store
+from ..state.tasks import keep_going, stop
 from . import after, wakes
 from .config import AgentTriggers
 from .room import Room
 from .timetable import Timetable
 from .watcher import Watcher
 from .webhooks import Webhooks
-
-PAUSE_AFTER_ERROR = 5.0
-log = structlog.get_logger()
 
 
 class Triggers:
@@ -32,7 +28,7 @@ class Triggers:
 
     async def start(self) -> None:
         loops = {"time": self._timetable.run, "files": self._watcher.run, "wakes": partial(wakes.run, self._store)}
-        self._tasks = [asyncio.create_task(_keep_going(name, loop)) for name, loop in loops.items()]
+        self._tasks = [keep_going(name, loop) for name, loop in loops.items()]
 
     async def arm(self, agents: Mapping[str, AgentTriggers]) -> None:
         """From now on exactly these agents have triggers; leave out those that are disabled."""
@@ -54,16 +50,5 @@ class Triggers:
         await after.follow(self._store, self._agents[name], run_id)
 
     async def close(self) -> None:
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await stop(*self._tasks)
         await self._watcher.close()
-
-
-async def _keep_going(name: str, loop: Callable[[], Awaitable[None]]) -> None:
-    while True:
-        try:
-            await loop()
-        except Exception:
-            log.exception("triggers failed and start again", part=name)
-            await asyncio.sleep(PAUSE_AFTER_ERROR)

@@ -16,6 +16,7 @@ from ..state.inbox import Arrival, event_data, fit_key
 from ..state.portions import portions
 from ..state.secrets import Secrets
 from ..state.store import Store, UnavailableError
+from ..state.tasks import stop
 from ..state.tx import Row
 from . import causes, scans
 from .arrivals import arrive, skip
@@ -77,9 +78,7 @@ class Watch:
 
     async def close(self) -> None:
         self._closed = True
-        if self._task:
-            self._task.cancel()
-            await asyncio.wait([self._task])
+        await stop(self._task)
         self._subscription.renew()
         self._subscription.drop_stale()
 

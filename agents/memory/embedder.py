@@ -8,6 +8,7 @@ import structlog
 
 from ...state import vectors
 from ...state.store import Store
+from ...state.tasks import stop
 from ...state.text import clean
 from ...state.tx import Row
 from ..models.catalog import Catalog
@@ -41,9 +42,7 @@ class Embedder:
         self._worker = self._worker or asyncio.create_task(self._keep_up())
 
     async def close(self) -> None:
-        if self._worker:
-            self._worker.cancel()
-            await asyncio.wait([self._worker])
+        await stop(self._worker)
         await self._model.close()
 
     async def of_query(self, query: str) -> np.ndarray:

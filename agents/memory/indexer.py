@@ -10,6 +10,7 @@ import structlog
 from ...state import knowledge
 from ...state.books import Book, Passage
 from ...state.store import Store
+from ...state.tasks import stop
 from ..tools.base import ToolError
 from ..tools.threads import in_thread
 
@@ -54,9 +55,7 @@ class Indexer:
             await asyncio.wait(passes, timeout=PATIENCE)
 
     async def close(self) -> None:
-        for task in self._passes.values():
-            task.cancel()
-        await asyncio.gather(*self._passes.values(), return_exceptions=True)
+        await stop(*self._passes.values())
 
     async def _pass(self, source: Source) -> None:
         book = source.book

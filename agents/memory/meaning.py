@@ -8,6 +8,7 @@ import structlog
 
 from ...state.search import Found, Hit
 from ...state.store import Store
+from ...state.tasks import stop
 from ...state.tx import Row
 from ..models.catalog import Catalog
 from .config import MemoryConfig
@@ -54,9 +55,7 @@ class Meaning:
     async def close(self) -> None:
         if self._idle:
             self._idle.cancel()
-        for task in self._under_way:
-            task.cancel()
-        await asyncio.gather(*self._under_way, return_exceptions=True)
+        await stop(*self._under_way)
         if self.embedder:
             await self.embedder.close()
 

@@ -11,6 +11,7 @@ from watchdog import events
 from watchdog.observers import Observer
 from watchdog.observers.api import BaseObserver
 
+from ...state.tasks import keep_going, stop
 from .settings_files import DOTENV, TOML
 from .stamps import Stamps, stamps
 
@@ -44,11 +45,11 @@ class HomeWatcher(events.FileSystemEventHandler):
         self._loop = asyncio.get_running_loop()
         if await self._look_aside() != self._known:
             self._hint.set()
-        self._task = asyncio.create_task(self._follow())
+        self._task = keep_going("home", self._follow)
 
     async def close(self) -> None:
-        self._task.cancel()
-        await asyncio.wait([self._task, self._looking])
+        await stop(self._task)
+        await asyncio.wait([self._looking])
         await asyncio.to_thread(self._stop_observer)
 
     def dispatch(self, event: events.FileSystemEvent) -> None:

@@ -10,6 +10,7 @@ import structlog
 
 from ...state import outbox
 from ...state.store import Store
+from ...state.tasks import keep_going, stop
 from ...state.tx import Row
 from . import channels
 from .compose import compose
@@ -60,7 +61,7 @@ class Relay:
         self._listening.enter_context(self._store.listening("outbox", self._expect))
         self._listening.enter_context(self._store.listening("missed", self._look_afresh))
         await self._store.write(outbox.hasten)
-        self._watcher = asyncio.create_task(self._watch())
+        self._watcher = keep_going("outbox", self._watch)
 
     async def drain(self) -> None:
         """Deliver what is due, to each target until its first failure."""
@@ -77,10 +78,7 @@ class Relay:
         await self._wait_for_lanes(GRACE)
         self._closing = True
         await self._wait_for_lanes(GRACE)
-        tasks = [task for task in (self._watcher, *self._lanes.values()) if task]
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        await stop(self._watcher, *self._lanes.values())
 
     async def _wait_for_lanes(self, patience: float | None = None) -> None:
         if self._lanes:
@@ -117,6 +115,7 @@ class Relay:
             self._expect(target, at)
 
     async def _watch(self) -> None:
+        self._sweep_at = 0  # The last sweep may be what failed.
         while True:
             if self._sweep_at <= self._store.clock.now():
                 await self._sweep()
