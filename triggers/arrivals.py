@@ -60,13 +60,12 @@ def skip(arrival: Arrival, problem: str, reason: str) -> Arrival:
 def manual(
     agent: AgentTriggers, now: float, *, text: str | None = None, event: Any = None, dry_run: bool = False
 ) -> Arrival:
-    """The owner's own event. `event` is a whole event as `wakeful events` shows it, or else just a body.
+    """The owner's own event. `event` is one that `wakeful show --json` lists, or its `data`, or else just a body.
 
     The caller removes known secrets from both.
     """
     text, event = Secrets({}).scrub_all([text, event])
-    whole = isinstance(event, dict) and {"body", "path"} & event.keys() and event.keys() <= {*expressions.EVENT_FIELDS}
-    given = event if whole else {"body": text if event is None else event}
+    given = _fields_of(text if event is None else event)
     own = event_data("manual", "manual", now)
     arrival = Arrival(
         agent.agent,
@@ -76,6 +75,15 @@ def manual(
         options=({"prompt": text} if text and event is not None else {}) | ({"dry_run": True} if dry_run else {}),
     )
     return _into_thread(agent, arrival)
+
+
+def _fields_of(event: Any) -> dict[str, Any]:
+    if isinstance(event, dict):
+        if {"trigger", "fate", "run_id"} <= event.keys() and isinstance(event.get("data"), dict):
+            return event["data"]
+        if {"body", "path"} & event.keys() and event.keys() <= {*expressions.EVENT_FIELDS}:
+            return event
+    return {"body": event}
 
 
 def _into_thread(agent: AgentTriggers, arrival: Arrival) -> Arrival:

@@ -101,6 +101,16 @@ async def test_an_event_comes_from_a_file_without_secrets(wakeful, model, tmp_pa
     assert event["data"]["body"] == {"order": "Käse", "key": "[secret HOOK_SECRET]"}
 
 
+async def test_an_event_that_show_lists_can_be_run_again(wakeful, model, home):
+    given = {"body": {"data": {"order": 17}}, "headers": {"x-shop": "north"}}
+    model.script(finish(), finish())
+    event = given
+    for _ in range(2):
+        run = await wakeful.json("run", "a", "--event", home.write("event.json", json.dumps(event)))
+        [event] = (await wakeful.json("show", run["id"]))["events"]
+        assert {name: event["data"].get(name) for name in given} == given
+
+
 async def test_bad_requests_start_nothing(wakeful, home):
     bad = home.write("bad.json", '{\n"a": }')
     deep = home.write("deep.json", "[" * 500 + "]" * 500)
