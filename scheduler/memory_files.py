@@ -15,6 +15,7 @@ from ..state.inbox import MAIN_THREAD
 from ..state.portions import portions
 from ..state.secrets import Secrets
 from ..state.store import Store
+from ..state.text import front_matter
 from ..state.tx import RefusedError, Tx
 from . import memory
 from .home.reading import read_text
@@ -24,7 +25,6 @@ from .reports import UsageError
 if TYPE_CHECKING:
     from ..agents.agent import Agent
 
-_FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?\n)??---[ \t]*(?:\n|$)", re.DOTALL)
 _HEADING = re.compile(r"\s*# +(.+)\n?")
 _NOTES_AT_ONCE = 50
 
@@ -120,10 +120,10 @@ def _read_all(path: Path) -> list[tuple[Path, Sheet]]:
 def _read(file: Path) -> Sheet:
     """The title is that of the front matter, else the heading that the file begins with, else the file's name."""
     text, keys = read_text(Path(), str(file)), {}
-    if front := _FRONT_MATTER.match(text):
-        data = parse_yaml(front[1] or "", str(file), 2).data
+    if front := front_matter(text):
+        data = parse_yaml(front.keys, str(file), front.line).data
         if isinstance(data, dict):
-            text = text[front.end() :]
+            text = text[front.end :]
             keys = {key.lower(): str(value) for key, value in data.items() if value is not None}
     title = keys.get("title")
     if title is None and (heading := _HEADING.match(text)):

@@ -1,7 +1,7 @@
 """Text and JSON in the form that both databases and every provider accept."""
 
 import re
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic_core import from_json, to_json
 
@@ -29,3 +29,17 @@ def shorten(text: str, limit: int, hint: str = "") -> str:
         return text
     head, tail = limit * 2 // 3, limit // 3
     return f"{text[:head]}\n[… {len(text) - head - tail:,} characters left out{hint} …]\n{text[len(text) - tail :]}"
+
+
+class Fenced(NamedTuple):
+    keys: str
+    line: int
+    """Of the first line of `keys`."""
+    end: int
+    """Where the rest of the text begins."""
+
+
+def front_matter(text: str, opening: str = "---", closing: str = "---") -> Fenced | None:
+    """What a Markdown text begins with between two fences, which are patterns for a whole line."""
+    found = re.match(rf"(?ms)\s*(?:{opening})[ \t]*\n(.*?)^(?:{closing})[ \t]*$", text)
+    return Fenced(found[1], text.count("\n", 0, found.start(1)) + 1, found.end()) if found else None

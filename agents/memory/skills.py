@@ -10,6 +10,7 @@ import yaml
 
 from ...state.books import Book, Passage
 from ...state.secrets import Secrets
+from ...state.text import front_matter
 from ..agent import Agent
 from ..sandbox_paths import real
 from ..tools.base import ToolError
@@ -20,7 +21,6 @@ from .knowledge import stamp_of
 LARGEST_SKILL = 2**20
 LONGEST_FRONT_MATTER = 32_000
 LONGEST_DESCRIPTION = 1024
-_FRONT_MATTER = re.compile(r"\s*---[ \t]*(\n.*?)\n(?:---|\.\.\.)[ \t]*(?:\n|$)", re.DOTALL)
 
 
 class SkillError(ToolError):
@@ -64,20 +64,20 @@ def read_skill(path: Path) -> tuple[str, str]:
         text = stream.read(LARGEST_SKILL + 1) if stream else ""
     if len(text) > LARGEST_SKILL:
         raise SkillError("SKILL.md is larger than 1 MB")
-    found = _FRONT_MATTER.match(text, 0, LONGEST_FRONT_MATTER)
+    found = front_matter(text[:LONGEST_FRONT_MATTER], closing=r"---|\.\.\.")
     if not found:
         raise SkillError("SKILL.md must begin with `name` and `description` between two lines of ---")
     try:
-        keys = yaml.load(found[1], yaml.BaseLoader)
+        keys = yaml.load(found.keys.removesuffix("\n"), yaml.BaseLoader)
     except (yaml.YAMLError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
-        line = text.count("\n", 0, found.start(1)) + 1 + (mark.line if mark else 0)
+        line = found.line + mark.line if mark else 1
         cause = getattr(error, "problem", None) or type(error).__name__
         raise SkillError(f"invalid YAML: {cause}; a value that holds `: ` needs quotes", line) from None
     description = keys.get("description") if isinstance(keys, dict) else None
     if not isinstance(description, str) or not description.strip():
         raise SkillError("SKILL.md needs a `description` that says when the skill is of use")
-    return " ".join(description.split())[:LONGEST_DESCRIPTION], text[found.end() :].strip()
+    return " ".join(description.split())[:LONGEST_DESCRIPTION], text[found.end :].strip()
 
 
 def has_library(agent: Agent) -> bool:

@@ -8,6 +8,7 @@ from pathlib import Path
 from pydantic import Field, ValidationError
 
 from ...agents.config import AgentConfig
+from ...state.text import front_matter
 from ...state.values import Many, Place
 from ...triggers.config import Expression, TriggerConfig
 from ..notify.config import NotifyConfig
@@ -19,7 +20,7 @@ NAME = re.compile(r"\w[\w.-]{0,63}")
 NAME_RULE = "an agent's name has up to 64 letters, digits, dots, hyphens and underscores"
 
 _MAY_BE_BLANK = ("description", "budget", "model_settings")
-_FENCE = re.compile(r"^-{3,}[ \t]*$", re.MULTILINE)
+_FENCE = "-{3,}"
 _NEAR_FENCE = re.compile(r"[-\u2013\u2014]+\s*|---.*|\+\+\+\s*|```ya?ml\s*")
 
 
@@ -106,16 +107,16 @@ def parse_agent_file(source: str, file: str, default_model: list[str]) -> AgentF
 
 
 def _split(source: str, file: str) -> tuple[Document, str]:
+    if front := front_matter(source, _FENCE, _FENCE):
+        return parse_yaml(front.keys, file, front.line), source[front.end :].strip()
     text = source.lstrip()
     line = source.count("\n", 0, len(source) - len(text)) + 1
-    first, _, rest = text.partition("\n")
-    if not _FENCE.fullmatch(first):
-        if _NEAR_FENCE.fullmatch(first):
-            raise refusal(file, line, "the front matter must begin with a line of just `---`")
-        if stray := _STRAY_KEYS.search(text):
-            cause = "this looks like front matter, which must stand first in the file, between two lines of `---`"
-            raise refusal(file, line + text.count("\n", 0, stray.start()), cause)
-        return Document(), text.rstrip()
-    if not (closing := _FENCE.search(rest)):
+    first = text.partition("\n")[0]
+    if re.fullmatch(_FENCE, first.rstrip(" \t")):
         raise refusal(file, line, "the front matter that begins here is not closed by a line of just `---`")
-    return parse_yaml(rest[: closing.start()], file, line + 1), rest[closing.end() :].strip()
+    if _NEAR_FENCE.fullmatch(first):
+        raise refusal(file, line, "the front matter must begin with a line of just `---`")
+    if stray := _STRAY_KEYS.search(text):
+        cause = "this looks like front matter, which must stand first in the file, between two lines of `---`"
+        raise refusal(file, line + text.count("\n", 0, stray.start()), cause)
+    return Document(), text.rstrip()
