@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from datetime import date, datetime, tzinfo
 from difflib import get_close_matches
 from typing import Annotated, Any, TypeVar
 
@@ -78,6 +79,17 @@ def parse_money(value: Any) -> float:
     if isinstance(bare, str) and re.fullmatch(r"\s*\d+,\d+\s*", bare):
         raise ValueError(f"{value!r} is ambiguous; write cents after a point and leave the comma out")
     return _number(bare, "2 or $0.50", _MOST_USD)
+
+
+def parse_moment(value: Any, zone: tzinfo | None = None, first_year: int = 1970) -> datetime:
+    """An ISO date and time, in `zone` unless it has an offset."""
+    try:
+        moment = datetime.fromisoformat(value.isoformat() if isinstance(value, date) else value.strip().upper())
+    except (ValueError, AttributeError):
+        raise ValueError(f"{value!r} is not a date and time like 2027-03-01T09:00 or 2027-03-01T09:00+01:00") from None
+    if not first_year <= moment.year < 9000:
+        raise ValueError(f"the year {moment.year} is out of range: it must lie between {first_year} and 9000")
+    return moment.replace(tzinfo=moment.tzinfo or zone)
 
 
 def _variable(name: str) -> str:

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from datetime import date, datetime
+from datetime import datetime
 from difflib import get_close_matches
 from functools import cache, cached_property
 from pathlib import Path
@@ -13,7 +13,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from ..state.inbox import fit_key
 from ..state.secrets import MissingSecretError, Secrets
-from ..state.values import AnyCase, Duration, Many, Section, Variable, parse_duration, spell_duration
+from ..state.values import AnyCase, Duration, Many, Section, Variable, parse_duration, parse_moment, spell_duration
 from . import cron, expressions
 from .schemes import SCHEMES
 
@@ -37,12 +37,9 @@ def _zone(name: str) -> str:
 
 def _moment(value: Any) -> datetime:
     try:
-        moment = datetime.fromisoformat(value.isoformat() if isinstance(value, date) else value.strip().upper())
-    except (ValueError, AttributeError):
-        raise ValueError(f"{value!r} is not a date and time like 2027-03-01T09:00; to repeat, use `cron`") from None
-    if not 1970 < moment.year < 9000:
-        raise ValueError(f"the year {moment.year} is out of range")
-    return moment
+        return parse_moment(value, first_year=1971)
+    except ValueError as error:
+        raise ValueError(f"{error}; to repeat, use `cron`") from None
 
 
 def _interval(seconds: float) -> float:

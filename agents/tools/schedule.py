@@ -1,12 +1,11 @@
 """The `schedule` tool: a thread arranges its own later runs."""
 
-from datetime import datetime
 from zoneinfo import ZoneInfo
 
 from ...state import wakes
 from ...state.clock import iso
 from ...state.store import Store
-from ...state.values import parse_duration
+from ...state.values import parse_duration, parse_moment
 from .base import Context, Tool, ToolError
 from .python import as_tool
 
@@ -43,9 +42,8 @@ def schedule_tool(store: Store, zone: ZoneInfo) -> Tool:
 
 def _moment(text: str, now: float, zone: ZoneInfo) -> float:
     try:
-        written = datetime.fromisoformat(text.upper())
-        moment = written.replace(tzinfo=written.tzinfo or zone).timestamp()
-    except (ValueError, OverflowError):
+        moment = parse_moment(text, zone).timestamp()
+    except ValueError:
         try:
             moment = now + parse_duration(text.lower().removeprefix("in ").removeprefix("+"))
         except ValueError:

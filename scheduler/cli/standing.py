@@ -204,13 +204,12 @@ async def _as_armed(opened: Opened, only: str | None = None) -> "Home":
 
 
 def _moment(text: str, zone: tzinfo) -> float:
+    from ...state.values import parse_moment
+
     try:
-        moment = datetime.fromisoformat(text.strip().upper())
-    except ValueError:
-        fail(f"--after: {text!r} is not a time like 2027-03-01T09:00 or 2027-03-01T09:00+01:00")
-    if not 1970 <= moment.year <= 9000:
-        fail(f"--after: the year {moment.year} is not between 1970 and 9000")
-    return (moment if moment.tzinfo else moment.replace(tzinfo=zone)).timestamp()
+        return parse_moment(text, zone).timestamp()
+    except ValueError as error:
+        fail(f"--after: {error}")
 
 
 def _wakes_on(agent: Report) -> str:

@@ -7,6 +7,7 @@ from fastapi.security import HTTPBearer
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from pydantic import AwareDatetime, NaiveDatetime
 
+from ...state.values import parse_moment
 from .. import actions, memory
 from ..reports import UsageError, agents, history, spending, standing, timeline
 from ..reports.history import PAGE, Report
@@ -59,9 +60,10 @@ async def next_fires(
     site: Here, name: str, after: AwareDatetime | NaiveDatetime | None = None, count: Limit = 5
 ) -> list[str]:
     """ISO times, soonest first. An `after` with no offset is in the home's zone."""
-    if after and not 1970 <= after.year < 9000:
-        raise UsageError("`after` must lie between the years 1970 and 9000")
-    start = after and after.replace(tzinfo=after.tzinfo or site.home.settings.zone).timestamp()
+    try:
+        start = after and parse_moment(after, site.home.settings.zone).timestamp()
+    except ValueError as error:
+        raise UsageError(f"`after`: {error}") from None
     return [fire["time"] for fire in await site.read(agents.coming, site.home, name, after=start, count=count)]
 
 
