@@ -113,7 +113,7 @@ async def test_next_gives_times_in_the_triggers_zone(wakeful, home):
         "2027-03-29T02:30:00+02:00",
     ]
     assert "02:30" in (await wakeful.text("next", "a")).splitlines()[0]
-    assert "is not a time" in await wakeful.error("next", "a", "--after", "soon")
+    assert "'soon' is not a date and time" in await wakeful.error("next", "a", "--after", "soon")
 
 
 async def test_the_next_fire_moves_on_with_the_clock(wakeful, home, store):
