@@ -8,6 +8,7 @@ from functools import partial
 
 from ..state import ledger
 from ..state.ledger import HOME, NANOS_PER_USD, Amount, Denial, Payers, Quote
+from ..state.money import money
 from . import sizing
 from .models.conversation import Usage
 from .models.facts import Facts
@@ -85,7 +86,7 @@ def _payers(stretch: Stretch) -> Payers:
 
 def _refusal(stretch: Stretch, denial: Denial, quote: Quote) -> Ended | Dormant:
     least = quote.cost(quote.least)
-    need = f"{least.tokens:,} tokens" if denial.limit == "tokens" else f"${least.nanos / NANOS_PER_USD:.4f}"
+    need = f"{least.tokens:,} tokens" if denial.limit == "tokens" else money(least.nanos / NANOS_PER_USD)
     daily = f"daily_{denial.limit} of {denial.scope or 'the home'}"
     if denial.level == "run":
         return Ended(

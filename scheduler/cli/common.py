@@ -15,7 +15,8 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, NoReturn, TypeVar
 
 import typer
 
-from .output import plain, print_json, print_table, say
+from ..wording import plain
+from .output import print_json, print_table, say
 
 if TYPE_CHECKING:
     from ...state.secrets import Secrets

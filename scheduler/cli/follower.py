@@ -6,10 +6,10 @@ import time
 from ...state import following
 from ..lock import daemon_is_up
 from ..reports import timeline
+from ..wording import Report
 from .common import REFUSED, WAITING, Opened
 from .output import print_json, say
 from .story import Story
-from .wording import Report
 
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.03, 0.5
 _DAEMON_CHECK = 1.0

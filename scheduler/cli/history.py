@@ -7,10 +7,11 @@ from typing import Annotated, Any
 
 import typer
 
+from ..wording import Report, cost_of
 from .arguments import AgentOption, BeforeOption, FullOption, LimitOption, RunArgument
 from .common import HomeOption, JsonOption, Opened, print_json, print_table, say, with_store
-from .wording import Report, cost_of, local, status_of
 from .wording import as_json as json_text
+from .wording import local, status_of
 
 
 def runs(

@@ -1,7 +1,6 @@
 """Printing so that text from events and models stays text in a terminal."""
 
 import json
-import re
 import shutil
 import sys
 from collections.abc import Iterable, Sequence
@@ -9,25 +8,14 @@ from typing import Any
 
 import typer
 
-# Controls but tab and newline, marks that reorder a line, and lone surrogates.
-_ACTIVE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-_LONGEST_CELL = 200
+from ..wording import one_line, plain
+
 _COLOURS = {
     **dict.fromkeys(("done", "accepted", "passed"), "green"),
     **dict.fromkeys(("failed", "broken", "missed"), "red"),
     **dict.fromkeys(("waiting", "stopped", "paused"), "yellow"),
     "running": "cyan",
 }
-
-
-def plain(text: str) -> str:
-    """The text with all that a terminal would act on spelled out."""
-    return _ACTIVE.sub(lambda found: f"\\u{ord(found[0]):04x}", text.replace("\r\n", "\n"))
-
-
-def one_line(text: str, limit: int = _LONGEST_CELL) -> str:
-    line = " ".join(text[: limit * 4].split())
-    return line if len(line) <= limit else line[: limit - 1] + "…"
 
 
 def say(text: str = "", *, nl: bool = True, err: bool = False, **style: Any) -> None:

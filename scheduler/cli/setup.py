@@ -51,7 +51,7 @@ def check(home: HomeOption = None, as_json: JsonOption = False) -> None:
     """Load everything, and name each problem by file and line. Exits with 2 if there is one."""
     from ..home.loader import inspect_home
     from ..home.settings import find_home
-    from .wording import counted, unpriced
+    from ..wording import counted, unpriced
 
     path = find_home(home)
     agents, problems, models = inspect_home(path)

@@ -5,10 +5,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ...state.money import money
+from ..wording import Report, cost_of, counted, projected, unpriced
 from .arguments import AgentArgument, AgentOption, LimitOption
 from .common import HomeOption, JsonOption, Opened, fail, print_json, print_table, say, with_store
 from .history import print_runs
-from .wording import Report, against_limits, cost_of, counted, local, money, projected, status_of, unpriced
+from .wording import against_limits, local, status_of
 
 if TYPE_CHECKING:
     from ..home.loader import Home

@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
+from ..wording import Report, counted
 from .arguments import AgentArgument, AgentOption, OptionalRunArgument, RunArgument
 from .common import HomeOption, JsonOption, Opened, fail, print_json, say, with_store
-from .wording import Report, counted
 
 
 def approve(run: RunArgument, home: HomeOption = None, as_json: JsonOption = False) -> None:

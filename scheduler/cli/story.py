@@ -6,8 +6,9 @@ from datetime import tzinfo
 from ...state.runs import NEEDS_OWNER
 from ...state.text import shorten
 from ...state.values import spell_duration
-from .output import colour_of, one_line, say
-from .wording import Report, as_json, call_of, cost_of, counted, gist_of, local, repeats_output, spent_by, status_of
+from ..wording import Report, cost_of, counted, one_line, repeats_output
+from .output import colour_of, say
+from .wording import as_json, call_of, gist_of, local, spent_by, status_of
 
 _SHORT = 600
 _INDENT = "    "

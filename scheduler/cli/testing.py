@@ -5,9 +5,10 @@ from typing import Annotated
 
 import typer
 
+from ..wording import Report, cost_of, one_line
 from .common import REFUSED, HomeOption, JsonOption, fail, log_warnings_only, print_json, say, with_store
-from .output import colour_of, one_line
-from .wording import Report, cost_of, spent_by
+from .output import colour_of
+from .wording import spent_by
 
 
 def test(

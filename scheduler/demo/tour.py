@@ -13,16 +13,17 @@ from typing import Any
 
 from ...agents.local.server import cache_folder
 from ...agents.tools.threads import in_thread
+from ...state.money import money
 from ..cli.common import REFUSED, Opened
 from ..cli.follower import Follower
 from ..cli.output import print_json, say
 from ..cli.story import Story
-from ..cli.wording import Report, counted, money, unpriced
 from ..errors import StartError
 from ..home.loader import Home
 from ..home.settings import open_store
 from ..links import owner_token
 from ..reports import history
+from ..wording import Report, counted, unpriced
 from .stage import WAKEFUL, Stage
 
 ORDER = {"customer": "Maple Cafe", "item": "green teapot", "quantity": 2}

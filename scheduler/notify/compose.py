@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ...state import journal, runs
 from ...state.clock import iso
+from ...state.money import money
 from ...state.outbox import EVERY_AGENT, SHARED_CAUSES, is_request
 from ...state.text import decode, shorten
 from ...state.tx import Row, Tx
 from ..links import approval_link, owner_token
 from ..reports.history import run_report
+from ..wording import counted
 
 if TYPE_CHECKING:
     from ..home.loader import Home
@@ -101,10 +103,10 @@ def _request_link(home: "Home", run: Row, wait: journal.Line, message: Row) -> d
 def _story(payload: Payload, topic: str) -> list[str]:
     paragraphs = []
     if failures := payload.get("recovered_after"):
-        paragraphs.append(f"It has recovered, after {_count(failures, 'run')} that failed or stopped.")
+        paragraphs.append(f"It has recovered, after {counted(failures, 'run')} that failed or stopped.")
     if repeats := payload.get("repeats"):
         among = ", to this agent or others" if payload["reason"] in SHARED_CAUSES else ""
-        paragraphs.append(f"This happened {_count(repeats, 'more time')}{among}. The latest:")
+        paragraphs.append(f"This happened {counted(repeats, 'more time')}{among}. The latest:")
     request = payload.get("request") or {}
     if topic == "approval" and request.get("tool"):
         paragraphs += [request["text"], f"{request['tool']} {_exactly(request['arguments'] or {})}"]
@@ -127,12 +129,8 @@ def _next_steps(payload: Payload, topic: str) -> list[str]:
     }
     if payload["reason"] == "account":
         commands["failed"] += _SHARED_ACCOUNT
-    about = run_id and f"Run {run_id}: {_count(payload['steps'], 'step')}, ${payload['usd']:.4f}"
+    about = run_id and f"Run {run_id}: {counted(payload['steps'], 'step')}, {money(payload['usd'])}"
     return [payload.get("approve_url") or payload.get("url", ""), commands.get(topic, ""), about]
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def _exactly(arguments: Any) -> str:

@@ -9,10 +9,10 @@ from jinja2 import pass_context
 from jinja2.runtime import Context
 
 from ...agents.config import Budget
+from ...state.money import money
 from ...state.text import shorten
 from ...state.values import spell_duration
-from ..cli.output import one_line
-from ..cli.wording import cost_of, counted, money, projected, repeats_output, unpriced
+from ..wording import cost_of, counted, one_line, projected, repeats_output, unpriced
 
 LONGEST_TEXT = 100_000
 
