@@ -17,20 +17,15 @@ from .models.catalog import Catalog
 from .models.settings import settings_problem
 from .sandbox import sandbox_problem
 from .sandbox_paths import command_problem, workspace_problem
+from .tools.base import BUILT_IN_NAMES, GROUPS
 from .tools.config import McpServerConfig
 from .tools.mcp import split_spec
-from .tools.python import RESERVED_NAMES
 from .tools.schema import schema_problem
 
 NO_MODEL = (
     'no model is chosen; in wakeful.toml write model = "anthropic:claude-sonnet-5-6" (with its key in .env), '
     '"ollama:NAME", or "local:default" for a small free one; or set WAKEFUL_MODEL'
 )
-_BUILT_IN = RESERVED_NAMES | {"skills", "use_skill"}
-_GROUPS = {
-    "files": ("read_file", "write_file", "edit_file", "move_file", "list_files", "search_files"),
-    "memory": ("remember", "recall", "forget", "set_state"),
-}
 
 
 class Finding(NamedTuple):
@@ -104,8 +99,8 @@ class Checks:
                 yield from self.reference(place, entry.removeprefix("agent:"))
             elif entry.startswith("mcp:"):
                 yield from self._server(place, split_spec(entry)[0])
-            elif entry not in _BUILT_IN and entry not in agent.python_tools:
-                known = [*_BUILT_IN, *agent.python_tools, *(f"mcp:{name}" for name in self._servers)]
+            elif entry not in BUILT_IN_NAMES and entry not in agent.python_tools:
+                known = [*BUILT_IN_NAMES, *agent.python_tools, *(f"mcp:{name}" for name in self._servers)]
                 near = f"; did you mean 'agent:{entry}'?" if entry in self._agents else did_you_mean(entry, known)
                 yield Finding(place, f"unknown tool {entry!r}{near}")
             elif entry == "http" and not agent.config.network:
@@ -125,7 +120,7 @@ class Checks:
         if not config.approve:
             return
         valid = set(config.tools) - {"finish"}
-        for group, members in _GROUPS.items():
+        for group, members in GROUPS.items():
             if group in config.tools:
                 valid.update(members)
             elif valid.intersection(members):

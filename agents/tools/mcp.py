@@ -10,10 +10,9 @@ from typing import TYPE_CHECKING
 
 from ...state.secrets import Secrets
 from ...state.text import encode
-from .base import Arguments, Context, Effect, Tool, ToolError, UnknownOutcomeError
+from .base import BUILT_IN_NAMES, Arguments, Context, Effect, Tool, ToolError, UnknownOutcomeError
 from .config import McpServerConfig
 from .mcp_connection import Connection, start_time
-from .python import RESERVED_NAMES
 from .schema import schema_problem, schema_validator
 from .threads import in_thread
 
@@ -181,7 +180,7 @@ def _portable(server: str, name: str, siblings: set[str]) -> str:
     already_prefixed = name.startswith(f"{server}_") and name.removeprefix(f"{server}_") not in siblings
     whole = name if already_prefixed else f"{server}_{name}"
     plain = re.sub(r"[^A-Za-z0-9_-]", "_", whole)
-    if plain == whole and len(whole) <= 64 and whole not in RESERVED_NAMES:
+    if plain == whole and len(whole) <= 64 and whole not in BUILT_IN_NAMES:
         return whole
     return f"{plain[:57]}_{hashlib.sha256(whole.encode()).hexdigest()[:6]}"
 

@@ -11,18 +11,11 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import to_json
 
 from ...state.values import parse_duration
-from .base import Arguments, Context, Effect, Tool, ToolError, UnknownOutcomeError
-from .declare import MARK, Declaration, tool
+from .base import BUILT_IN_NAMES, Arguments, Context, Effect, Tool, ToolError, UnknownOutcomeError
+from .declare import MARK, Declaration
 from .python_modules import describe_failure, import_tool_file, start_afresh
 from .threads import SideLoops, in_thread
 
-__all__ = ["RESERVED_NAMES", "as_tool", "load_tools", "tool"]
-
-RESERVED_NAMES = frozenset(
-    {"files", "read_file", "write_file", "edit_file", "move_file", "list_files", "search_files"}
-    | {"memory", "remember", "recall", "forget", "set_state"}
-    | {"shell", "http", "sleep", "schedule", "ask", "save_skill", "finish"}
-)
 # By name, since each library has its own family of these and none should be imported for it.
 _CUT_OFF = re.compile(
     "Timeout|TimedOut|Connection(Error|Closed|Lost)|Disconnect|TransportError|IncompleteRead|ChunkedEncoding"
@@ -105,7 +98,7 @@ def load_tools(folder: Path) -> tuple[dict[str, Tool], list[tuple[Path, int, str
 
 def _declared_tool(function: Callable[..., Any], declared: Declaration, places: dict[str, str]) -> Tool:
     name = declared.name or function.__name__
-    if name in RESERVED_NAMES:
+    if name in BUILT_IN_NAMES:
         raise ValueError(f"{name!r} is the name of a built-in tool; choose another")
     if name in places:
         raise ValueError(f"a tool named {name!r} is already defined at {places[name]}")

@@ -6,11 +6,10 @@ from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from typing import Any
 
+from ...agents.tools.base import GROUPS
 from ...state.text import encode
 from ..reports.history import Report
 from .case import CallPattern, Case
-
-_GROUPS = ("files", "memory")
 
 
 def calls_of(run: Report) -> list[Report]:
@@ -68,7 +67,7 @@ def _misnamed(names: list[str], tools: list[str]) -> Iterator[str]:
         if tools and not any(matches(name, tool) for tool in tools):
             if close := get_close_matches(name, tools, 1, 0.85):
                 yield f"the agent has no tool {name!r}; did you mean {close[0]!r}?"
-            elif name in _GROUPS or ":" in name:
+            elif name in GROUPS or ":" in name:
                 yield f"{name!r} is not the name of one tool; the agent has {', '.join(tools)}"
 
 

@@ -177,3 +177,10 @@ def test_each_problem_has_its_file_and_line(tmp_path):
     for (file, line, cause), (name, number, words) in zip(problems, expected, strict=True):
         assert (file.stem, line) == (name, number)
         assert words in cause
+
+
+def test_a_tool_cannot_stand_in_for_use_skill(tmp_path):
+    (tmp_path / "mine.py").write_text("from wakeful.agents import tool\n@tool\ndef use_skill(name: str): ...\n")
+    tools, [(_, _, cause)] = load_tools(tmp_path)
+    assert not tools
+    assert "'use_skill' is the name of a built-in tool" in cause
