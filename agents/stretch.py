@@ -10,6 +10,7 @@ from typing import Any
 
 from ..state import inbox, journal, outbox, runs
 from ..state.journal import Line
+from ..state.outbox import NEEDS_OWNER
 from ..state.runs import Ending
 from ..state.text import decode
 from ..state.tx import Row, Tx
@@ -213,7 +214,7 @@ class Stretch:
             if wait.start:
                 self.stage(wait.start)
         first, self.closing = waits[0], True
-        tell = first.reason in runs.NEEDS_OWNER and not first.recorded and not self.options.get("dry_run")
+        tell = first.reason in NEEDS_OWNER and not first.recorded and not self.options.get("dry_run")
         text = "; ".join(dict.fromkeys(wait.text for wait in waits))
         await self.commit(lambda tx: runs.park(tx, self.run, first.reason, text, first.until, tell=tell))
 

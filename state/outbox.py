@@ -10,6 +10,7 @@ from .tx import Row, Tx
 
 EVERY_AGENT = "*"
 AFTER = "after:"
+NEEDS_OWNER = ("approval", "question")
 QUIET_PERIOD = 3600
 MOST_WORDINGS = 3
 # These strike many agents at once, so their repeats gather in one alarm for all.
@@ -56,7 +57,7 @@ def announce(
 
 
 def is_request(kind: str, cause: str | None) -> bool:
-    return kind == "waiting" and cause in ("approval", "question")
+    return kind == "waiting" and cause in NEEDS_OWNER
 
 
 def _collapses(target: str, kind: str, cause: str | None) -> bool:

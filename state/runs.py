@@ -9,7 +9,6 @@ from .tx import Row, Tx, new_id
 
 MOST_CUTS = 5
 UNANSWERED = ("provider", "context")
-NEEDS_OWNER = ("approval", "question")
 
 
 def find(tx: Tx, run_id: str) -> Row | None:

@@ -3,7 +3,7 @@
 import textwrap
 from datetime import tzinfo
 
-from ...state.runs import NEEDS_OWNER
+from ...state.outbox import NEEDS_OWNER
 from ...state.text import shorten
 from ...state.values import spell_duration
 from ..wording import Report, cost_of, counted, one_line, repeats_output

@@ -12,7 +12,7 @@ from pydantic_core import from_json
 from ...state import following, journal, queries
 from ...state.clock import iso
 from ...state.journal import Line
-from ...state.runs import NEEDS_OWNER
+from ...state.outbox import NEEDS_OWNER
 from ...state.text import decode
 from ...state.tx import Row, Tx
 from . import NotFoundError
