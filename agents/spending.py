@@ -79,7 +79,7 @@ def _payers(stretch: Stretch) -> Payers:
     runtime, run = stretch.runtime, stretch.run
     numbers = [run.number, *(number for number, _ in stretch.options.get("lineage", ()))]
     daily = {HOME: amount(runtime.budget.daily_tokens, runtime.budget.daily_usd), **daily_limits(stretch)}
-    today = datetime.fromtimestamp(stretch.now(), runtime.zone).date().isoformat()
+    today = ledger.day_of(stretch.now(), runtime.zone).isoformat()
     # SQLite has one node at a time, so its successive daemons keep one account.
     return Payers(numbers, today, runtime.node if runtime.store.database.postgres else "", daily)
 
@@ -98,7 +98,7 @@ def _refusal(stretch: Stretch, denial: Denial, quote: Quote) -> Ended | Dormant:
         wait = Wait("budget", "waits for calls in flight to be billed", stretch.now() + random.uniform(0.5, 1.5))
     else:
         zone = stretch.runtime.zone
-        tomorrow = datetime.fromtimestamp(stretch.now(), zone).date() + timedelta(days=1)
+        tomorrow = ledger.day_of(stretch.now(), zone) + timedelta(days=1)
         wait = Wait("budget", f"{daily} is used up for today", datetime.combine(tomorrow, time(), zone).timestamp())
     last = stretch.transcript.last
     wait.recorded = bool(last and last.kind == "wait" and last.body["text"] == wait.text)

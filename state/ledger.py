@@ -4,6 +4,7 @@ A day's limit is handed to nodes in shares, so that a reservation usually touche
 """
 
 from dataclasses import dataclass
+from datetime import date, datetime, tzinfo
 from typing import NamedTuple
 
 from .text import decode, encode
@@ -58,6 +59,11 @@ class Denial(NamedTuple):
     """`run`: a run's limit. `never`: more than any day allows. `day`: today is spent. `held`: calls in flight."""
     limit: str
     scope: str = HOME
+
+
+def day_of(moment: float, zone: tzinfo) -> date:
+    """The day whose limits a moment counts against."""
+    return datetime.fromtimestamp(moment, zone).date()
 
 
 def reserve(tx: Tx, payers: Payers, quote: Quote) -> int | Denial:

@@ -8,7 +8,7 @@ from typing import Any
 
 from ...agents.config import Budget, DailyBudget
 from ...state import queries
-from ...state.ledger import HOME
+from ...state.ledger import HOME, day_of
 from ...state.tx import Tx
 from ...triggers.coming import next_fires
 from ..home.loader import Definition, Home
@@ -28,7 +28,7 @@ def spent_today(tx: Tx, zone: tzinfo, scope: str, limits: Budget | DailyBudget |
 
 def daily(tx: Tx, zone: tzinfo, scope: str = HOME, *, days: int = 30) -> list[Report]:
     """`day`, `tokens` and `usd` of an agent or the whole home, for each of the last days, newest first."""
-    names = _last_days(_today(tx, zone), days)
+    names = _last_days(day_of(tx.now, zone), days)
     found = {row["day"]: row for row in queries.spend(tx, names, scope)}
     nothing = {"tokens": 0, "nanos": 0}
     rows = [found.get(day, nothing) for day in names]
@@ -42,7 +42,7 @@ def cost(tx: Tx, home: Home, *, agent: str | None = None, days: int = 30) -> Rep
 
     An agent's figures are its own: what its sub-agents spent stands under their names.
     """
-    today = _today(tx, home.settings.zone)
+    today = day_of(tx.now, home.settings.zone)
     rows = queries.spend(tx, _last_days(today, max(days, today.day, RECENT_DAYS)), agent)
     rows = [row for row in rows if row["scope"] != HOME and row["tokens"]]
     by_agent: dict[str, list[dict[str, Any]]] = defaultdict(list)
@@ -74,10 +74,6 @@ def cost(tx: Tx, home: Home, *, agent: str | None = None, days: int = 30) -> Rep
     }
 
 
-def _today(tx: Tx, zone: tzinfo) -> date:
-    return datetime.fromtimestamp(tx.now, zone).date()
-
-
 def _last_days(today: date, count: int) -> list[str]:
     return [(today - timedelta(back)).isoformat() for back in range(count)]
 
@@ -93,7 +89,7 @@ def _room(today: date, daily_usd: float, spent_today: float) -> float:
 
 def _month_of(tx: Tx, home: Home, name: str, rows: list[dict[str, Any]], paused: bool) -> Report:
     zone = home.settings.zone
-    today = _today(tx, zone)
+    today = day_of(tx.now, zone)
     this_month = [row for row in rows if row["day"] >= today.replace(day=1).isoformat()]
     spent = usd(sum(row["own_nanos"] for row in this_month))
     room = ahead = 0.0

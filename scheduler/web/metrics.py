@@ -3,14 +3,13 @@
 import threading
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from datetime import datetime
 from typing import Any
 
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from ...state import claims, queries, tallies
-from ...state.ledger import HOME
+from ...state.ledger import HOME, day_of
 from ...state.tx import Tx
 from ..home.loader import Home
 from ..reports.history import usd
@@ -68,7 +67,7 @@ def _standing(tx: Tx, home: Home, writable: bool) -> Iterator[Metric]:
 
 
 def _spend(tx: Tx, home: Home) -> Iterator[Metric]:
-    today = datetime.fromtimestamp(tx.now, home.settings.zone).date().isoformat()
+    today = day_of(tx.now, home.settings.zone).isoformat()
     rows = [row for row in queries.spend(tx, [today]) if row["scope"] != HOME]
     money = {(row["scope"],): usd(row["own_nanos"]) for row in rows}
     tokens = {(row["scope"],): row["own_tokens"] for row in rows}
