@@ -18,7 +18,8 @@ _MACHINE_FACTS = (
     *("/proc/sys/vm", "/sys/devices/system/cpu", "/sys/kernel/mm", "/etc/resolv.conf"),
 )
 _SCRIPTS = (".sh", ".py", ".js", ".rb", ".pl", ".php")
-_INTERPRETER = re.compile(r"(ba|da|z)?sh|python[\d.]*|node|ruby|perl|php|source|\.|env|exec|uv|run")
+INTERPRETER = re.compile(r"(ba|da|z)?sh|python[\d.]*|node|ruby|perl|php")
+_RUNS_NEXT_WORD = re.compile(rf"{INTERPRETER.pattern}|source|\.|env|exec|uv|run")
 
 
 def real(path: str | Path) -> Path:
@@ -59,13 +60,18 @@ def workspace_problem(home: Path, workspace: Path) -> str | None:
     return None
 
 
+def shell_words(command: str) -> Iterator[str]:
+    """Words and operators. Raises `ValueError` on reaching a quote that is not closed."""
+    lexer = shlex.shlex(command, posix=True, punctuation_chars=True)
+    lexer.whitespace_split = True
+    return lexer
+
+
 def command_problem(command: str, home: Path, workspaces: Iterable[Path]) -> str | None:
     """Why a `when`, `then` or MCP command, which is not sandboxed, must not run: it names a program in a workspace."""
     command = re.sub(r"\$\{?WAKEFUL_WORKSPACE\b\}?", "/WORKSPACE", command.replace("\\\n", " "))
-    lexer = shlex.shlex(command.replace("\n", "\n; "), posix=True, punctuation_chars=True)
-    lexer.whitespace_split = True
     try:
-        words = list(lexer)
+        words = list(shell_words(command.replace("\n", "\n; ")))
     except ValueError:
         return None  # The shell will name the fault.
     writable = [Path("/WORKSPACE"), real(home / "work"), *map(real, workspaces)]
@@ -77,7 +83,7 @@ def command_problem(command: str, home: Path, workspaces: Iterable[Path]) -> str
         elif word in (";", "&&", "||", "|", "&", "("):
             is_program = True
         elif is_program and not (word.startswith("-") or "=" in word):
-            is_program = bool(_INTERPRETER.fullmatch(path.name))
+            is_program = bool(_RUNS_NEXT_WORD.fullmatch(path.name))
             names_file = "/" in word or path.suffix in _SCRIPTS or path.is_file()
             if names_file and any(real(path).is_relative_to(place) for place in writable):
                 word = word.replace("/WORKSPACE", "$WAKEFUL_WORKSPACE")

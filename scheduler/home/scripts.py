@@ -6,11 +6,11 @@ import shlex
 import shutil
 from pathlib import Path
 
+from ...agents.sandbox_paths import INTERPRETER, shell_words
 from ...state.values import Place
 from .agent_file import AgentFile
 from .problems import Problem
 
-_INTERPRETER = re.compile(r"(ba|da|z)?sh|python[\d.]*|node|ruby|perl|php")
 _PLAIN_PATH = re.compile(r"(?!-)[\w ./+@-]+")
 _LONGEST_SHEBANG = 256
 
@@ -24,17 +24,16 @@ def script_problems(home: Path, written: AgentFile) -> list[Problem]:
 
 def _cause(home: Path, command: str) -> str | None:
     """Only the first program is judged, and only if the shell takes its name as it stands."""
-    lexer = shlex.shlex(command.strip().partition("\n")[0], posix=True, punctuation_chars=True)
-    lexer.whitespace_split = True
+    words = shell_words(command.strip().partition("\n")[0])
     try:
-        program, argument = next(lexer, ""), next(lexer, "")
+        program, argument = next(words, ""), next(words, "")
     except ValueError:
         return None
     if not _PLAIN_PATH.fullmatch(program):
         return None
     if "/" in program and (cause := _absent(home, program) or _cannot_start(home, program)):
         return cause
-    if _INTERPRETER.fullmatch(Path(program).name):
+    if INTERPRETER.fullmatch(Path(program).name):
         return _absent(home, argument) if _PLAIN_PATH.fullmatch(argument) else None
     if "/" not in program and os.path.isfile(home / program) and not shutil.which(program):
         return f"the shell does not look for programs in the home; write ./{program}"
