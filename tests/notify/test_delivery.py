@@ -10,8 +10,9 @@ from aiohttp import web
 from standardwebhooks import Webhook
 from structlog.testing import capture_logs
 
+from support.home import until
 from support.postgres import free_port
-from support.run_states import column, eventually, finish
+from support.run_states import column, finish
 from wakeful.scheduler.notify.relay import LEASE, MOST_ATTEMPTS, Relay
 from wakeful.scheduler.reports import standing
 from wakeful.state import outbox
@@ -42,10 +43,10 @@ async def test_a_target_that_hangs_holds_up_no_other(store, relay, receiver):
     for _ in range(3):
         await store.write(finish)
     await store.write(finish, "failed", "provider")
-    await eventually(lambda: receiver.posts["ops"])
+    await until(lambda: receiver.posts["ops"])
     assert len(receiver.posts["team"]) <= 1
     receiver.released.set()
-    await eventually(lambda: len(receiver.posts["team"]) == 4)
+    await until(lambda: len(receiver.posts["team"]) == 4)
     assert receiver.events("team") == ["done", "done", "done", "failed"]
 
 
@@ -60,7 +61,7 @@ async def test_a_running_relay_retries_by_itself(store, relay, receiver):
     receiver.answers["team"] = [503]
     await relay.start()
     await store.write(finish)
-    await eventually(lambda: len(receiver.posts["team"]) == 2)
+    await until(lambda: len(receiver.posts["team"]) == 2)
 
 
 @pytest.mark.parametrize(("answer", "attempts"), [(500, MOST_ATTEMPTS), (302, MOST_ATTEMPTS), (410, 1)])
@@ -155,7 +156,7 @@ async def test_on_sqlite_a_restart_waits_for_no_lease(store, relay, receiver):
     await store.write(finish)
     await store.write(outbox.claim, "TEAM", LEASE)
     await relay.start()
-    await eventually(lambda: receiver.posts["team"])
+    await until(lambda: receiver.posts["team"])
 
 
 async def test_two_nodes_send_each_message_once(store, relay, receiver, load, tmp_path, database_url, clock):

@@ -7,9 +7,10 @@ from contextlib import asynccontextmanager
 
 import pytest
 
+from support.home import until
 from support.lossy_proxy import LossyProxy
 from support.postgres import Cluster
-from support.run_states import column, eventually
+from support.run_states import column
 from wakeful.state.database import Database
 from wakeful.state.store import Store, UnavailableError
 
@@ -110,10 +111,10 @@ async def test_signals_reach_another_process_and_too_many_become_missed(store, d
         store.listening("missed", lambda *_: heard.append("missed")),
     ):
         await store.hear_others()
-        await eventually(lambda: heard or not database_url)
+        await until(lambda: heard or not database_url)
         heard.clear()
         await in_child(store, database_url, RING)
-        await eventually(lambda: len(heard) == 2)
+        await until(lambda: len(heard) == 2)
     assert heard == [("digest", 7.0), "missed"]
 
 
@@ -138,7 +139,7 @@ async def test_a_database_that_is_away_is_waited_for(tmp_path):
             with store.listening("missed", lambda *_: missed.append(True)):
                 await store.hear_others()
                 await store.write(count)
-                await eventually(lambda: missed)
+                await until(lambda: missed)
                 cluster.stop()
                 held = asyncio.ensure_future(store.write(count))
                 reading = asyncio.ensure_future(column(store, "SELECT id FROM nodes"))
@@ -148,4 +149,4 @@ async def test_a_database_that_is_away_is_waited_for(tmp_path):
                 assert store.outage
                 cluster.start()
                 assert (await held, await reading, store.outage) == (2, ["counter"], None)
-                await eventually(lambda: len(missed) == 2)
+                await until(lambda: len(missed) == 2)

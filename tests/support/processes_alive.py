@@ -1,6 +1,5 @@
-"""Waiting for processes that a test's commands started."""
+"""Looking at processes that a test's commands started."""
 
-import asyncio
 from pathlib import Path
 
 
@@ -9,9 +8,3 @@ def is_running(pid):
         return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
     except OSError:
         return False
-
-
-async def eventually(condition):
-    async with asyncio.timeout(30):
-        while not condition():
-            await asyncio.sleep(0.02)

@@ -1,7 +1,5 @@
 """Runs brought to a given state through the real transactions, without a model."""
 
-import asyncio
-
 from wakeful.state import claims, inbox, journal, runs
 from wakeful.state.inbox import Arrival, event_data
 
@@ -28,9 +26,3 @@ def wait_for_owner(tx, reason="approval", text="It is listed under approve.", *,
 
 async def column(store, sql):
     return [row[0] for row in await store.read(lambda tx: tx.rows(sql))]
-
-
-async def eventually(condition):
-    async with asyncio.timeout(20):
-        while not condition():
-            await asyncio.sleep(0.01)

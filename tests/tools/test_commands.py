@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 
 import wakeful.agents
-from support.processes_alive import eventually, is_running
+from support.home import until
+from support.processes_alive import is_running
 from support.tool_calls import call
 from wakeful.agents import ToolError
 from wakeful.agents.commands import KEPT_BYTES, Finished, run_command
@@ -55,7 +56,7 @@ async def test_the_whole_tree_ends_with_the_call(tmp_path, sandboxed, ending):
     running = asyncio.create_task(
         run_command(command, cwd=confinement.workspace, timeout=timeout, confinement=confinement)
     )
-    await eventually((confinement.workspace / "pid").exists)
+    await until((confinement.workspace / "pid").exists)
     if ending == "cancel":
         running.cancel()
     await asyncio.wait([running])
@@ -76,12 +77,12 @@ confinement = Confinement(here.parent.parent, here, (), SandboxConfig()) if {san
 asyncio.run(run_command({DETACH + "; sleep 100"!r}, cwd=here, timeout=100, confinement=confinement))
 """
     daemon = await asyncio.create_subprocess_exec(sys.executable, "-c", script)
-    await eventually((workspace / "pid").exists)
+    await until((workspace / "pid").exists)
     pid = int((workspace / "pid").read_text())
     assert is_running(pid)
     daemon.kill()
     await daemon.wait()
-    await eventually(lambda: not is_running(pid))
+    await until(lambda: not is_running(pid))
 
 
 async def test_shell_without_a_sandbox_is_unsafe_and_still_gets_no_secrets(tmp_path, monkeypatch):

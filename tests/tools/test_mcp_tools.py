@@ -12,7 +12,8 @@ import uvicorn
 from mcp.server import MCPServer
 
 from support import mcp_stand_in
-from support.processes_alive import eventually, is_running
+from support.home import until
+from support.processes_alive import is_running
 from support.tool_calls import call
 from wakeful.agents import ToolError
 from wakeful.agents.tools.base import UnknownOutcomeError
@@ -74,25 +75,25 @@ async def test_after_a_crash_or_a_hang_the_outcome_is_unknown_and_a_new_server_s
     with pytest.raises(UnknownOutcomeError, match=cause):
         await use(servers, name)
     assert await use(servers, "pid") != first
-    await eventually(lambda: not is_running(first))
+    await until(lambda: not is_running(first))
 
 
 async def test_a_crash_between_calls_costs_no_call(servers):
     configure(servers)
     first = await use(servers, "pid")
     os.kill(int(first), signal.SIGKILL)
-    await eventually(lambda: not servers._current["s"].usable)
+    await until(lambda: not servers._current["s"].usable)
     assert await use(servers, "pid") != first
 
 
 async def test_a_server_is_shared_and_stops_when_idle_changed_or_closed(servers):
     configure(servers, idle=0.2)
     [first] = set(await asyncio.gather(*(use(servers, "pid") for _ in range(10))))
-    await eventually(lambda: not is_running(first))
+    await until(lambda: not is_running(first))
     configure(servers)
     second = await use(servers, "pid")
     configure(servers, timeout=50)
-    await eventually(lambda: not is_running(second))
+    await until(lambda: not is_running(second))
     third = await use(servers, "pid")
     await servers.close()
     assert not is_running(third)
@@ -124,7 +125,7 @@ async def serving_http(port, tokens):
 
     web = uvicorn.Server(uvicorn.Config(recording, port=port, log_level="error", timeout_graceful_shutdown=1))
     serving = asyncio.create_task(web.serve())
-    await eventually(lambda: web.started)
+    await until(lambda: web.started)
     try:
         yield
     finally:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from support.processes_alive import eventually
+from support.home import until
 from wakeful.agents import commands, sandbox
 
 pytestmark = pytest.mark.sandbox
@@ -78,7 +78,7 @@ async def test_tmp_is_the_commands_own(box):
 @with_namespaces
 async def test_another_commands_tmp_is_out_of_reach(box):
     other = asyncio.create_task(box("echo $$ > draft; mv draft pid; until [ -e go ]; do sleep 0.05; done; ls /tmp"))
-    await eventually((box.workspace / "pid").exists)
+    await until((box.workspace / "pid").exists)
     await box.refuses(["echo > /proc/$(cat pid)/root/tmp/planted", "mkdir /proc/$(cat pid)/root/tmp/planted"])
     (box.workspace / "go").touch()
     assert "planted" not in (await other).stdout
@@ -95,7 +95,7 @@ async def test_without_namespaces_the_error_says_what_cannot_work(box):
 @with_namespaces
 async def test_a_command_gives_way_to_the_daemon(box):
     running = asyncio.create_task(box("echo $$ > draft; mv draft pid; sleep 20"))
-    await eventually((box.workspace / "pid").exists)
+    await until((box.workspace / "pid").exists)
     pid = int((box.workspace / "pid").read_text())
     standing = os.getpriority(os.PRIO_PROCESS, pid), Path(f"/proc/{pid}/oom_score_adj").read_text()
     running.cancel()
