@@ -37,7 +37,6 @@ class Tx:
     """Runs SQL that both databases understand, with `:name` parameters.
 
     Statements are compiled once and go straight to the driver, which costs a tenth of `Connection.execute`.
-    Off the hot path, `sqlmodel.Session(tx.connection)` gives typed rows.
     """
 
     def __init__(self, connection: Connection, now: float) -> None:

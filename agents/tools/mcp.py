@@ -52,9 +52,6 @@ class McpServers:
             connection.close()
         await asyncio.gather(*(connection.holder for connection in self._open), return_exceptions=True)
 
-    async def tools(self, server: str) -> list[Tool]:
-        return list((await self._listing(server)).values())
-
     async def pick(self, spec: str) -> list[Tool]:
         """The tools that an entry of `tools` or `approve` means. The tool's part may be a glob."""
         server, wanted = split_spec(spec)

@@ -110,7 +110,7 @@ async def test_a_server_is_shared_and_stops_when_idle_changed_or_closed(servers)
 async def test_a_server_that_cannot_start_says_why(servers, settings, cause):
     configure(servers, **settings)
     with pytest.raises(ToolError, match=cause):
-        await servers.tools("s")
+        await servers.pick("mcp:s")
 
 
 @contextlib.asynccontextmanager
@@ -138,7 +138,7 @@ async def test_over_http_with_a_token_and_across_a_restart(servers):
         port, tokens = probe.getsockname()[1], set()
     configure(servers, url=f"http://127.0.0.1:{port}/mcp", token_env="PASS")
     with pytest.raises(ToolError, match="cannot be reached"):
-        await servers.tools("s")
+        await servers.pick("mcp:s")
     for _ in range(2):
         async with serving_http(port, tokens):
             assert await use(servers, "add", a="1", b="2") == "3"
