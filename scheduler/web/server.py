@@ -38,6 +38,7 @@ class WebServer:
             self.url = await self._listeners.open(self._serve, home.settings.address, "listen")
             if address := home.settings.hooks_address:
                 self.hooks_url = await self._listeners.open(self._serve_public, address, "hooks_listen")
+                log.info("serving webhooks and approval links apart", hooks_url=self.hooks_url)
         except BaseException:
             await self.close()
             raise
