@@ -39,8 +39,9 @@ def workspace_problem(home: Path, workspace: Path) -> str | None:
         return f"the workspace {workspace} is not a folder"
     # Neither inside nor around these.
     apart = [(home / part, f"the home's {part}") for part in _HOME_PARTS]
-    for pattern in ("agents/*", "tools/*", "skills/*"):
-        apart += [(link, f"what {link} links to") for link in home.glob(pattern) if link.is_symlink()]
+    for part in ("agents", "tools", "skills"):  # A listing knows each entry's type, which saves a call for each.
+        links = [entry.path for entry in _entries(str(home / part)) if entry.is_symlink()]
+        apart += [(Path(link), f"what {link} links to") for link in links]
     package = Path(__file__).parent.parent
     apart += [(package / part, "Wakeful's own code") for part in ("agents", "scheduler", "state", "triggers")]
     if not place.is_relative_to(real(home)):  # The home itself may be under /etc.
