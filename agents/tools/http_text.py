@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import io
 import re
 import zlib
 from collections.abc import Callable
@@ -10,7 +9,6 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from ...state.text import shorten
-from .files_text import encoding_of
 from .http_html import readable
 
 if TYPE_CHECKING:
@@ -25,7 +23,6 @@ _ADVICE = {
     404: "Check the URL; do not repeat it unchanged.",
     429: "Too many requests. Wait before the next one.",
 }
-_OWN_CHARSET = re.compile(rb"""(?i)<(?:meta|\?xml)[^<>]*(?:charset|encoding)=["']?([\w-]+)""")
 _BINARY = re.compile(r"(image|audio|video|font)/(?!svg)|application/(pdf|zip|gzip)")
 
 
@@ -78,22 +75,13 @@ def describe(response: "httpx.Response", body: Body, url: str, scrub: Callable[[
 
 
 def _text(response: "httpx.Response", content: bytes, url: str, scrub: Callable[[str], str]) -> str:
+    from w3lib.encoding import html_to_unicode
+
     kind = response.headers.get("content-type", "").lower()
     is_html = "html" in kind or (not kind and b"<html" in content[:1000].lower())
-    marked = _OWN_CHARSET.search(content[:2048])
-    declared = response.charset_encoding or (marked and marked[1].decode())
-    encoding = None if _BINARY.match(kind) else _known(declared) or encoding_of(io.BytesIO(content))
-    if encoding is None:
+    _, text = html_to_unicode(kind, content)
+    if _BINARY.match(kind) or "\0" in text:
         return f"[{len(content):,} bytes of binary data, which cannot be shown.]"
-    text = content.decode(encoding, "replace").removeprefix("\ufeff")
     # Before conversion too, which might alter a secret beyond recognition by the scrubber but not by the model.
     text = scrub(text)
     return scrub(readable(text, url)) if is_html else text
-
-
-def _known(encoding: str | None) -> str | None:
-    try:
-        b"text".decode(encoding or "", "replace")
-    except (LookupError, ValueError):
-        return None
-    return encoding

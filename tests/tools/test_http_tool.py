@@ -193,6 +193,10 @@ async def test_unpacking_is_bounded(site):
         ("text/html", "<meta charset=koi8-r><p>Привет".encode("koi8-r"), "Привет"),
         ("text/plain; charset=latin-1", b"caf\xe9", "café"),
         ("application/json; charset=nonsense", '\ufeff"€5"'.encode(), '"€5"'),
+        ("text/html; charset=iso-8859-1", b"<meta charset=utf-8><p>\x805", "€5"),
+        ("text/plain", "café".encode("utf-16"), "café"),
+        ("text/plain; charset=hex", b"abc", "abc"),
+        ("application/octet-stream", b"\x7fELF\0\0", "[6 bytes of binary data, which cannot be shown.]"),
         ("application/pdf", b"%PDF", "[4 bytes of binary data, which cannot be shown.]"),
     ],
 )
