@@ -52,7 +52,8 @@ async def ask_model(stretch: Stretch) -> None:
         transcript.turns,
         lambda model: sizing.input_bound(stretch, model),
         sizing.input_estimate(stretch),
-        streams=stretch.runtime.followed.get(stretch.run.id, 0) > stretch.now(),
+        # Streaming may be what a fault was about, and is only a courtesy.
+        streams=stretch.runtime.followed.get(stretch.run.id, 0) > stretch.now() and not transcript.faults,
     )
     if answered := await _first_reply(stretch, request):
         reply, bill = answered
@@ -147,8 +148,9 @@ async def _attempt(stretch: Stretch, request: _Request, model: str) -> tuple[Rep
     except ModelFaultError as fault:
         stretch.refund(time.monotonic() - began)
         bill = spending.settle(stretch, reserved, None if fault.billed else Usage())
-        window = max(min(request.estimate * 3 // 4, sizing.window(stretch, facts) * 3 // 4), SMALLEST_WINDOW)
-        learnt = window if fault.kind == "overflow" else None
+        # One overflow is met by a summary. A second in a row shows that the window is smaller than was thought.
+        again = fault.kind == "overflow" and stretch.transcript.carried.overflows
+        learnt = max(min(request.estimate, sizing.window(stretch, facts)) * 3 // 4, SMALLEST_WINDOW) if again else None
         stretch.record("fault", model=model, fault=fault.kind, text=stretch.scrub(str(fault)), window=learnt, **bill)
         raise
     usage = reply.usage

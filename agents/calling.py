@@ -74,6 +74,8 @@ async def _check(stretch: Stretch, task: Task) -> _Job | None:
         effect = tool.effect_of(arguments)
         if effect != "read" and stretch.config.plan and not stretch.transcript.carried.planned:
             raise ToolError("Not run. First reply with your plan in plain text, calling no tool.")
+        if effect != "read" and tool.group != "memory" and stretch.runtime.secrets.stands_in(encode(written)):
+            raise ToolError("Not run: `[secret …]` only stands for a value that is kept from you. Leave it out.")
         if _pretended(stretch, task, tool, effect):
             return None
         return _Job(task, tool, arguments, effect, await _approval(stretch, task, tool, effect, written))

@@ -5,7 +5,7 @@ from . import asking, retelling, sizing, waking
 from .stretch import Ended, Stretch
 
 FULL = 0.85
-MOST_OVERFLOWS = 4
+MOST_OVERFLOWS = 5
 STEPS_TO_AFFORD = 10
 _NOT_WORTH_A_SUMMARY = 3000
 _SYSTEM = (

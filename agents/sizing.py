@@ -4,7 +4,7 @@ from ..state.ledger import NANOS_PER_USD
 from .models.facts import Facts
 from .stretch import Stretch
 
-BYTES_PER_TOKEN = 3
+BYTES_PER_TOKEN, MOST_BYTES_PER_TOKEN = 3, 5
 LARGEST_PAGE = 16_000
 USEFUL_OUTPUT = 256
 
@@ -25,8 +25,7 @@ def window(stretch: Stretch, facts: Facts | None = None) -> int:
 def affordable(stretch: Stretch) -> int:
     """How many input tokens one run's whole budget buys."""
     budget, facts = stretch.budget, facts_of(stretch)
-    per_token, _ = facts.worst_rates(facts.context)
-    return int(min(budget.tokens, budget.usd * NANOS_PER_USD / per_token) if per_token else budget.tokens)
+    return _bought(budget.tokens, budget.usd, facts.worst_rates(facts.context)[0])
 
 
 def page_size(stretch: Stretch) -> int:
@@ -35,7 +34,17 @@ def page_size(stretch: Stretch) -> int:
 
 
 def output_limit(stretch: Stretch, facts: Facts) -> int:
-    return int(stretch.config.model_settings.get("max_tokens") or facts.max_tokens)
+    """The owner's, or one that leaves budget for another try, since a call that is cut off costs all it reserved."""
+    if written := stretch.config.model_settings.get("max_tokens"):
+        return int(written)
+    budget, home = stretch.budget, stretch.runtime.budget
+    tokens = min(budget.tokens, budget.daily_tokens, home.daily_tokens)
+    usd = min(budget.usd, budget.daily_usd, home.daily_usd)
+    return min(facts.max_tokens, max(_bought(tokens, usd, facts.worst_rates(0)[1]) // 4, USEFUL_OUTPUT))
+
+
+def _bought(tokens: int, usd: float, nanos_per_token: float) -> int:
+    return int(min(tokens, usd * NANOS_PER_USD / nanos_per_token) if nanos_per_token else tokens)
 
 
 def input_bound(stretch: Stretch, model: str) -> tuple[int, int]:
@@ -52,7 +61,8 @@ def input_estimate(stretch: Stretch) -> int:
     transcript = stretch.transcript
     assert stretch.setup
     _, tokens, size = transcript.measured or ("", stretch.setup.size // 2, 0)
-    return tokens + (transcript.size - size) // BYTES_PER_TOKEN
+    # A server that cuts a prompt in silence reports less than it was sent.
+    return max(tokens + (transcript.size - size) // BYTES_PER_TOKEN, transcript.size // MOST_BYTES_PER_TOKEN)
 
 
 def shares(sizes: list[int], room: int) -> int:

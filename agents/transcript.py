@@ -166,7 +166,7 @@ class Transcript:
 
     def _on_fault(self, line: Line, body: dict[str, Any]) -> None:
         if body["fault"] == "overflow":
-            self.must_compact, self.carried.window = True, body["window"]
+            self.must_compact, self.carried.window = True, body.get("window", self.carried.window)
             self.carried.overflows += 1
         else:
             self.faults += 1

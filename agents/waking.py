@@ -65,7 +65,7 @@ async def begin_prompt(
     assert stretch.setup
     runtime, run, carried = stretch.runtime, stretch.run, stretch.transcript.carried
     room, terse = sizing.window(stretch), sizing.facts_of(stretch).small
-    events, attachments = await event_text.render(stretch, min(LARGEST_EVENTS, room * 2 // 3), terse=terse)
+    events, attachments = await event_text.render(stretch, min(LARGEST_EVENTS, room), terse=terse)
     check = event_text.render_check(stretch, min(LARGEST_EVENTS, room // 2))
     request = stretch.options.get("prompt") or ""
     query = f"{request} {_words(stretch.events[-1:])} {check} {events if stretch.events[-1].get('path') else ''}"

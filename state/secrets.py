@@ -64,6 +64,10 @@ class Secrets:
                 text = text.replace(value, label)
         return clean(text)
 
+    def stands_in(self, text: str) -> bool:
+        """Whether the text holds the stand-in for a secret, and so is not what its writer meant."""
+        return "[secret " in text and any(label in text for label in self._labels.values())
+
     def scrub_all(self, value: Any) -> Any:
         """`scrub` for every string in a JSON value."""
         if isinstance(value, str):

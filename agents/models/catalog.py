@@ -1,5 +1,6 @@
 """From a model's name to its address, key, limits and prices. No model library is imported."""
 
+import re
 from difflib import get_close_matches
 from importlib.util import find_spec
 from pathlib import Path
@@ -18,6 +19,9 @@ DEFAULT_MAX_TOKENS = 8192
 DEFAULT_TIMEOUT = 300
 # Ollama's smallest default window. It cuts a longer prompt in silence, and no request can widen the window.
 OLLAMA_CONTEXT = 4096
+_ANTHROPIC_CACHE_WRITE = 1.25
+# Nobody serves these from their own machine, so behind any address they cost what their vendor asks.
+_SOLD_ONLY = re.compile(r"claude-|gemini-|gpt-\d")
 _OLLAMA_PORT = 11434
 _TAKE_ATTACHMENTS = ("openai", "openai-chat", "openai-responses", "azure", "anthropic", "google")
 
@@ -97,6 +101,7 @@ class Catalog:
         attachments = config.attachments
         if attachments is None:
             attachments = ["image", "pdf"] if provider in _TAKE_ATTACHMENTS and not custom else []
+        anthropic = (custom.api if custom else provider) == "anthropic"
         usual_limit = source.DEFAULT_MAX_TOKENS if small else DEFAULT_MAX_TOKENS
         return Facts(
             provider=provider,
@@ -104,7 +109,7 @@ class Catalog:
             context=context,
             max_tokens=config.max_tokens or max(min(usual_limit, context // 4), 1),
             timeout=config.timeout or (custom and custom.timeout) or DEFAULT_TIMEOUT,
-            prices=FixedPrices.of(config) or prices,
+            prices=FixedPrices.of(config, _ANTHROPIC_CACHE_WRITE if anthropic else 1) or prices,
             attachments=frozenset(attachments),
             small=small,
         )
@@ -115,6 +120,8 @@ class Catalog:
             if provider == "ollama" or url.port == _OLLAMA_PORT:
                 return None, OLLAMA_CONTEXT
             listed = ListedPrices.find(model, None, custom.base_url) if url.scheme == "https" else None
+            if listed is None and _SOLD_ONLY.match(model):
+                listed = ListedPrices.find(model, None, None)
         elif provider == "ollama":
             return (None, None) if model.endswith("cloud") else (FixedPrices(), OLLAMA_CONTEXT)
         else:

@@ -60,7 +60,7 @@ class _Completions(AsyncCompletions):
 
     async def create(self, **fields: Any) -> Any:  # pyright: ignore[reportIncompatibleMethodOverride]
         if fields["stream"]:
-            return await super().create(**fields)
+            return await self._stream(fields)
         body = {key: value for key, value in fields.items() if type(value) not in (Omit, NotGiven)}
         headers = self._headers | body.pop("extra_headers")
         body |= body.pop("extra_body") or {}
@@ -76,6 +76,16 @@ class _Completions(AsyncCompletions):
             refusal = httpx2.Response(response.status, headers=raw, content=content, request=self._request())
             raise self._client._make_status_error_from_response(refusal)
         return self._completion(content.decode(errors="replace"), body["model"])
+
+    async def _stream(self, fields: dict[str, Any]) -> Any:
+        stream: Any = await super().create(**fields)
+        if "json" in stream.response.headers.get("content-type", ""):
+            # A server that cannot stream answers whole, which is a stream of one chunk.
+            content = (await stream.response.aread()).decode(errors="replace")
+            whole = self._completion(content, fields["model"]).model_dump(warnings=False)
+            events = b"data: %b\n\ndata: [DONE]\n\n" % to_json(_as_chunk(whole))
+            stream.response = httpx2.Response(200, content=events, request=self._request())
+        return stream
 
     def _request(self) -> httpx2.Request:
         return httpx2.Request("POST", str(self._url))
@@ -93,6 +103,14 @@ class _Completions(AsyncCompletions):
         except ValidationError:
             # pydantic-ai forgives more than the SDK's types do.
             return ChatCompletion.model_construct(**_mended(reply))
+
+
+def _as_chunk(reply: dict[str, Any]) -> dict[str, Any]:
+    for choice in reply["choices"]:
+        choice["delta"] = choice.pop("message")
+        for index, call in enumerate(choice["delta"].get("tool_calls") or []):
+            call["index"] = index
+    return reply | {"object": "chat.completion.chunk"}
 
 
 def _mended(reply: dict[str, Any]) -> dict[str, Any]:

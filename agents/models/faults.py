@@ -25,6 +25,7 @@ _OVERFLOW = re.compile(
 _ACCOUNT = re.compile(
     r"insufficient_quota|credit.balance|spend_limit|billing_error|invalid_api_key|authentication_error", re.IGNORECASE
 )
+_RATE_LIMIT = re.compile(r"\b429\b|rate.?limit", re.IGNORECASE)
 _PASSING_STATUSES = (408, 409, 423, 424, 425, 429, 498, 499)
 
 
@@ -62,7 +63,7 @@ def _answered(error: ai.ModelAPIError) -> tuple[FaultKind, bool, str]:
     else:
         kind = "rejected" if 300 <= status < 500 or isinstance(error, ai.ModelRequestRejectedError) else "passing"
     # A refusal costs nothing. A failure after a 200 may have come in the middle of the work.
-    billed = kind == "passing" and (error.in_stream or status < 300)
+    billed = kind == "passing" and (error.in_stream or status < 300) and not _RATE_LIMIT.search(evidence)
     return kind, billed, f"HTTP {status} {said}" if status else said
 
 

@@ -25,11 +25,12 @@ class FixedPrices:
     cache_write: float = 0
 
     @classmethod
-    def of(cls, config: ModelConfig) -> "FixedPrices | None":
+    def of(cls, config: ModelConfig, write_markup: float = 1) -> "FixedPrices | None":
         if config.input_usd is None or config.output_usd is None:
             return None
-        cached = (config.input_usd if usd is None else usd for usd in (config.cache_read_usd, config.cache_write_usd))
-        return cls(*(round(usd * _PER_TOKEN, 6) for usd in (config.input_usd, config.output_usd, *cached)))
+        read = config.input_usd if config.cache_read_usd is None else config.cache_read_usd
+        write = config.input_usd * write_markup if config.cache_write_usd is None else config.cache_write_usd
+        return cls(*(round(usd * _PER_TOKEN, 6) for usd in (config.input_usd, config.output_usd, read, write)))
 
     def worst_rates(self, input_tokens: int) -> tuple[float, float]:
         return max(self.input, self.cache_read, self.cache_write), self.output

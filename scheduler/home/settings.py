@@ -32,6 +32,9 @@ if TYPE_CHECKING:
 PREFIX = "WAKEFUL_"
 DEFAULT_HOST, DEFAULT_PORT = "127.0.0.1", 8750
 
+_TELLING_NAME = re.compile(r"(?i)key|token|secret|pass|pwd|cred|auth|private|sign|hook|dsn|cookie|session")
+_MAIL_ADDRESS = re.compile(r"^[\w.+-]+@[\w.-]+$")
+_SERVICE_URL = re.compile(r"(?!https?:)\w+://")
 _PLAIN_VARIABLE = re.compile(
     r"(?i)WAKEFUL_(HOME|MODEL_CACHE)|\w+_BASE_URL|AZURE_OPENAI_ENDPOINT|TZ|LANG|LC_\w+|XDG_\w+"
 )
@@ -142,13 +145,21 @@ def read_settings(home: Path, secrets: Secrets | None = None) -> tuple[Settings,
     secrets = secrets or Secrets({})
     secrets.replace(variables)
     for name, value in written.items():
-        if not _place_of(name) and not _PLAIN_VARIABLE.fullmatch(name):
+        if not _place_of(name) and not _PLAIN_VARIABLE.fullmatch(name) and _may_be_secret(name, value):
             secrets.learn(name, value)
     for name, url in (*written.items(), ("database", settings.database or "")):
         for password in map("".join, _PASSWORD.findall(url)):
             secrets.learn(name, password)
             secrets.learn(name, unquote(password))
     return settings, secrets
+
+
+def _may_be_secret(name: str, value: str) -> bool:
+    """Blanking out `production` or a mail address would spoil instructions and results, and hide nothing."""
+    if _TELLING_NAME.search(name):
+        return True
+    words = re.findall(r"[^\W_]{6,}", _MAIL_ADDRESS.sub("", value))
+    return any(len(word) >= 16 or not word.isalpha() for word in words) or bool(_SERVICE_URL.match(value))
 
 
 def setting_problem(home: Path, place: Place, cause: str) -> Problem:

@@ -151,3 +151,16 @@ async def test_a_stall_leaves_the_event_owed_and_the_time_unspent(home, model, c
     run_id = await home.send()
     await until(lambda: clock.advance(1) or len(model.requests) == 4)
     assert (await home.ended(run_id)).status == "done"
+
+
+async def test_a_hang_up_leaves_a_small_budget_enough_for_the_fallback(home, model):
+    home.agent(model=["lab:small", "lab:spare"], budget={"tokens": 10_000})
+    model.script(hang_up(), finish())
+    assert (await home.run()).status == "done"
+
+
+async def test_a_rate_limit_inside_a_200_costs_nothing(home, model):
+    home.agent()
+    model.script(fail(200, {"error": {"code": 429, "message": "slow down"}}))
+    run = await home.run()
+    assert (run.reason, run.tokens) == ("provider", 0)

@@ -53,13 +53,35 @@ async def test_ten_days_of_work_through_a_small_window(home, model, clock):
         assert len(after.messages) == 2 or after.messages[: len(before.messages)] == before.messages
 
 
-async def test_an_overflow_teaches_the_real_window(home, model):
+async def test_an_overflow_is_met_by_a_summary(home, model):
     home.tools(PAGES)
     home.agent(tools=["page"], budget={"steps": 50})
     model.context = 4000
     reader(model, 30)
     run = await home.run()
-    assert (run.status, len(await home.journal(run, "fault"))) == ("done", 1)
+    assert run.status == "done" and 3 <= len(await home.journal(run, "summary")) <= 10
+
+
+async def test_one_overflow_does_not_shrink_the_window(home, model):
+    home.settings(context=8000)
+    home.agent(tools=["memory"])
+    overflow = fail(400, {"error": {"message": "too long", "code": "context_length_exceeded"}})
+    steps = [call("set_state", key="n", value=number) for number in range(9)]
+    model.script(steps[0], overflow, say("So far, so good."), *steps[1:], finish())
+    event = " ".join(f"word{number}" for number in range(800))
+    assert (await home.run(body=event)).status == "done"
+    assert all(event in request.text for request in model.requests if request.tools)
+
+
+async def test_a_server_that_counts_too_little_does_not_switch_summaries_off(home, model):
+    home.settings(context=8000)
+    home.tools(PAGES)
+    home.agent(tools=["page"], budget={"steps": 50})
+    reader(model, 40)
+    honest = model.respond
+    model.respond = lambda request: honest(request).but(usage=(100, 10))
+    await home.run()
+    assert max(len(request.raw) for request in model.requests) < 4 * 8000
 
 
 async def test_a_prompt_that_can_never_fit_fails(home, model):

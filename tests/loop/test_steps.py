@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from support.model_server import call, calls, finish, say
+from support.model_server import call, calls, fail, finish, say
+from wakeful.state import following
 
 LABEL = {"type": "object", "properties": {"label": {"enum": ["bug", "feature"]}}, "required": ["label"]}
 
@@ -163,3 +164,25 @@ async def test_a_dry_run_executes_only_reads_and_leaves_nothing(home, model):
     await home.run()
     assert "Miso" not in model.requests[-1].text and "pretended" not in model.requests[-1].text
     assert not (home.path / "work/a/x").exists() and not (home.path / "then-ran").exists()
+
+
+async def test_plain_values_of_dotenv_stay_and_a_secrets_stand_in_is_never_written(home, model):
+    home.write(".env", "STAGE=production\nOWNER=ops2024@example.org\nSHOP=hunter2hunter2\n")
+    home.agent()
+    plain, secret = "production ops2024@example.org", "hunter2hunter2"
+    model.script(call("write_file", path="x", content=plain), call("write_file", path="x", content=secret), finish())
+    await home.run()
+    assert (home.path / "work/a/x").read_text() == plain and "Not run" in model.requests[-1].results[1]
+
+
+async def test_a_followed_run_works_on_a_server_that_cannot_stream(home, model):
+    home.agent(tools=["sleep"])
+    ending = {"id": "c", "type": "function", "function": {"name": "finish", "arguments": '{"summary": "whole"}'}}
+    choice = {"message": {"content": "Done.", "tool_calls": [ending]}, "finish_reason": "tool_calls"}
+    whole = fail(200, {"choices": [choice], "usage": {"prompt_tokens": 7, "completion_tokens": 3}})
+    model.script(call("sleep", seconds=5).but(usage=(1, 1)), whole)
+    run = await home.run()
+    await home.store.write(following.follow, run.id)
+    home.clock.advance(5)
+    run = await home.ended(run.id)
+    assert (run.result, run.tokens, model.requests[-1].body["stream"]) == ("whole", 12, True)
