@@ -176,18 +176,16 @@ def _book(tx: Tx, hold: dict, held: Amount, spent: Amount, input_tokens: int = 0
     )
     for number in ancestors:
         tx.run(f"UPDATE runs SET {add} WHERE number = :number", **change, number=number)
-    for index, scope in enumerate(hold["scopes"]):
-        delegated = spent if index > 1 else Amount(0, 0)  # The home and the run's own agent come first.
+    home, agent, *callers = hold["scopes"]
+    change |= {"day": hold["day"], "node": hold["node"]}
+    account = "WHERE day = :day AND node = :node"
+    tx.run(f"UPDATE spend SET {add} {account} AND scope IN (:home, :agent)", **change, home=home, agent=agent)
+    for caller in callers:
         tx.run(
-            f"""UPDATE spend SET {add}, delegated_tokens = delegated_tokens + :delegated_tokens,
-            delegated_nanos = delegated_nanos + :delegated_nanos
-            WHERE day = :day AND scope = :scope AND node = :node""",
+            f"""UPDATE spend SET {add}, delegated_tokens = delegated_tokens + :tokens,
+            delegated_nanos = delegated_nanos + :nanos {account} AND scope = :caller""",
             **change,
-            delegated_tokens=delegated.tokens,
-            delegated_nanos=delegated.nanos,
-            day=hold["day"],
-            scope=scope,
-            node=hold["node"],
+            caller=caller,
         )
 
 
