@@ -4,13 +4,14 @@ import io
 import math
 from dataclasses import dataclass
 
+from ...state.ledger import NANOS_PER_USD
 from .conversation import Attachment
-from .prices import NANOS, FixedPrices, ListedPrices
+from .prices import FixedPrices, ListedPrices
 
 HOSTED_USES = 5
 TOKENS_PER_HOSTED_USE = 20_000
 # The price list has no entry for it. OpenAI charges this much for a container.
-CODE_EXECUTION_FEE = 3 * NANOS // 100
+CODE_EXECUTION_FEE = 3 * NANOS_PER_USD // 100
 
 _KINDS = dict.fromkeys(("image/png", "image/jpeg", "image/gif", "image/webp"), "image") | {"application/pdf": "pdf"}
 _LARGEST = {"image": 5 * 2**20, "pdf": 20 * 2**20}

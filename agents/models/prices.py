@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
+from ...state.ledger import NANOS_PER_USD
 from .config import ModelConfig
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo
     from pydantic_ai.usage import RequestUsage
 
-NANOS = 10**9
-_PER_TOKEN = NANOS // 10**6
+_PER_TOKEN = NANOS_PER_USD // 10**6
 # Rates for what is never sent or asked for.
 _UNUSED_RATE = re.compile(r"audio|video|output_image|_\d+h_")
 
@@ -70,11 +70,11 @@ class ListedPrices:
         return worst[0], worst[1]
 
     def search_fee(self) -> float:
-        return _highest(self.listing.get_prices(datetime.now(UTC)).web_searches_kcount or 0, 0) * NANOS / 1000
+        return _highest(self.listing.get_prices(datetime.now(UTC)).web_searches_kcount or 0, 0) * NANOS_PER_USD / 1000
 
     def cost(self, usage: "RequestUsage") -> int:
         try:
-            return round(self.listing.get_prices(datetime.now(UTC)).calc_price(usage)["total_price"] * NANOS)
+            return round(self.listing.get_prices(datetime.now(UTC)).calc_price(usage)["total_price"] * NANOS_PER_USD)
         except ValueError:
             # The counts contradict each other, as with more cached tokens than input.
             per_input, per_output = self.worst_rates(usage.input_tokens)

@@ -5,11 +5,12 @@ import re
 
 from pydantic_ai import messages as ai
 
+from ...state.ledger import NANOS_PER_USD
 from ...state.text import clean
 from .conversation import Call, ModelFaultError, Reply, Usage
 from .facts import CODE_EXECUTION_FEE, Facts
 from .native import extract
-from .prices import NANOS, FixedPrices
+from .prices import FixedPrices
 
 # An escaped backslash or a whole surrogate pair, which stay; else NUL or half a pair.
 _ESCAPE = re.compile(r"(\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w)|\\u0000|\\ud[89a-f]\w\w", re.IGNORECASE)
@@ -60,7 +61,7 @@ def _usage(response: ai.ModelResponse, facts: Facts) -> Usage | None:
     if not usage.input_tokens or min(counts) < 0:
         return None
     if usage.cost is not None and not isinstance(facts.prices, FixedPrices):
-        return Usage(*counts, nanos=max(round(usage.cost * NANOS), 0))
+        return Usage(*counts, nanos=max(round(usage.cost * NANOS_PER_USD), 0))
     if facts.prices is None:
         return Usage(*counts)
     ran_code = any(isinstance(p, ai.NativeToolCallPart) and p.tool_name == "code_execution" for p in response.parts)
