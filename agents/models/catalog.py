@@ -1,12 +1,12 @@
 """From a model's name to its address, key, limits and prices. No model library is imported."""
 
 import re
-from difflib import get_close_matches
 from importlib.util import find_spec
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from ...state.secrets import Secrets
+from ...state.values import did_you_mean
 from ..local import source
 from .config import ModelConfig, ProviderConfig
 from .facts import Facts
@@ -50,9 +50,9 @@ class Catalog:
         if provider == "local":
             return source.problem(model, self._home)
         if provider not in BUILTIN:
-            close = get_close_matches(provider, [*self._providers, *BUILTIN, *ALIASES, "local"], 1)
-            advice = f"did you mean {close[0]!r}?" if close else f"add [providers.{provider}] to wakeful.toml"
-            return f"unknown provider {provider!r} in {name!r}; {advice}"
+            near = did_you_mean(provider, [*self._providers, *BUILTIN, *ALIASES, "local"])
+            advice = near or f"; add [providers.{provider}] to wakeful.toml"
+            return f"unknown provider {provider!r} in {name!r}{advice}"
         if not find_spec(BUILTIN[provider].sdk):
             return f"{name} needs another package: pip install 'pydantic-ai-slim[{provider}]'"
         return None
