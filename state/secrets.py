@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote
 
-from .text import clean
+from .text import clean, map_strings
 
 # Shorter values would blank out ordinary words and numbers.
 SHORTEST = 6
@@ -70,10 +70,4 @@ class Secrets:
 
     def scrub_all(self, value: Any) -> Any:
         """`scrub` for every string in a JSON value."""
-        if isinstance(value, str):
-            return self.scrub(value)
-        if isinstance(value, dict):
-            return {self.scrub_all(key): self.scrub_all(item) for key, item in value.items()}
-        if isinstance(value, list | tuple):
-            return [self.scrub_all(item) for item in value]
-        return value
+        return map_strings(self.scrub, value)

@@ -1,6 +1,7 @@
 """Text and JSON in the form that both databases and every provider accept."""
 
 import re
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from pydantic_core import from_json, to_json
@@ -21,6 +22,17 @@ def encode(value: Any) -> str:
 
 def decode(text: str | bytes) -> Any:
     return from_json(text)
+
+
+def map_strings(change: Callable[[str], str], value: Any) -> Any:
+    """A JSON value with every string changed, keys too."""
+    if isinstance(value, str):
+        return change(value)
+    if isinstance(value, dict):
+        return {map_strings(change, key): map_strings(change, item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [map_strings(change, item) for item in value]
+    return value
 
 
 def shorten(text: str, limit: int, hint: str = "") -> str:

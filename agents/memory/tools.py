@@ -6,6 +6,7 @@ from typing import Any
 
 from ...state import notes, thread_state
 from ...state.store import Store
+from ...state.text import map_strings
 from ...state.tx import RefusedError
 from ..agent import Agent
 from ..tools.base import Context, Harness, Tool, ToolError
@@ -42,7 +43,7 @@ def memory_tools(agent: Agent, store: Store, search: Recall) -> list[Tool]:
     async def set_state(ctx: Context, key: str, value: Any) -> str:
         """Set a small JSON value that every later run is shown. null removes it."""
         with _for_the_model():
-            key, encoded = thread_state.draft(ctx.harness.scrub(key), _scrubbed(value, ctx.harness))
+            key, encoded = thread_state.draft(ctx.harness.scrub(key), map_strings(ctx.harness.scrub, value))
             # Half a page is what a wake has for memory, so a small window lowers the cap.
             room = min(thread_state.LARGEST_STATE, ctx.harness.page_size // 2)
             await store.read(thread_state.require_room, agent.name, ctx.thread, {key: encoded}, room)
@@ -53,14 +54,6 @@ def memory_tools(agent: Agent, store: Store, search: Recall) -> list[Tool]:
         as_tool(function, effect="read" if function is recall else "idempotent", group="memory")
         for function in (remember, recall, forget, set_state)
     ]
-
-
-def _scrubbed(value: Any, harness: Harness) -> Any:
-    if isinstance(value, dict):
-        return {harness.scrub(key): _scrubbed(item, harness) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_scrubbed(item, harness) for item in value]
-    return harness.scrub(value) if isinstance(value, str) else value
 
 
 @contextlib.contextmanager
