@@ -79,7 +79,7 @@ class Settings(BaseSettings):
     model: Annotated[Many[str], NoDecode] = Field(default_factory=list)
     listen: Address = f"{DEFAULT_HOST}:{DEFAULT_PORT}"
     hooks_listen: Address | None = None
-    """A second address, which serves only the webhooks."""
+    """A second address, which serves only webhooks, approval links and health."""
     public_url: Annotated[str, AfterValidator(_public_url)] | None = None
     database: Annotated[str, AfterValidator(_database)] | None = Field(None, repr=False)
     concurrency: Count = 64
