@@ -88,7 +88,7 @@ def parse_moment(value: Any, zone: tzinfo | None = None, first_year: int = 1970)
     except (ValueError, AttributeError):
         raise ValueError(f"{value!r} is not a date and time like 2027-03-01T09:00 or 2027-03-01T09:00+01:00") from None
     if not first_year <= moment.year < 9000:
-        raise ValueError(f"the year {moment.year} is out of range: it must lie between {first_year} and 9000")
+        raise ValueError(f"the time must lie between the years {first_year} and 9000, not in {moment.year}")
     return moment.replace(tzinfo=moment.tzinfo or zone)
 
 
