@@ -4,6 +4,7 @@ import argparse
 import asyncio
 import contextlib
 import shutil
+import signal
 import sys
 import tempfile
 import time
@@ -96,6 +97,7 @@ if __name__ == "__main__":
     parser.add_argument("--pooler", choices=["session", "transaction"], help="put PgBouncer before the PostgreSQL")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--without-intents", action="store_true", help="take the intent record out: this must fail")
+    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))  # So no daemon is left behind.
     scratch = Path(tempfile.mkdtemp(prefix="wakeful-chaos-"))
     if not uvloop.run(main(parser.parse_args(), scratch)):
         sys.exit(f"the home, its log and the ledger are kept in {scratch}")
