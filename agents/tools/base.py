@@ -101,4 +101,4 @@ class Tool:
     """The other name that `tools` and `approve` know it by, such as `files` or `mcp:git`."""
 
     def effect_of(self, arguments: Arguments) -> Effect:
-        return self.effect if isinstance(self.effect, str) else self.effect(arguments)
+        return self.effect(arguments) if callable(self.effect) else self.effect
