@@ -156,7 +156,7 @@ def read_settings(home: Path, secrets: Secrets | None = None) -> tuple[Settings,
 
 def _may_be_secret(name: str, value: str) -> bool:
     """Blanking out `production` or a mail address would spoil instructions and results, and hide nothing."""
-    if _TELLING_NAME.search(name):
+    if _TELLING_NAME.search(name) or "secret" in value.lower():
         return True
     words = re.findall(r"[^\W_]{6,}", _MAIL_ADDRESS.sub("", value))
     return any(len(word) >= 16 or not word.isalpha() for word in words) or bool(_SERVICE_URL.match(value))
