@@ -57,7 +57,7 @@ async def _work(runtime: Runtime, run_id: str) -> None:
 def _in_the_way_and_own(tx: Tx, run_id: str) -> list[Row]:
     """The run with its sub-agents, after an earlier run of its thread that has begun and so has to end first."""
     own = runs.family(tx, run_id)
-    head = own and not own[0].open and runs.open_in_thread(tx, own[0])
+    head = runs.open_in_thread(tx, own[0]) if own and not own[0].open else None
     return [*runs.family(tx, head), *own] if head else own
 
 
