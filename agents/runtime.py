@@ -14,7 +14,6 @@ from .backoff import Backoff
 from .config import DailyBudget
 from .memory.service import Memory
 from .models.client import Models
-from .setups import Setups
 from .toolbox import Toolbox
 from .tools.mcp import McpServers
 
@@ -41,7 +40,6 @@ class Runtime:
     """By agent and model: the length of a reply that ignored its output limit, and until when that counts."""
 
     def __post_init__(self) -> None:
-        self.setups = Setups(self.store)
         # Bounded, so that an idle agent costs only its definition.
         self.toolbox = lru_cache(maxsize=256)(lambda agent: Toolbox(agent, self))
 

@@ -44,9 +44,5 @@ def compose(config: AgentConfig, system: str, tools: list[dict[str, Any]]) -> Se
     return _parse(encode({"config": own, "system": system, "tools": tools}))
 
 
-class Setups:
-    def __init__(self, store: Store) -> None:
-        self._store = store
-
-    async def stored(self, digest: str) -> Setup:
-        return _parse(await self._store.read(journal.read_setup, digest))
+async def stored(store: Store, digest: str) -> Setup:
+    return _parse(await store.read(journal.read_setup, digest))

@@ -15,6 +15,7 @@ from ..state.runs import Ending
 from ..state.text import decode
 from ..state.tx import Row, Tx
 from ..state.values import spell_duration
+from . import setups
 from .agent import Agent
 from .config import AgentConfig, Budget
 from .runtime import Runtime
@@ -106,7 +107,7 @@ class Stretch:
         for line in lines:
             self.transcript.apply(line)
         if self.transcript.setup:
-            self.setup = await self.runtime.setups.stored(self.transcript.setup)
+            self.setup = await setups.stored(self.runtime.store, self.transcript.setup)
 
     def record(self, kind: str, **body: Any) -> None:
         """Add an entry to the journal. It counts at once, and is written by the next commit."""

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from .agent import Agent
 from .tools import control
-from .tools.base import Effect, Tool
+from .tools.base import GROUPS, Effect, Tool
 from .tools.finish import Finish
 from .tools.mcp import split_spec
 
@@ -53,7 +53,7 @@ class Toolbox:
         agent, runtime = self._agent, self._runtime
         listed = agent.config.tools
         offered = [*runtime.memory.tools(agent), *control.tools(), *agent.python_tools.values()]
-        if any(name == "files" or name.endswith(("_file", "_files")) for name in listed):
+        if not {"files", *GROUPS["files"]}.isdisjoint(listed):
             from .tools.files import file_tools
 
             offered = [*file_tools(agent.confinement), *offered]

@@ -51,7 +51,7 @@ async def wake(stretch: Stretch) -> None:
     if not (last and earlier):
         await begin_prompt(stretch, last)
         return
-    before = await stretch.runtime.setups.stored(earlier[-1][0].body["setup"])
+    before = await setups.stored(store, earlier[-1][0].body["setup"])
     stretch.transcript.continue_from(earlier)
     changed = (before.prefix.system, before.prefix.tools) != (setup.prefix.system, setup.prefix.tools)
     # If the provider would not answer the last run, the conversation itself may be why.

@@ -104,7 +104,6 @@ class Catalog:
         anthropic = (custom.api if custom else provider) == "anthropic"
         usual_limit = source.DEFAULT_MAX_TOKENS if small else DEFAULT_MAX_TOKENS
         return Facts(
-            provider=provider,
             model=model,
             context=context,
             max_tokens=config.max_tokens or max(min(usual_limit, context // 4), 1),

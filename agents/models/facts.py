@@ -25,7 +25,6 @@ _MOST_PAGES = 50
 
 @dataclass(frozen=True, slots=True)
 class Facts:
-    provider: str
     model: str
     context: int
     max_tokens: int
