@@ -4,7 +4,7 @@ import pytest
 
 from support.home import until
 from support.model_server import call, fail, finish, hang_up, say, stall
-from wakeful.state import steering
+from wakeful.state import claims, steering
 
 
 def wander(model):
@@ -164,3 +164,15 @@ async def test_a_rate_limit_inside_a_200_costs_nothing(home, model):
     model.script(fail(200, {"error": {"code": 429, "message": "slow down"}}))
     run = await home.run()
     assert (run.reason, run.tokens) == ("provider", 0)
+
+
+async def test_a_model_call_that_a_crash_cut_off_is_charged_its_whole_reservation(home, model):
+    home.agent()
+    model.script(stall(), finish().but(usage=(100, 10)))
+    run_id = await home.send()
+    await until(lambda: model.requests)
+    cut_off = await home.settled(run_id, "running")
+    await home.store.write(claims.recover, alone=True)
+    run = await home.ended(run_id)
+    assert cut_off.held_tokens > 0 and run.status == "done"
+    assert (run.tokens, run.nanos, run.held_tokens) == (cut_off.held_tokens + 110, cut_off.held_nanos + 120_000, 0)

@@ -41,6 +41,30 @@ async def test_an_approval_is_for_one_exact_call(home, model, paid):
     assert "far too much" in model.requests[-1].text
 
 
+async def test_an_approval_is_for_one_attempt(home, model):
+    home.agent(then="echo ran >> attempts; test -e quick || sleep 60", approve=["then"])
+    attempts = home.path / "attempts"
+    model.script(finish())
+    run = await home.run()
+    await home.store.write(steering.decide, run.id, "approved")
+    await until(lambda: attempts.exists() and attempts.read_text())
+    home.write("quick", "")
+    await home.restart()
+    run = await home.settled(run.id)
+    assert (run.status, run.reason, attempts.read_text()) == ("waiting", "approval", "ran\n")
+    assert ((await decide(home, run, "approved")).status, attempts.read_text()) == ("done", "ran\nran\n")
+
+
+async def test_a_new_approve_entry_holds_for_a_run_that_has_begun(home, model, paid):
+    home.agent(tools=["pay", "ask"])
+    model.script(call("ask", question="May I?"), call("pay", amount=1), finish())
+    run = await home.run()
+    home.agent(tools=["pay", "ask"], approve=["pay"])
+    await home.daemon.reload()
+    run = await decide(home, run, "answered", "Go ahead")
+    assert (run.status, run.reason, paid()) == ("waiting", "approval", [])
+
+
 async def test_an_approval_expires_as_a_denial(home, model, clock, paid):
     home.agent(tools=["pay"], approve=["pay"])
     model.script(call("pay", amount=5), finish())

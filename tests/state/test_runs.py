@@ -74,6 +74,17 @@ async def test_a_cancelled_run_refuses_its_stretch(store):
         await store.write(journal.extend, run, [], steps=0, seconds=0)
 
 
+async def test_a_stretch_that_lost_its_run_can_neither_release_nor_fail_it(store):
+    await send(store)
+    [lost] = await claim(store)
+    await store.write(claims.recover, alone=True)
+    [held] = await claim(store)
+    await store.write(claims.release, lost)
+    await store.write(claims.give_up, lost, "it broke down")
+    run = await store.read(runs.find, held.id)
+    assert (run.status, run.epoch) == ("running", held.epoch)
+
+
 async def test_a_run_cut_off_five_times_fails_and_can_be_resumed(store):
     run_id = (await send(store)).run_id
     later = (await send(store)).run_id

@@ -95,6 +95,12 @@ async def test_a_bad_write_fails_alone_and_signals_nothing(store):
     assert isinstance(failed, Exception)
 
 
+@pytest.mark.parametrize("database_url", [None])
+async def test_sqlite_syncs_each_commit_to_disk(store):
+    full = 2
+    assert await store.write(lambda tx: tx.value("PRAGMA synchronous")) == full
+
+
 # The smaller write fails at its commit; the larger one outgrows SQLite's cache and fails in its statement.
 @pytest.mark.parametrize("size", ["1500000", "5000000"])
 @pytest.mark.parametrize("database_url", [None])
