@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from ..state.claims import Capacity
+from ..state.queue.leases import Capacity
 from .config import DEFAULT_CONCURRENCY, AgentConfig
 from .sandbox import Confinement
 from .tools.base import Tool

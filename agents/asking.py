@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from ..state import following, inbox
-from ..state.text import shorten
-from ..state.values import spell_duration
+from ..state.common.formatting import spell_duration
+from ..state.common.text import shorten
+from ..state.queue import inbox, live_output
 from . import backoff, setups, sizing, spending
 from .models.conversation import ModelFaultError, Prefix, Reply, Said, Turn, Usage
 from .stretch import Dormant, Ended, Stretch, Wait
@@ -179,7 +179,7 @@ def _showing_words(stretch: Stretch) -> Iterator[Callable[[str], None]]:
             fresh.clear()
             # The last word is held back, as it may be the start of a secret.
             words = stretch.scrub("".join(pieces)).rpartition(" ")[0]
-            await stretch.runtime.store.write(following.show_words, stretch.run.id, stretch.position, words)
+            await stretch.runtime.store.write(live_output.show_words, stretch.run.id, stretch.position, words)
             await asyncio.sleep(_WORDS_EVERY)
 
     showing = asyncio.create_task(show())

@@ -4,8 +4,8 @@ import asyncio
 import time
 from dataclasses import dataclass
 
-from ..state.text import encode
-from ..state.values import spell_duration
+from ..state.common.formatting import spell_duration
+from ..state.common.text import encode
 from . import results
 from .harness import CallHarness
 from .stretch import Dormant, Stretch, Wait

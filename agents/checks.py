@@ -8,9 +8,9 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from ..state.secrets import MissingSecretError, Secrets
-from ..state.text import decode, encode
-from ..state.values import Place, did_you_mean
+from ..state.common.config_types import Place, did_you_mean
+from ..state.common.secrets import MissingSecretError, Secrets
+from ..state.common.text import decode, encode
 from .agent import Agent
 from .config import DailyBudget
 from .models.catalog import Catalog

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from ..state.secrets import Secrets
+from ..state.common.blocking import in_thread
+from ..state.common.secrets import Secrets
 from .sandbox import Confinement, Launch, prepare_launch, sandbox_rules
 from .tools.base import ToolError
-from .tools.threads import in_thread
 
 KEPT_BYTES = 512 * 1024
 """Of each stream's head, and again of its tail."""

@@ -1,6 +1,6 @@
 """Near the context limit, a summary stands for the conversation in a new prompt. The journal keeps everything."""
 
-from ..state.text import shorten
+from ..state.common.text import shorten
 from . import asking, retelling, sizing, waking
 from .stretch import Ended, Stretch
 
@@ -42,8 +42,8 @@ async def compact(stretch: Stretch) -> None:
         return
     room = retelling.room(stretch)
     # The opening prompt is given again word for word, so the summary needs only enough of it to know the job.
-    turns, opening = list(transcript.turns), transcript.opening
-    job = retelling.retell([turns.pop(opening)], room // 6)
+    turns, first = list(transcript.turns), transcript.opening
+    job = retelling.retell([turns.pop(first)], room // 6)
     before = shorten(transcript.carried.summary or "", room // 3)
     record = retelling.retell(turns, room - len(job) - len(before))
     request = f"{job}\n\n{before and 'The summary before this part: '}{before}\n\n{record}\n\nWrite the summary now."

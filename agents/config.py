@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from ..state.values import AnyCase, Count, Duration, Many, Money, Section, listed, lowered
+from ..state.common.config_types import AnyCase, Count, Duration, Many, Money, Section, listed, lowered
 from .tools.config import HostRule, SandboxConfig
 
 DEFAULT_TOOLS = ("files", "memory")

@@ -4,8 +4,8 @@ import asyncio
 import io
 from typing import Any
 
-from ..state import inbox
-from ..state.text import encode, shorten
+from ..state.common.text import encode, shorten
+from ..state.queue import inbox
 from . import sizing
 from .stretch import Stretch
 from .tools.files_text import as_text

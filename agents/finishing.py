@@ -1,7 +1,7 @@
 """From the model's claim to be done to the run's end: `output`, then `verify`, then `then`."""
 
-from ..state.text import encode, shorten
-from ..state.values import spell_duration
+from ..state.common.formatting import spell_duration
+from ..state.common.text import encode, shorten
 from . import results, waking
 from .commands import Finished, run_command
 from .harness import CallHarness

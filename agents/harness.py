@@ -5,12 +5,13 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from ..state import files, inbox, journal, runs
-from ..state.clock import iso
-from ..state.inbox import Arrival, event_data
-from ..state.text import encode
-from ..state.tx import Row, Tx
-from ..state.values import spell_duration
+from ..state.common.clock import iso
+from ..state.common.formatting import spell_duration
+from ..state.common.text import encode
+from ..state.db.transaction import Row, Tx
+from ..state.queue import inbox, journal, runs
+from ..state.queue.inbox import Arrival, event_data
+from ..state.triggers import watched_files
 from . import event_text, sizing, spending
 from .agent import Agent
 from .stretch import Change, Stretch, Wait
@@ -44,7 +45,9 @@ class CallHarness:
         self.staged.append(lambda tx: change(tx, *args))
 
     async def announce_write(self, path: Path, digest: str) -> None:
-        await self._stretch.runtime.store.write(files.note_write, self.run.agent, str(path), digest, self.run.depth)
+        await self._stretch.runtime.store.write(
+            watched_files.note_write, self.run.agent, str(path), digest, self.run.depth
+        )
 
     async def stored_result(self, path: str) -> str | None:
         name = path.removeprefix("result:").strip()

@@ -1,7 +1,7 @@
 """The loop. Each turn of it makes the one move that the journal calls for."""
 
-from ..state import claims
-from ..state.values import spell_duration
+from ..state.common.formatting import spell_duration
+from ..state.queue import leases
 from . import asking, calling, compaction, finishing, precheck, results, sizing, spending, waking
 from .stretch import Dormant, Ended, Stretch, Wait
 from .transcript import Task
@@ -31,7 +31,7 @@ async def work(stretch: Stretch) -> None:
             else:
                 _keep_to_steps(stretch)
                 await (compaction.compact if compaction.is_due(stretch) else asking.ask_model)(stretch)
-        await stretch.commit(lambda tx: claims.release(tx, stretch.run))
+        await stretch.commit(lambda tx: leases.release(tx, stretch.run))
     except Dormant as dormant:
         await stretch.park(dormant.waits)
     except Ended as ended:

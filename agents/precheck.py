@@ -3,8 +3,8 @@
 import tempfile
 from pathlib import Path
 
-from ..state import threads
-from ..state.text import encode, shorten
+from ..state.common.text import encode, shorten
+from ..state.queue import prechecks
 from .commands import run_command
 from .finishing import owner_variables, report
 from .stretch import Ended, Stretch
@@ -19,7 +19,7 @@ def is_due(stretch: Stretch) -> bool:
 
 async def check(stretch: Stretch) -> None:
     options, runtime = stretch.options, stretch.runtime
-    previous, cursor = await runtime.store.read(threads.last_check, stretch.run)
+    previous, cursor = await runtime.store.read(prechecks.last_check, stretch.run)
     timeout = options.get("when_timeout") or 60
     await stretch.commit_before_effect()
     with tempfile.TemporaryDirectory(prefix="wakeful-") as folder:
@@ -43,7 +43,7 @@ async def check(stretch: Stretch) -> None:
             raise _failure(f"Its cursor is over {LARGEST_CURSOR:,} bytes.")
         cursor = file.read_bytes().decode("latin-1") if file.exists() else ""
     output, on_change = stretch.scrub(finished.stdout).strip(), options.get("on_change")
-    stretch.stage(threads.hold_cursor, stretch.run, cursor)
+    stretch.stage(prechecks.hold_cursor, stretch.run, cursor)
     if output == (previous if on_change else ""):
         _keep(stretch, None, stretch.now())
         raise Ended("skipped", "unchanged" if on_change else "no output", "the pre-check found nothing new")
@@ -58,7 +58,7 @@ def keep(stretch: Stretch) -> None:
 
 def _keep(stretch: Stretch, output: str | None, checked_at: float) -> None:
     if not stretch.options.get("dry_run"):
-        stretch.stage(threads.keep_check, stretch.run, output, checked_at)
+        stretch.stage(prechecks.keep_check, stretch.run, output, checked_at)
 
 
 def _failure(text: str) -> Ended:

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from ..state import journal, runs
-from ..state.journal import Line
-from ..state.text import shorten
-from ..state.tx import Tx
+from ..state.common.text import shorten
+from ..state.db.transaction import Tx
+from ..state.queue import journal, runs
+from ..state.queue.journal import Line
 from . import asking, retelling
 from .harness import CallHarness
 from .stretch import Stretch

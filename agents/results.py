@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from ..state.text import shorten
+from ..state.common.text import shorten
 from . import event_text, sizing
 from .stretch import Stretch
 from .tools.base import Arguments, ToolError

@@ -1,6 +1,6 @@
 """A conversation as plain text, for a call that reads it rather than goes on with it."""
 
-from ..state.text import shorten
+from ..state.common.text import shorten
 from . import sizing
 from .models.conversation import Reply, Result, Turn
 from .stretch import Stretch

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from zoneinfo import ZoneInfo
 
-from ..state.journal import Line
-from ..state.secrets import Secrets
-from ..state.store import Store
-from ..state.tx import Row
+from ..state.common.secrets import Secrets
+from ..state.db.store import Store
+from ..state.db.transaction import Row
+from ..state.queue.journal import Line
 from .agent import Agent
 from .backoff import Backoff
 from .config import DailyBudget

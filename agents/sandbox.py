@@ -13,7 +13,7 @@ from pathlib import Path
 from subprocess import PIPE
 from typing import Any
 
-from ..state.secrets import Secrets
+from ..state.common.secrets import Secrets
 from .sandbox_paths import path_folders, readable_paths, real, workspace_problem
 from .tools.base import ToolError
 from .tools.config import SandboxConfig

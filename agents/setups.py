@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from ..state import journal
-from ..state.store import Store
-from ..state.text import decode, encode
+from ..state.common.text import decode, encode
+from ..state.db.store import Store
+from ..state.queue import journal
 from .config import AgentConfig
 from .models.conversation import Prefix
 

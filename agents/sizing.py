@@ -1,6 +1,6 @@
 """How large a prompt is, and how much room its parts may have."""
 
-from ..state.ledger import NANOS_PER_USD
+from ..state.queue.ledger import NANOS_PER_USD
 from .models.facts import Facts
 from .stretch import Stretch
 

@@ -6,9 +6,9 @@ import random
 from datetime import datetime, time, timedelta
 from functools import partial
 
-from ..state import ledger
-from ..state.ledger import HOME, NANOS_PER_USD, Amount, Denial, Payers, Quote
-from ..state.money import money
+from ..state.common.formatting import money
+from ..state.queue import ledger
+from ..state.queue.ledger import HOME, NANOS_PER_USD, Amount, Denial, Payers, Quote
 from . import sizing
 from .models.conversation import Usage
 from .models.facts import Facts

@@ -8,13 +8,14 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from ..state import inbox, journal, outbox, runs
-from ..state.journal import Line
-from ..state.outbox import NEEDS_OWNER
-from ..state.runs import Ending
-from ..state.text import decode
-from ..state.tx import Row, Tx
-from ..state.values import spell_duration
+from ..state.common.formatting import spell_duration
+from ..state.common.text import decode
+from ..state.db.transaction import Row, Tx
+from ..state.outbox import alerts
+from ..state.outbox.alerts import NEEDS_OWNER
+from ..state.queue import inbox, journal, runs
+from ..state.queue.journal import Line
+from ..state.queue.runs import Ending
 from . import setups
 from .agent import Agent
 from .config import AgentConfig, Budget
@@ -126,7 +127,7 @@ class Stretch:
         if cause not in self.transcript.carried.warned:
             self.record("warning", cause=cause, text=text)
             if not self.options.get("dry_run"):
-                self.stage(outbox.announce, self.run.agent, "problem", run_id=self.run.id, cause=cause, detail=text)
+                self.stage(alerts.announce, self.run.agent, "problem", run_id=self.run.id, cause=cause, detail=text)
 
     async def commit(self, last: Change | None = None) -> Any:
         """Write what was recorded and staged, then `last`, as one transaction under the run's lease."""

@@ -5,8 +5,8 @@ import zlib
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from ..state.journal import Line
-from ..state.text import decode, encode
+from ..state.common.text import decode, encode
+from ..state.queue.journal import Line
 from .models.conversation import Attachment, Call, Reply, Result, Said, Turn
 
 TURN_OVERHEAD = 32

@@ -5,9 +5,9 @@ from datetime import datetime
 from functools import lru_cache
 from typing import Any
 
-from ..state import journal, runs, threads
-from ..state.clock import iso
-from ..state.text import decode, encode, shorten
+from ..state.common.clock import iso
+from ..state.common.text import decode, encode, shorten
+from ..state.queue import journal, prechecks, runs
 from . import event_text, reflection, setups, sizing
 from .memory.service import Recollection
 from .setups import Setup
@@ -41,7 +41,7 @@ def _finish(schema: str, small: bool) -> Finish:
 
 async def wake(stretch: Stretch) -> None:
     run, store = stretch.run, stretch.runtime.store
-    last = await store.read(threads.last_run, run.agent, run.thread)
+    last = await store.read(prechecks.last_run, run.agent, run.thread)
     if last and stretch.config.reflect and not stretch.transcript.reflected:
         await reflection.reflect(stretch, last)
     stretch.setup = setup = await _set_up(stretch)

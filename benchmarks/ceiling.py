@@ -14,7 +14,7 @@ from support.home import Home, until
 from support.model_protocols import Request
 from support.model_server import ModelServer, Step, call, finish
 from support.postgres import Cluster
-from wakeful.state.tx import Tx
+from wakeful.state.db.transaction import Tx
 
 AT_ONCE, STEPS, ENOUGH = 64, 40, 0.85
 AMPLE = {"daily_usd": 9000, "daily_tokens": 9 * 10**9}

@@ -12,7 +12,7 @@ from benchmarks.chaos.backlog import queue, serving
 from support.home import Home
 from support.model_server import ModelServer, call, finish
 from support.postgres import Cluster
-from wakeful.state.tx import Tx
+from wakeful.state.db.transaction import Tx
 
 LATENCY, ROUNDS, ENOUGH = 1.0, 10, 3.6
 SCRIPT = (call("look"), call("pay"), finish())

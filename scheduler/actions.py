@@ -9,12 +9,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..state import following, inbox, queries, steering, wakes
-from ..state.portions import portions
-from ..state.secrets import Secrets
-from ..state.store import Store
-from ..state.text import clean
-from ..state.tx import RefusedError, Tx
+from ..state.common.batching import portions
+from ..state.common.secrets import Secrets
+from ..state.common.text import clean
+from ..state.db.store import Store
+from ..state.db.transaction import RefusedError, Tx
+from ..state.queries import lookups
+from ..state.queue import admin, inbox, live_output
+from ..state.triggers import scheduled_runs
 from .reports import NotFoundError, UsageError, history
 from .reports.history import Report
 from .reports.lookup import check_agent, check_status, find_definition, find_run
@@ -57,7 +59,7 @@ def start(
     if receipt.run_id is None:
         raise RefusedError(f"the event starts no run: {arrival.reason}")
     if follow:
-        following.follow(tx, receipt.run_id)
+        live_output.follow(tx, receipt.run_id)
     return history.run(tx, receipt.run_id)
 
 
@@ -93,17 +95,17 @@ def answer(tx: Tx, secrets: Secrets, run_id: str, text: str, *, call: str | None
 
 def _decide(tx: Tx, start: str, verdict: str, text: str, call: str | None) -> Report:
     run_id = find_run(tx, start).id
-    steering.decide(tx, run_id, verdict, text, call)
+    admin.decide(tx, run_id, verdict, text, call)
     return history.run(tx, run_id)
 
 
 def cancel(tx: Tx, run_id: str) -> Report:
-    steering.cancel(tx, find_run(tx, run_id).id)
+    admin.cancel(tx, find_run(tx, run_id).id)
     return history.run(tx, run_id)
 
 
 def resume(tx: Tx, run_id: str) -> Report:
-    steering.resume(tx, find_run(tx, run_id).id)
+    admin.resume(tx, find_run(tx, run_id).id)
     return history.run(tx, run_id)
 
 
@@ -112,7 +114,7 @@ async def resume_many(store: Store, *, agent: str | None = None, status: str | N
     status = check_status(status, RESUMABLE)
     found = []
     for wanted in [status] if status else RESUMABLE:
-        found += await store.try_read(queries.resumable, wanted, agent and clean(agent))
+        found += await store.try_read(lookups.resumable, wanted, agent and clean(agent))
     run_ids = [row.id for row in sorted(found)]
     resumed = []
     for portion in portions(run_ids, _RESUMED_AT_ONCE):
@@ -131,11 +133,11 @@ def _resume_each(tx: Tx, run_ids: Sequence[str]) -> list[Report]:
 
 
 def pause(tx: Tx, home: Path, agent: str, paused: bool = True) -> Report:
-    steering.pause(tx, check_agent(tx, home, agent), paused)
+    admin.pause(tx, check_agent(tx, home, agent), paused)
     return {"agent": agent, "paused": paused, "queued": inbox.queued(tx, agent)}
 
 
 def cancel_wake(tx: Tx, agent: str, key: str, thread: str | None = None) -> Report:
     """Withdraw a wake that the agent has set itself: in one thread, or in all that have the key."""
-    cancelled = wakes.cancel(tx, clean(agent), clean(key), thread and clean(thread))
+    cancelled = scheduled_runs.cancel(tx, clean(agent), clean(key), thread and clean(thread))
     return {"agent": agent, "key": key, "cancelled": cancelled}

@@ -7,9 +7,9 @@ import math
 from pathlib import Path
 
 from ..agents.runtime import Runtime
-from ..state import claims, following, runs
-from ..state.store import Store
-from ..state.tx import Row, Tx
+from ..state.db.store import Store
+from ..state.db.transaction import Row, Tx
+from ..state.queue import leases, live_output, runs
 from ..triggers import after
 from . import lock, logs, node
 from .crew import Crew
@@ -29,7 +29,7 @@ async def run_alone(path: Path, run_id: str, store: Store | None = None) -> None
         if own_store:
             await relay.configure(home, after.subscriptions(node.triggers_of(home)))
         runtime = await node.start_runtime(home, store, stack, lock.ALONE)
-        runtime.note_follower(run_id, await store.read(following.until, run_id))
+        runtime.note_follower(run_id, await store.read(live_output.until, run_id))
         await _work(runtime, run_id)
         if own_store:
             await relay.drain()
@@ -44,7 +44,7 @@ async def _work(runtime: Runtime, run_id: str) -> None:
             family = [run for run in await store.read(_in_the_way_and_own, run_id) if run.agent in runtime.agents]
             for run in family:
                 agent = runtime.agents[run.agent]
-                for claimed in await store.write(claims.claim_one, runtime.node, run.id, agent.capacity):
+                for claimed in await store.write(leases.claim_one, runtime.node, run.id, agent.capacity):
                     crew.take(claimed, agent)
             soonest = min(map(_retry_time, family), default=math.inf)
             if not len(crew) and not changed.is_set() and soonest > store.clock.now() + SHORT_WAIT:

@@ -11,10 +11,10 @@ from ..agents import loop
 from ..agents.agent import Agent
 from ..agents.runtime import Runtime
 from ..agents.stretch import Stretch
-from ..state import claims
-from ..state.journal import LeaseLostError
-from ..state.tasks import keep_going, stop
-from ..state.tx import Row
+from ..state.common.tasks import keep_going, stop
+from ..state.db.transaction import Row
+from ..state.queue import leases
+from ..state.queue.journal import LeaseLostError
 
 HEARTBEAT = 2.0
 FOREVER = 1e10
@@ -38,12 +38,12 @@ class Crew:
         self._listeners.enter_context(store.listening("taken", lambda *_: self.check_claims()))
         self._listeners.enter_context(store.listening("followed", self._runtime.note_follower))
         if store.database.postgres:
-            await store.write(claims.renew, node)
+            await store.write(leases.renew, node)
             # It begins with a pause of its own, and a longer one would let the lease lapse.
             self._chores.add(keep_going("lease", self._keep_lease, pause=0))
         else:  # The home's lock is the lease, and shows that whoever held it before is dead.
             await self._recover(alone=True)
-            await store.write(claims.renew, node, FOREVER)
+            await store.write(leases.renew, node, FOREVER)
 
     def take(self, run: Row, agent: Agent) -> asyncio.Task[None]:
         stretch = Stretch(self._runtime, run, agent)
@@ -53,7 +53,7 @@ class Crew:
         return task
 
     def has_suspect(self) -> bool:
-        return any(claims.is_suspect(s.run) and s.steps == s.run.steps for s in self._working.values())
+        return any(leases.is_suspect(s.run) and s.steps == s.run.steps for s in self._working.values())
 
     def check_claims(self) -> None:
         """Stop the stretches whose runs were cancelled or taken over."""
@@ -74,7 +74,7 @@ class Crew:
         self._listeners.close()
         # If the database is away, the next start or another node recovers the runs.
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self._store.write(claims.leave, self._runtime.node), 5)
+            await asyncio.wait_for(self._store.write(leases.leave, self._runtime.node), 5)
 
     def _leave(self, task: asyncio.Task[None]) -> None:
         del self._working[task]
@@ -90,10 +90,10 @@ class Crew:
             log.exception("run broke down", agent=run.agent, run=run.id)
             with contextlib.suppress(Exception):  # What it has done stays on record, if that can be written.
                 await stretch.commit()
-            await self._store.write(claims.give_up, run, stretch.scrub(f"{type(error).__name__}: {error}"))
+            await self._store.write(leases.give_up, run, stretch.scrub(f"{type(error).__name__}: {error}"))
 
     async def _stop_unclaimed(self, working: dict[asyncio.Task[None], Stretch]) -> None:
-        held = await self._store.read(claims.held_by, self._runtime.node)
+        held = await self._store.read(leases.held_by, self._runtime.node)
         for task, stretch in working.items():
             if held.get(stretch.run.id) != stretch.run.epoch and not stretch.closing:
                 task.cancel()
@@ -102,7 +102,7 @@ class Crew:
         renewed = steady_since = time.monotonic()
         while True:
             await asyncio.sleep(HEARTBEAT)
-            await self._store.write(claims.renew, self._runtime.node)
+            await self._store.write(leases.renew, self._runtime.node)
             if time.monotonic() - renewed > 2.5 * HEARTBEAT:
                 # After an outage every lease has lapsed. The other nodes get time to renew theirs.
                 steady_since = time.monotonic()
@@ -112,5 +112,5 @@ class Crew:
                 await self._recover(alone=False)
 
     async def _recover(self, *, alone: bool) -> None:
-        if count := await self._store.write(claims.recover, alone=alone):
+        if count := await self._store.write(leases.recover, alone=alone):
             log.info("going on with runs that were cut off", runs=count)

@@ -10,10 +10,11 @@ from typing import Any, Protocol, Self
 
 import structlog
 
-from ..state import definitions, outbox
-from ..state.clock import Clock
-from ..state.journal import Line
-from ..state.tx import Row
+from ..state.common.clock import Clock
+from ..state.db.transaction import Row
+from ..state.outbox import alerts
+from ..state.queue import definitions
+from ..state.queue.journal import Line
 from ..triggers import after
 from ..triggers.service import Triggers
 from . import logs, node, systemd
@@ -114,7 +115,7 @@ class Daemon:
         if problem != self._settings_problem:
             self._settings_problem = problem
             log.error("the settings are broken; nothing is reloaded until they are mended", problem=problem)
-            await self.store.write(outbox.announce, "*", "problem", cause="settings", detail=problem)
+            await self.store.write(alerts.announce, "*", "problem", cause="settings", detail=problem)
 
     async def _arm(self, home: Home, before: Home | None) -> None:
         for problem in home.problems:

@@ -8,7 +8,7 @@ import math
 import structlog
 
 from ..agents.runtime import Runtime
-from ..state import claims
+from ..state.queue import leases
 from .crew import Crew
 
 SWEEP = 60.0
@@ -77,7 +77,7 @@ class Dispatcher:
 
     async def _sweep(self) -> None:
         self._sweep_at = self._store.clock.now() + (SWEEP_ON_POSTGRES if self._store.database.postgres else SWEEP)
-        for agent, at in await self._store.read(claims.ready_times):
+        for agent, at in await self._store.read(leases.ready_times):
             self._expect(agent, at)
         self._crew.check_claims()
 
@@ -94,7 +94,7 @@ class Dispatcher:
         if not agents:
             return False
         wanted = [(agent.name, agent.capacity, free // len(agents)) for agent in agents]
-        claimed = await self._store.write(claims.claim_all, runtime.node, wanted, not self._crew.has_suspect())
+        claimed = await self._store.write(leases.claim_all, runtime.node, wanted, not self._crew.has_suspect())
         for agent, (runs, again_at) in zip(agents, claimed, strict=True):
             for run in runs:
                 self._crew.take(run, agent)

@@ -7,8 +7,8 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from ..state import claims
-from ..state.store import Store
+from ..state.db.store import Store
+from ..state.queue import leases
 from .errors import HomeBusyError
 
 ALONE = "run:"
@@ -38,7 +38,7 @@ def holding(home: Path, patience: float = 0.0) -> Iterator[None]:
 
 def daemon_is_up(home: Path, store: Store) -> bool:
     if store.database.postgres:
-        return any(not node.id.startswith(ALONE) for node in store.read_now(claims.live_nodes))
+        return any(not node.id.startswith(ALONE) for node in store.read_now(leases.live_nodes))
     try:
         with open(home / "state" / "daemon.lock") as file:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)

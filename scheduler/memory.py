@@ -7,13 +7,13 @@ for state, its name. With no `thread`, a report covers all of the agent's thread
 from typing import TYPE_CHECKING, Any
 
 from ..agents.memory.shelves import notebook
-from ..state import books, notes, revisions, thread_state
-from ..state.books import Book
-from ..state.inbox import MAIN_THREAD
-from ..state.search import Found, rank
-from ..state.secrets import Secrets
-from ..state.text import clean, decode
-from ..state.tx import Row, Tx
+from ..state.common.secrets import Secrets
+from ..state.common.text import clean, decode
+from ..state.db.transaction import Row, Tx
+from ..state.memory import collections, notes, revisions, thread_state
+from ..state.memory.bm25 import Found, rank
+from ..state.memory.collections import Book
+from ..state.queue.inbox import MAIN_THREAD
 from .reports import NotFoundError, UsageError
 from .reports.history import Report, time_of
 
@@ -27,7 +27,7 @@ MOST_THREADS_SEARCHED = 1000
 
 def list_notes(tx: Tx, agent: "Agent", *, thread: str | None = None, limit: int = ALL) -> list[Report]:
     shelf = _notebooks(tx, agent, thread)
-    return note_reports(shelf, books.newest(tx, shelf, limit))
+    return note_reports(shelf, collections.newest(tx, shelf, limit))
 
 
 def find_notes(tx: Tx, agent: "Agent", query: str, *, thread: str | None = None) -> Found:
@@ -123,13 +123,13 @@ def _notebook(agent: "Agent", thread: str | None) -> Book:
 
 def _notebooks(tx: Tx, agent: "Agent", thread: str | None) -> list[Row]:
     book = _notebook(agent, thread)
-    return _books_of_threads(tx, book, thread) if book.thread else list(filter(None, [books.find(tx, book)]))
+    return _books_of_threads(tx, book, thread) if book.thread else list(filter(None, [collections.find(tx, book)]))
 
 
 def _books_of_threads(tx: Tx, book: Book, thread: str | None) -> list[Row]:
     if thread is None:
         return notes.of_threads(tx, book.kind, book.owner)
-    return list(filter(None, [books.find(tx, book._replace(thread=clean(thread)))]))
+    return list(filter(None, [collections.find(tx, book._replace(thread=clean(thread)))]))
 
 
 def _note_report(row: Row, thread: str) -> Report:

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import yaml
 
 from ..agents.memory.shelves import notebook
-from ..state import notes
-from ..state.books import Book, Passage
-from ..state.inbox import MAIN_THREAD
-from ..state.portions import portions
-from ..state.secrets import Secrets
-from ..state.store import Store
-from ..state.text import front_matter
-from ..state.tx import RefusedError, Tx
+from ..state.common.batching import portions
+from ..state.common.secrets import Secrets
+from ..state.common.text import front_matter
+from ..state.db.store import Store
+from ..state.db.transaction import RefusedError, Tx
+from ..state.memory import notes
+from ..state.memory.collections import Book, Passage
+from ..state.queue.inbox import MAIN_THREAD
 from . import memory
 from .home.reading import read_text
 from .home.yaml_text import parse_yaml

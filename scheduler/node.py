@@ -11,11 +11,11 @@ from ..agents.models.client import Models
 from ..agents.models.conversation import ModelFaultError
 from ..agents.runtime import Runtime
 from ..agents.tools.mcp import McpServers
-from ..state import definitions
-from ..state.clock import Clock
-from ..state.portions import portions
-from ..state.store import Store
-from ..state.tx import Tx, new_id
+from ..state.common.batching import portions
+from ..state.common.clock import Clock
+from ..state.db.store import Store
+from ..state.db.transaction import Tx, new_id
+from ..state.queue import definitions
 from ..triggers.config import AgentTriggers, WebhookTrigger
 from . import lock
 from .home.loader import Home, load_home

@@ -3,10 +3,10 @@
 import asyncio
 from collections.abc import Callable
 
-from ..state import pruning
-from ..state.portions import portions
-from ..state.store import Store
-from ..state.tasks import keep_going, stop
+from ..state.common.batching import portions
+from ..state.common.tasks import keep_going, stop
+from ..state.db import retention
+from ..state.db.store import Store
 
 LONGEST_INTERVAL = 3600
 SETUP_INTERVAL = 86400
@@ -33,11 +33,11 @@ class Upkeep:
         now = self._pruned_at = self._store.clock.now()
         cutoff = now - self._retention()
         last = None
-        while runs := await self._store.read(pruning.old_runs, cutoff, last):
-            for numbers in pruning.quick_groups(runs):
-                await self._store.write(pruning.prune_runs, numbers, cutoff)
+        while runs := await self._store.read(retention.old_runs, cutoff, last):
+            for numbers in retention.quick_groups(runs):
+                await self._store.write(retention.prune_runs, numbers, cutoff)
             last, self._runs_went = runs[-1], True
-        for prune in (pruning.prune_events, pruning.prune_messages, pruning.prune_receipts):
+        for prune in (retention.prune_events, retention.prune_messages, retention.prune_receipts):
             while await self._store.write(prune, cutoff):
                 pass
         if self._runs_went and now >= self._setups_pruned_at + SETUP_INTERVAL:
@@ -46,9 +46,9 @@ class Upkeep:
 
     async def _prune_setups(self) -> None:
         since = self._store.clock.now() - MARGIN
-        unused = await self._store.read(pruning.unused_setups)
-        for digests in portions(unused, pruning.BATCH):
-            await self._store.write(pruning.prune_setups, digests, since)
+        unused = await self._store.read(retention.unused_setups)
+        for digests in portions(unused, retention.BATCH):
+            await self._store.write(retention.prune_setups, digests, since)
 
     async def _keep(self) -> None:
         alarm = asyncio.Event()

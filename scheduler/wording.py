@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from ..state.money import money
+from ..state.common.formatting import money
 
 Report = dict[str, Any]
 

@@ -5,8 +5,8 @@ import pytest
 from support.clock import MovableClock
 from support.model_server import ModelServer
 from support.postgres import Cluster
-from wakeful.state.database import Database
-from wakeful.state.store import Store
+from wakeful.state.db.engine import Database
+from wakeful.state.db.store import Store
 
 
 @pytest.fixture(autouse=True)

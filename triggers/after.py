@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Mapping
 
-from ..state import inbox, runs
-from ..state.outbox import AFTER
-from ..state.store import Store
-from ..state.text import decode
+from ..state.common.text import decode
+from ..state.db.store import Store
+from ..state.outbox.messages import AFTER
+from ..state.queue import inbox, runs
 from .arrivals import arrive
 from .config import AfterTrigger, AgentTriggers
 

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from ..state.inbox import Arrival, event_data, fit_key
-from ..state.secrets import Secrets
-from ..state.text import encode, shorten
+from ..state.common.secrets import Secrets
+from ..state.common.text import encode, shorten
+from ..state.queue.inbox import Arrival, event_data, fit_key
 from . import expressions
 from .config import AgentTriggers, Trigger
 

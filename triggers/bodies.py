@@ -9,7 +9,7 @@ from email.parser import BytesParser
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl
 
-from ..state.secrets import Secrets
+from ..state.common.secrets import Secrets
 from . import media
 
 DEEPEST = 100

@@ -7,9 +7,9 @@ import re
 from collections.abc import Iterable
 from pathlib import PurePath
 
-from ..state import calls
-from ..state.calls import Call
-from ..state.tx import Tx
+from ..state.db.transaction import Tx
+from ..state.triggers import recent_calls
+from ..state.triggers.recent_calls import Call
 from .arrivals import DEEPEST_CAUSE
 
 SHORT_CALL = 0.5
@@ -26,7 +26,9 @@ _NO_SUSPECTS = {
 def depths(tx: Tx, agent: str, writers: Iterable[str], changes: dict[str, float]) -> dict[str, int]:
     """For each path with the time of its change: one more than the run that made it, or 0."""
     since = max(min(changes.values()), tx.now - LOOKS_BACK)
-    recent = [call for writer in writers for call in calls.since(tx, writer, since) if call.tool not in _NO_SUSPECTS]
+    recent = [
+        call for writer in writers for call in recent_calls.since(tx, writer, since) if call.tool not in _NO_SUSPECTS
+    ]
     return {path: _depth(tx, agent, PurePath(path), changed, recent) for path, changed in changes.items()}
 
 
@@ -36,7 +38,7 @@ def _depth(tx: Tx, agent: str, path: PurePath, changed: float, recent: list[Call
         return max(certain)
     depth = max((call.depth + 1 for call in during if _suggests(call, path)), default=0)
     # In a loop nothing comes from outside, and in a stream some files miss every call.
-    return depth if depth <= DEEPEST_CAUSE or calls.only_caused(tx, agent, DEEPEST_CAUSE) else 0
+    return depth if depth <= DEEPEST_CAUSE or recent_calls.only_caused(tx, agent, DEEPEST_CAUSE) else 0
 
 
 def _names(call: Call, path: PurePath) -> bool:

@@ -6,10 +6,10 @@ from itertools import dropwhile, islice
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
-from ..state import slots
-from ..state.clock import iso
-from ..state.tx import Tx
-from ..state.values import spell_duration
+from ..state.common.clock import iso
+from ..state.common.formatting import spell_duration
+from ..state.db.transaction import Tx
+from ..state.triggers import cursors
 from . import cron
 from .config import AfterTrigger, AgentTriggers, TimeTrigger, Trigger, WatchTrigger, WebhookTrigger
 from .schedules import Cron, Every, due_at, schedule_of
@@ -30,7 +30,7 @@ def _fires(tx: Tx, agent: AgentTriggers, trigger: TimeTrigger, after: float) -> 
     schedule = schedule_of(trigger, agent.zone)
     start = after - (trigger.jitter or 0)
     if isinstance(schedule, Every):
-        cursor = slots.cursor(tx, (agent.agent, trigger.identity))
+        cursor = cursors.cursor(tx, (agent.agent, trigger.identity))
         if cursor and cursor.schedule == str(schedule):
             start -= (start - cursor.through) % schedule.seconds
         else:  # It will count from when it is loaded.

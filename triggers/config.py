@@ -11,9 +11,10 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from ..state.inbox import fit_key
-from ..state.secrets import MissingSecretError, Secrets
-from ..state.values import AnyCase, Duration, Many, Section, Variable, parse_duration, parse_moment, spell_duration
+from ..state.common.config_types import AnyCase, Duration, Many, Section, Variable, parse_duration, parse_moment
+from ..state.common.formatting import spell_duration
+from ..state.common.secrets import MissingSecretError, Secrets
+from ..state.queue.inbox import fit_key
 from . import cron, expressions
 from .schemes import SCHEMES
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from ..state.inbox import Arrival, event_data
-from ..state.secrets import Secrets
+from ..state.common.secrets import Secrets
+from ..state.queue.inbox import Arrival, event_data
 from . import bodies
 from .arrivals import arrive, record_only
 from .config import AgentTriggers, WebhookTrigger

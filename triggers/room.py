@@ -8,8 +8,9 @@ from typing import NoReturn
 
 import structlog
 
-from ..state import inbox, outbox
-from ..state.store import Store
+from ..state.db.store import Store
+from ..state.outbox import alerts
+from ..state.queue import inbox
 
 MOST_QUEUED = 100_000
 LEAST_FREE_BYTES = 250 * 2**20
@@ -63,7 +64,7 @@ class Room:
             self._told_until[agent] = now + TELL_EVERY
             detail = f"webhooks get 503 and files wait, because {limit}"
             log.warning("no room for events", agent=agent, cause=limit)
-            await self._store.try_write(outbox.announce, agent, "problem", cause=cause, detail=detail)
+            await self._store.try_write(alerts.announce, agent, "problem", cause=cause, detail=detail)
         raise NoRoomError(limit)
 
     def _is_stale(self, agent: str) -> bool:

@@ -4,10 +4,10 @@ import asyncio
 from collections.abc import Mapping
 from functools import partial
 
-from ..state.outbox import AFTER
-from ..state.secrets import Secrets
-from ..state.store import Store
-from ..state.tasks import keep_going, stop
+from ..state.common.secrets import Secrets
+from ..state.common.tasks import keep_going, stop
+from ..state.db.store import Store
+from ..state.outbox.messages import AFTER
 from . import after, wakes
 from .config import AgentTriggers
 from .room import Room

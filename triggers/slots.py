@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from itertools import takewhile
 
-from ..state.clock import iso
-from ..state.inbox import Arrival, event_data
-from ..state.slots import Advance, Cursor, Name, Start
-from ..state.values import spell_duration
+from ..state.common.clock import iso
+from ..state.common.formatting import spell_duration
+from ..state.queue.inbox import Arrival, event_data
+from ..state.triggers.cursors import Advance, Cursor, Name, Start
 from .arrivals import arrive, record_only
 from .config import AgentTriggers, TimeTrigger
 from .schedules import MOST_CAUGHT_UP, MOST_MISSED_SINGLY, Once, Schedule, backlog, due_at, next_slot

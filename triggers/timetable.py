@@ -10,11 +10,11 @@ from typing import Any
 from apscheduler.schedulers.asyncio import AsyncIOScheduler
 from apscheduler.triggers.base import BaseTrigger
 
-from ..state import slots
-from ..state.clock import LONGEST_NAP, Clock
-from ..state.portions import portions
-from ..state.slots import Advance, Name
-from ..state.store import Store
+from ..state.common.batching import portions
+from ..state.common.clock import LONGEST_NAP, Clock
+from ..state.db.store import Store
+from ..state.triggers import cursors
+from ..state.triggers.cursors import Advance, Name
 from .config import AgentTriggers, TimeTrigger
 from .schedules import schedule_of
 from .slots import Timed
@@ -61,7 +61,7 @@ class Timetable:
     async def arm(self, agents: Mapping[str, AgentTriggers]) -> None:
         async with self._turn:
             now = self._store.clock.now()
-            stored = await self._store.read(slots.cursors)
+            stored = await self._store.read(cursors.cursors)
             armed = {timed.name: timed for timed in self._timed(agents, now)}
             fresh = []
             for name, timed in armed.items():
@@ -70,12 +70,12 @@ class Timetable:
                 else:
                     fresh.append(timed)
             for part in portions(fresh, CURSORS_PER_COMMIT):
-                cursors = await self._store.write(slots.begin, [timed.start(now) for timed in part])
-                for timed, cursor in zip(part, cursors, strict=True):
+                reached = await self._store.write(cursors.begin, [timed.start(now) for timed in part])
+                for timed, cursor in zip(part, reached, strict=True):
                     timed.cursor = cursor
             known = stored if self._armed is None else self._armed
             for names in portions([name for name in known if name not in armed], CURSORS_PER_COMMIT):
-                await self._store.write(slots.take_out, names)
+                await self._store.write(cursors.take_out, names)
             self._armed = armed
             self._agenda.clear()
             for timed in armed.values():
@@ -118,8 +118,8 @@ class Timetable:
     async def _fire(self, due: Iterator[Timed], now: float) -> None:
         # Counting the cron slots of a long downtime takes a while.
         while plan := await asyncio.to_thread(_plan, due, now):
-            cursors = await self._store.write(slots.advance, list(plan.values()))
-            for timed, cursor in zip(plan, cursors, strict=True):
+            reached = await self._store.write(cursors.advance, list(plan.values()))
+            for timed, cursor in zip(plan, reached, strict=True):
                 timed.cursor = cursor
 
 

@@ -3,12 +3,12 @@
 import asyncio
 import math
 
-from ..state import wakes
-from ..state.store import Store
+from ..state.db.store import Store
+from ..state.triggers import scheduled_runs
 
 
 async def fire_due(store: Store) -> None:
-    while await store.write(wakes.fire_due) == wakes.BATCH:
+    while await store.write(scheduled_runs.fire_due) == scheduled_runs.BATCH:
         pass
 
 
@@ -20,7 +20,7 @@ async def run(store: Store) -> None:
 
     with store.listening("wake", notice), store.listening("missed", notice):
         while True:
-            soonest = await store.read(wakes.soonest) or math.inf
+            soonest = await store.read(scheduled_runs.soonest) or math.inf
             if soonest <= store.clock.now():
                 await fire_due(store)
                 await asyncio.sleep(0.01)  # Another node may hold what is due.

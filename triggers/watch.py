@@ -11,13 +11,14 @@ from typing import Any
 
 import structlog
 
-from ..state import files, outbox
-from ..state.inbox import Arrival, event_data, fit_key
-from ..state.portions import portions
-from ..state.secrets import Secrets
-from ..state.store import Store, UnavailableError
-from ..state.tasks import stop
-from ..state.tx import Row
+from ..state.common.batching import portions
+from ..state.common.secrets import Secrets
+from ..state.common.tasks import stop
+from ..state.db.store import Store, UnavailableError
+from ..state.db.transaction import Row
+from ..state.outbox import alerts
+from ..state.queue.inbox import Arrival, event_data, fit_key
+from ..state.triggers import watched_files
 from . import causes, scans
 from .arrivals import arrive, skip
 from .config import AgentTriggers, WatchTrigger
@@ -119,10 +120,10 @@ class Watch:
     async def _look(self, heard: Heard) -> None:
         # Stored first: what another node stores after the scan must not look as if it had vanished.
         keys = None if heard.paths is None else [self._key(path) for path in heard.paths]
-        stored = await self._store.read(files.listing, self._name, keys)
+        stored = await self._store.read(watched_files.listing, self._name, keys)
         found, news, revisions = await self._commons.in_thread(self._compare, heard, stored)
         for portion in portions(revisions, REVISIONS_PER_COMMIT):
-            await self._store.write(files.revise, self._name, portion)
+            await self._store.write(watched_files.revise, self._name, portion)
         for path in list(self._pending) if heard.paths is None else heard.paths:
             if path not in news:
                 self._pending.pop(path, None)
@@ -200,7 +201,7 @@ class Watch:
             changes = {path: batch[path].signature.changed / 1e9 + skew for path in readings}
             depths = await self._store.read(causes.depths, self.agent.agent, self.writers, changes)
             settled = [self._settled(path, batch[path], reading, depths[path]) for path, reading in readings.items()]
-            overtaken = await self._store.write(files.record, self._name, settled)
+            overtaken = await self._store.write(watched_files.record, self._name, settled)
             again |= {path for path in readings if self._key(path) in overtaken}
         for path in batch:
             if path in again:
@@ -221,7 +222,7 @@ class Watch:
                 failures.failed(path, error)
         return readings, failures
 
-    def _settled(self, path: str, pending: _Pending, reading: Reading, depth: int) -> files.Settled:
+    def _settled(self, path: str, pending: _Pending, reading: Reading, depth: int) -> watched_files.Settled:
         def arrival(depth: int) -> Arrival:
             shown = self._commons.secrets.scrub(self.scope.shown(path))
             facts = {"path": shown, "size": pending.signature.size, "media_type": reading.media_type}
@@ -236,7 +237,9 @@ class Watch:
         signature, places = pending.signature, (path, reading.real_path)
         changed_at = signature.changed / 1e9
         key = self._key(path)
-        return files.Settled(key, signature.text, reading.digest, pending.stored, places, changed_at, depth, arrival)
+        return watched_files.Settled(
+            key, signature.text, reading.digest, pending.stored, places, changed_at, depth, arrival
+        )
 
     async def _tell_unreadable(self, found: Scan) -> None:
         if not found.unreadable:
@@ -247,4 +250,4 @@ class Watch:
             self._told.add(trouble)
             detail = self._commons.secrets.scrub(trouble)
             log.warning("a watch is held up", agent=self.agent.agent, cause=detail)
-            await self._store.write(outbox.announce, self.agent.agent, "problem", cause="watch", detail=detail)
+            await self._store.write(alerts.announce, self.agent.agent, "problem", cause="watch", detail=detail)

@@ -9,9 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from ..state.secrets import Secrets
-from ..state.slots import Name
-from ..state.store import Store
+from ..state.common.secrets import Secrets
+from ..state.db.store import Store
+from ..state.triggers.cursors import Name
 from . import scans
 from .config import AgentTriggers, WatchTrigger
 from .notices import Notices

@@ -7,10 +7,10 @@ from typing import Any
 
 import structlog
 
-from ..state import inbox
-from ..state.secrets import Secrets
-from ..state.store import Store, UnavailableError
-from ..state.text import encode
+from ..state.common.secrets import Secrets
+from ..state.common.text import encode
+from ..state.db.store import Store, UnavailableError
+from ..state.queue import inbox
 from .config import AgentTriggers
 from .deliveries import Address, addresses
 from .room import NoRoomError, Room

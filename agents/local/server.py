@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from secrets import token_urlsafe
 
-from ...state.secrets import Secrets
+from ...state.common.secrets import Secrets
 from ..models.conversation import ModelFaultError
 
 IDLE_SECONDS = 600

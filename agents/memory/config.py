@@ -5,7 +5,7 @@ from typing import Self
 
 from pydantic import field_validator, model_validator
 
-from ...state.values import Section
+from ...state.common.config_types import Section
 from ..models.catalog import Catalog
 
 _EXTRA = ("numpy", "onnxruntime", "tokenizers", "huggingface_hub")

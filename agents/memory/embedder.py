@@ -6,11 +6,11 @@ import contextlib
 import numpy as np
 import structlog
 
-from ...state import vectors
-from ...state.store import Store
-from ...state.tasks import stop
-from ...state.text import clean
-from ...state.tx import Row
+from ...state.common.tasks import stop
+from ...state.common.text import clean
+from ...state.db.store import Store
+from ...state.db.transaction import Row
+from ...state.memory import vectors
 from ..models.catalog import Catalog
 from .encoders import DEFAULT_EMBEDDER, LocalModel, ProviderModel
 from .matrix import STORED

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from ...state.common.blocking import in_thread
 from ..local.server import cache_folder
 from ..models.catalog import Catalog
-from ..tools.threads import in_thread
 from .config import embeddings_problem
 
 # The repository, and the file in it.

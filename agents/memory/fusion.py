@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ...state import books
-from ...state.search import Found, Hit
-from ...state.tx import Row, Tx
+from ...state.db.transaction import Row, Tx
+from ...state.memory import collections
+from ...state.memory.bm25 import Found, Hit
 from .matrix import Matrix
 
 NEAREST = 200
@@ -40,7 +40,7 @@ def _add_nearest(tx: Tx, rows: dict[int, Row], book: Row, matrix: Matrix, query:
     while True:
         vectors = matrix.nearest(query, NEAREST, matched)
         wanted = {number for number, vector in vectors.items() if vector @ query >= UNRELATED} - rows.keys()
-        rows |= {row.number: row for row in books.passages(tx, wanted)}
+        rows |= {row.number: row for row in collections.passages(tx, wanted)}
         if not (gone := wanted - rows.keys()):
             return vectors
         matrix.blank(gone)

@@ -7,12 +7,12 @@ from typing import Protocol
 
 import structlog
 
-from ...state import knowledge
-from ...state.books import Book, Passage
-from ...state.store import Store
-from ...state.tasks import stop
+from ...state.common.blocking import in_thread
+from ...state.common.tasks import stop
+from ...state.db.store import Store
+from ...state.memory import documents
+from ...state.memory.collections import Book, Passage
 from ..tools.base import ToolError
-from ..tools.threads import in_thread
 
 PATIENCE = 20.0
 """Seconds that a search waits for indexing, before it goes on with what there is."""
@@ -72,7 +72,7 @@ class Indexer:
             del self._passes[book]
 
     async def _update(self, source: Source, stamps: dict[str, str]) -> None:
-        stored = await self._store.read(knowledge.stamps, source.book)
+        stored = await self._store.read(documents.stamps, source.book)
         for key in stored.keys() - stamps.keys():
             await self._replace(source.book, key, [], None)
         for key, stamp in stamps.items():
@@ -86,9 +86,9 @@ class Indexer:
                 await self._replace(source.book, key, parts, stamp)
 
     async def _replace(self, book: Book, key: str, parts: list[Passage], stamp: str | None) -> None:
-        for first in range(0, len(parts), knowledge.BATCH):
-            await self._store.write(knowledge.put_parts, book, key, first, parts[first : first + knowledge.BATCH])
-        while not await self._store.write(knowledge.conclude, book, key, len(parts), stamp):
+        for first in range(0, len(parts), documents.BATCH):
+            await self._store.write(documents.put_parts, book, key, first, parts[first : first + documents.BATCH])
+        while not await self._store.write(documents.conclude, book, key, len(parts), stamp):
             pass
 
 

@@ -5,9 +5,9 @@ import stat
 from collections.abc import Iterator
 from pathlib import Path
 
-from ...state.books import Book, Passage
-from ...state.secrets import Secrets
-from ...state.text import clean
+from ...state.common.secrets import Secrets
+from ...state.common.text import clean
+from ...state.memory.collections import Book, Passage
 from ..agent import Agent
 from ..sandbox_paths import real
 from ..tools.base import ToolError

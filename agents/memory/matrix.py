@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ...state import vectors
-from ...state.tx import Tx
+from ...state.db.transaction import Tx
+from ...state.memory import vectors
 
 PAGE = 2000
 STORED = np.dtype("<f2")

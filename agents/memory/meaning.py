@@ -6,10 +6,10 @@ from collections.abc import Awaitable, Callable
 
 import structlog
 
-from ...state.search import Found, Hit
-from ...state.store import Store
-from ...state.tasks import stop
-from ...state.tx import Row
+from ...state.common.tasks import stop
+from ...state.db.store import Store
+from ...state.db.transaction import Row
+from ...state.memory.bm25 import Found, Hit
 from ..models.catalog import Catalog
 from .config import MemoryConfig
 from .embedder import RETRY_AFTER, Embedder, text_of

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from ...state.terms import query_terms, terms
-from ...state.tx import Row
+from ...state.db.transaction import Row
+from ...state.memory.tokenizer import query_terms, terms
 
 PASSAGE = 1000
 """Characters; about what a small embedding model reads."""

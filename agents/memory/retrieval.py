@@ -2,10 +2,10 @@
 
 from typing import TYPE_CHECKING
 
-from ...state.books import Book
-from ...state.search import Found, search
-from ...state.store import Store
-from ...state.tx import Row
+from ...state.db.store import Store
+from ...state.db.transaction import Row
+from ...state.memory.bm25 import Found, search
+from ...state.memory.collections import Book
 from ..models.catalog import Catalog
 from .config import MemoryConfig
 

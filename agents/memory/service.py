@@ -4,15 +4,15 @@ import asyncio
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from ...state import books, notes, thread_state
-from ...state.books import Book
-from ...state.search import Found, search
-from ...state.store import Store
-from ...state.tx import Row, Tx
+from ...state.common.blocking import in_thread
+from ...state.db.store import Store
+from ...state.db.transaction import Row, Tx
+from ...state.memory import collections, notes, thread_state
+from ...state.memory.bm25 import Found, search
+from ...state.memory.collections import Book
 from ..agent import Agent
 from ..models.catalog import Catalog
 from ..tools.base import Harness, Tool
-from ..tools.threads import in_thread
 from .config import MemoryConfig
 from .indexer import Indexer, Source
 from .knowledge import Folder
@@ -125,7 +125,7 @@ class Memory:
 
 def _gather(tx: Tx, agent: Agent, thread: str, query: str) -> tuple[list[Row], list[Row], Found, Found]:
     own = search(tx, [notebook(agent, thread)], query)
-    newest = books.newest(tx, own.books, RECENT)
+    newest = collections.newest(tx, own.books, RECENT)
     return thread_state.values(tx, agent.name, thread), newest, own, search(tx, folders(agent), query)
 
 

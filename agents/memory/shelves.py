@@ -2,7 +2,7 @@
 
 import os
 
-from ...state.books import Book
+from ...state.memory.collections import Book
 from ..agent import Agent
 
 

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import yaml
 
-from ...state.books import Book, Passage
-from ...state.secrets import Secrets
-from ...state.text import front_matter
+from ...state.common.secrets import Secrets
+from ...state.common.text import front_matter
+from ...state.memory.collections import Book, Passage
 from ..agent import Agent
 from ..sandbox_paths import real
 from ..tools.base import ToolError

@@ -4,10 +4,10 @@ import contextlib
 from collections.abc import Awaitable, Callable, Iterator
 from typing import Any
 
-from ...state import notes, thread_state
-from ...state.store import Store
-from ...state.text import map_strings
-from ...state.tx import RefusedError
+from ...state.common.text import map_strings
+from ...state.db.store import Store
+from ...state.db.transaction import RefusedError
+from ...state.memory import notes, thread_state
 from ..agent import Agent
 from ..tools.base import Context, Harness, Tool, ToolError
 from ..tools.python import as_tool

@@ -5,8 +5,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from ...state.secrets import Secrets
-from ...state.values import did_you_mean
+from ...state.common.config_types import did_you_mean
+from ...state.common.secrets import Secrets
 from ..local import source
 from .config import ModelConfig, ProviderConfig
 from .facts import Facts

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from pydantic import BeforeValidator, field_validator, model_validator
 
-from ...state.values import AnyCase, Count, Duration, Many, Section, Variable, parse_money
+from ...state.common.config_types import AnyCase, Count, Duration, Many, Section, Variable, parse_money
 
 Api = Literal["openai-chat", "openai-responses", "anthropic"]
 AttachmentKind = Literal["image", "pdf"]

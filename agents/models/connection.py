@@ -10,9 +10,9 @@ from pydantic_ai import messages as ai
 from pydantic_ai.models import ModelRequestParameters
 from pydantic_ai.settings import ModelSettings
 
-from ...state.secrets import Secrets
-from ...state.text import clean
-from ...state.values import spell_duration
+from ...state.common.formatting import spell_duration
+from ...state.common.secrets import Secrets
+from ...state.common.text import clean
 from . import faults, replies, requests, settings
 from .conversation import ModelFaultError, Prefix, Reply, Turn
 from .facts import Facts

@@ -4,7 +4,7 @@ import io
 import math
 from dataclasses import dataclass
 
-from ...state.ledger import NANOS_PER_USD
+from ...state.queue.ledger import NANOS_PER_USD
 from .conversation import Attachment
 from .prices import FixedPrices, ListedPrices
 

@@ -11,7 +11,7 @@ import aiohttp
 import httpx2
 from pydantic_ai import exceptions as ai
 
-from ...state.secrets import Secrets
+from ...state.common.secrets import Secrets
 from .conversation import FaultKind, ModelFaultError
 
 _LONGEST_MESSAGE = 300

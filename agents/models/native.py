@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import ConfigDict, TypeAdapter
 from pydantic_ai import messages as ai
 
-from ...state.text import clean
+from ...state.common.text import clean
 
 _MARKS = ("id", "provider_name", "provider_details")
 # The details of a whole response that pydantic-ai reads when it sends the next request.

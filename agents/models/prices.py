@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
-from ...state.ledger import NANOS_PER_USD
+from ...state.queue.ledger import NANOS_PER_USD
 from .config import ModelConfig
 
 if TYPE_CHECKING:

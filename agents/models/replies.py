@@ -5,8 +5,8 @@ import re
 
 from pydantic_ai import messages as ai
 
-from ...state.ledger import NANOS_PER_USD
-from ...state.text import clean
+from ...state.common.text import clean
+from ...state.queue.ledger import NANOS_PER_USD
 from .conversation import Call, ModelFaultError, Reply, Usage
 from .facts import CODE_EXECUTION_FEE, Facts
 from .native import extract

@@ -9,7 +9,7 @@ from pydantic_ai.native_tools import AbstractNativeTool, CodeExecutionTool, WebS
 from pydantic_ai.tools import ToolDefinition
 from pydantic_core import from_json
 
-from ...state.text import clean
+from ...state.common.text import clean
 from .conversation import Attachment, Call, Prefix, Reply, Result, Turn
 from .facts import HOSTED_USES, Facts
 from .native import restore

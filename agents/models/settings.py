@@ -4,7 +4,7 @@ import re
 from typing import Any
 from urllib.parse import urlsplit
 
-from ...state.values import parse_duration
+from ...state.common.config_types import parse_duration
 from ..local import source
 from .facts import HOSTED_USES, Facts
 from .prices import ListedPrices

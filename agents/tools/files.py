@@ -14,14 +14,14 @@ from weakref import WeakValueDictionary
 
 from pydantic import Field
 
-from ...state.text import clean
+from ...state.common.blocking import in_thread
+from ...state.common.text import clean
 from ..sandbox import Confinement
 from .base import Context, Harness, Tool, ToolError
 from .files_access import Workspace, append_to_file, digest_of, move, open_file, replace_file, walk
 from .files_search import listing, search
 from .files_text import as_text, encoding_of, page, pdf_lines, pieces
 from .python import as_tool
-from .threads import in_thread
 
 LARGEST_EDIT = 32 * 1024 * 1024
 MOST_MOVED = 10_000

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from ...state.text import decode, encode
+from ...state.common.text import decode, encode
 from .base import Arguments, ToolError
 from .schema import schema_validator
 

@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import BeforeValidator
 
-from ...state.secrets import MissingSecretError, Secrets
-from ...state.text import clean
+from ...state.common.blocking import in_thread
+from ...state.common.secrets import MissingSecretError, Secrets
+from ...state.common.text import clean
 from .base import Arguments, Context, Effect, Tool, ToolError, UnknownOutcomeError
 from .config import HostRule
 from .http_guard import WEB_PORTS, Resolver, checked_addresses, is_public, rule_for, system_resolver
 from .http_text import Body, describe, read_body
 from .python import as_tool
-from .threads import in_thread
 
 if TYPE_CHECKING:
     import httpx

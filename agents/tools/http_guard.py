@@ -5,9 +5,9 @@ import ipaddress
 import socket
 from collections.abc import Awaitable, Callable
 
+from ...state.common.blocking import in_thread
 from .base import ToolError
 from .config import HostRule
-from .threads import in_thread
 
 Resolver = Callable[[str], Awaitable[list[str]]]
 

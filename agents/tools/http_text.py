@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from ...state.text import shorten
+from ...state.common.text import shorten
 from .http_html import readable
 
 if TYPE_CHECKING:

@@ -8,13 +8,13 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ...state.secrets import Secrets
-from ...state.text import encode
+from ...state.common.blocking import in_thread
+from ...state.common.secrets import Secrets
+from ...state.common.text import encode
 from .base import BUILT_IN_NAMES, Arguments, Context, Effect, Tool, ToolError, UnknownOutcomeError
 from .config import McpServerConfig
 from .mcp_connection import Connection, start_time
 from .schema import schema_problem, schema_validator
-from .threads import in_thread
 
 if TYPE_CHECKING:
     from mcp import Client, types

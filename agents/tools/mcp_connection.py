@@ -9,11 +9,11 @@ from collections.abc import AsyncIterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
-from ...state.secrets import Secrets
+from ...state.common.blocking import in_thread
+from ...state.common.secrets import Secrets
 from ..sandbox_paths import command_problem, path_folders
 from ..warden.launch import under_warden
 from .config import McpServerConfig
-from .threads import in_thread
 
 if TYPE_CHECKING:
     from mcp import Client

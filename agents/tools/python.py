@@ -10,11 +10,11 @@ from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import to_json
 
-from ...state.values import parse_duration
+from ...state.common.blocking import SideLoops, in_thread
+from ...state.common.config_types import parse_duration
 from .base import BUILT_IN_NAMES, Arguments, Context, Effect, Tool, ToolError, UnknownOutcomeError
 from .declare import MARK, Declaration
 from .python_modules import describe_failure, import_tool_file, start_afresh
-from .threads import SideLoops, in_thread
 
 # By name, since each library has its own family of these and none should be imported for it.
 _CUT_OFF = re.compile(

@@ -2,10 +2,10 @@
 
 from zoneinfo import ZoneInfo
 
-from ...state import wakes
-from ...state.clock import iso
-from ...state.store import Store
-from ...state.values import parse_duration, parse_moment
+from ...state.common.clock import iso
+from ...state.common.config_types import parse_duration, parse_moment
+from ...state.db.store import Store
+from ...state.triggers import scheduled_runs
 from .base import Context, Tool, ToolError
 from .python import as_tool
 
@@ -24,15 +24,17 @@ def schedule_tool(store: Store, zone: ZoneInfo) -> Tool:
         key, prompt = ctx.harness.scrub(key).strip(), ctx.harness.scrub(prompt)
         if not 0 < len(key) <= LONGEST_KEY or len(prompt) > LONGEST_PROMPT:
             raise ToolError(f"A key has 1 to {LONGEST_KEY} characters, and a prompt at most {LONGEST_PROMPT:,}.")
-        pending = {wake.key: wake.at for wake in await store.read(wakes.pending, run.agent, run.thread)}
+        pending = {wake.key: wake.at for wake in await store.read(scheduled_runs.pending, run.agent, run.thread)}
         if at is None or not str(at).strip():
-            ctx.harness.stage(wakes.remove, run.agent, run.thread, key)
+            ctx.harness.stage(scheduled_runs.remove, run.agent, run.thread, key)
             done = f"Cancelled {key!r}." if pending.pop(key, None) else "Nothing is scheduled: `at` is empty."
-        elif key not in pending and len(pending) >= wakes.MOST_PENDING:
-            raise ToolError(f"A thread has at most {wakes.MOST_PENDING} pending wakes. Cancel one, or reuse its key.")
+        elif key not in pending and len(pending) >= scheduled_runs.MOST_PENDING:
+            raise ToolError(
+                f"A thread has at most {scheduled_runs.MOST_PENDING} pending wakes. Cancel one, or reuse its key."
+            )
         else:
             pending[key] = _moment(str(at).strip(), now, zone)
-            ctx.harness.stage(wakes.put, run.agent, run.thread, key, pending[key], prompt, run.depth)
+            ctx.harness.stage(scheduled_runs.put, run.agent, run.thread, key, pending[key], prompt, run.depth)
             done = f"Scheduled {key!r}."
         lines = [f"- {name}: {iso(moment, zone)}" for name, moment in sorted(pending.items(), key=lambda item: item[1])]
         return "\n".join([done, "Pending wakes:" if lines else "No wakes are pending.", *lines])

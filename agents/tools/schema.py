@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any
 
-from ...state.text import shorten
+from ...state.common.text import shorten
 from .base import ToolError
 
 MOST_FAULTS = 5

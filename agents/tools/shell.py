@@ -1,7 +1,7 @@
 """The `shell` tool."""
 
-from ...state.secrets import Secrets
-from ...state.values import spell_duration
+from ...state.common.formatting import spell_duration
+from ...state.common.secrets import Secrets
 from ..commands import CLEAN_UP_TIME, Finished, run_command
 from ..sandbox import Confinement, sandbox_rules
 from .base import Tool, ToolError, UnknownOutcomeError

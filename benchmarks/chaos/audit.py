@@ -4,8 +4,8 @@ import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from wakeful.state.text import decode
-from wakeful.state.tx import Row, Tx
+from wakeful.state.common.text import decode
+from wakeful.state.db.transaction import Row, Tx
 
 from .world import CAP, TAG, World
 

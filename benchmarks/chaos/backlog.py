@@ -6,9 +6,9 @@ from collections.abc import AsyncIterator
 
 from support.home import Home
 from wakeful.scheduler.home.settings import open_store, read_settings
-from wakeful.state import inbox
-from wakeful.state.store import Store
-from wakeful.state.tx import Tx
+from wakeful.state.db.store import Store
+from wakeful.state.db.transaction import Tx
+from wakeful.state.queue import inbox
 
 from .launcher import Node
 

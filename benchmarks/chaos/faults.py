@@ -10,8 +10,8 @@ from collections import Counter
 
 from support.cutting_proxy import CuttingProxy
 from support.postgres import Cluster
-from wakeful.state.store import Store
-from wakeful.state.tx import Row, Tx
+from wakeful.state.db.store import Store
+from wakeful.state.db.transaction import Row, Tx
 
 from .launcher import Node
 

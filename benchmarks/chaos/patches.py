@@ -9,8 +9,8 @@ from typing import Any
 
 from wakeful.agents import calling, finishing
 from wakeful.agents.stretch import Stretch
-from wakeful.state.store import Store
-from wakeful.state.tx import Tx
+from wakeful.state.db.store import Store
+from wakeful.state.db.transaction import Tx
 
 
 def drop_intents() -> None:

@@ -11,8 +11,8 @@ from collections.abc import Callable
 import aiohttp
 
 from support.home import HOOK_SECRET
-from wakeful.state import journal, steering
-from wakeful.state.tx import RefusedError, Row, Tx
+from wakeful.state.db.transaction import RefusedError, Row, Tx
+from wakeful.state.queue import admin, journal
 
 from .launcher import Node
 from .world import World
@@ -74,7 +74,7 @@ class Owner:
         while True:
             for run, wait in await self._world.store.read(_requests):
                 with contextlib.suppress(RefusedError):
-                    await (self._decide(run, wait) if wait else self._world.store.write(steering.resume, run.id))
+                    await (self._decide(run, wait) if wait else self._world.store.write(admin.resume, run.id))
             await asyncio.sleep(pause)
 
     async def _decide(self, run: Row, wait: journal.Line) -> None:
@@ -86,7 +86,7 @@ class Owner:
         tool = wait.body["tool"]
         effect = tool, run.id if tool == "then" else wait.body["arguments"]["job"]
         verdict = "denied" if " ".join(effect) + "\n" in self._world.ledger.read_text() else "approved"
-        await self._world.store.write(steering.decide, run.id, verdict, call=wait.body["call"])
+        await self._world.store.write(admin.decide, run.id, verdict, call=wait.body["call"])
         self._world.approved[effect] += verdict == "approved"
 
 

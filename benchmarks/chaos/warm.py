@@ -8,7 +8,7 @@ from importlib import import_module
 from pathlib import Path
 
 from wakeful.scheduler.cli.running import serve
-from wakeful.state.database import DatabaseError
+from wakeful.state.db.engine import DatabaseError
 
 for name in (
     "wakeful.scheduler.daemon",

@@ -14,12 +14,12 @@ from filler import filler
 from wakeful.agents.memory.config import MemoryConfig
 from wakeful.agents.memory.retrieval import Retriever
 from wakeful.agents.models.catalog import Catalog
-from wakeful.state import notes
-from wakeful.state.books import Book, Passage
-from wakeful.state.database import Database
-from wakeful.state.secrets import Secrets
-from wakeful.state.store import Store
-from wakeful.state.tx import Tx
+from wakeful.state.common.secrets import Secrets
+from wakeful.state.db.engine import Database
+from wakeful.state.db.store import Store
+from wakeful.state.db.transaction import Tx
+from wakeful.state.memory import notes
+from wakeful.state.memory.collections import Book, Passage
 
 BOOK = Book("agent", "recall-benchmark")
 KINDS = ("in its words", "paraphrased")

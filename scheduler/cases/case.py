@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, ValidationError
 
-from ...state.text import encode
-from ...state.values import AnyCase, Count, Many, Money, Section, did_you_mean
+from ...state.common.config_types import AnyCase, Count, Many, Money, Section, did_you_mean
+from ...state.common.text import encode
 from ..home.problems import ConfigurationError, Problem
 from ..home.reading import read_text
 from ..home.validation import faults

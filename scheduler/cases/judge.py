@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from ...agents.tools.base import GROUPS
-from ...state.text import encode
+from ...state.common.text import encode
 from ..reports.history import Report
 from .case import CallPattern, Case
 

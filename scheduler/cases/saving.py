@@ -8,11 +8,11 @@ from typing import Any
 import yaml
 
 from ...agents.tools.files_text import as_text
-from ...state import inbox
-from ...state.secrets import Secrets
-from ...state.store import Store
-from ...state.text import decode
-from ...state.tx import RefusedError, Tx
+from ...state.common.secrets import Secrets
+from ...state.common.text import decode
+from ...state.db.store import Store
+from ...state.db.transaction import RefusedError, Tx
+from ...state.queue import inbox
 from ...triggers.expressions import EVENT_FIELDS
 from ..home.reading import LARGEST
 from ..reports import UsageError, timeline

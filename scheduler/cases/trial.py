@@ -3,10 +3,10 @@
 import tempfile
 from pathlib import Path
 
-from ...state import inbox, journal, runs
-from ...state.database import Database
-from ...state.store import Store
-from ...state.tx import RefusedError, Tx
+from ...state.db.engine import Database
+from ...state.db.store import Store
+from ...state.db.transaction import RefusedError, Tx
+from ...state.queue import inbox, journal, runs
 from ...triggers.arrivals import manual
 from ..alone import run_alone
 from ..home.loader import Home

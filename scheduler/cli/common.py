@@ -19,8 +19,8 @@ from ..wording import plain
 from .output import print_json, print_table, say
 
 if TYPE_CHECKING:
-    from ...state.secrets import Secrets
-    from ...state.store import Store
+    from ...state.common.secrets import Secrets
+    from ...state.db.store import Store
     from ..home.settings import Settings
 
 __all__ = ["plain", "print_json", "print_table", "say"]
@@ -100,9 +100,9 @@ def exit_code(error: Exception) -> int | None:
     """The exit code of an error whose message is meant for the owner. Commands just let these rise."""
     import sqlite3
 
-    from ...state.database import DatabaseError
-    from ...state.secrets import MissingSecretError
-    from ...state.tx import RefusedError
+    from ...state.common.secrets import MissingSecretError
+    from ...state.db.engine import DatabaseError
+    from ...state.db.transaction import RefusedError
     from ..errors import StartError
     from ..home.problems import ConfigurationError
     from ..reports import UsageError

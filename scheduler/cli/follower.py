@@ -3,7 +3,7 @@
 import asyncio
 import time
 
-from ...state import following
+from ...state.queue import live_output
 from ..lock import daemon_is_up
 from ..reports import timeline
 from ..wording import Report
@@ -79,7 +79,7 @@ class Follower:
             if seen["held_by"] and not self._last.get("held_by") and not seen["settled"]:
                 say(f"Queued: {seen['held_by']}", dim=True)
             if not seen["settled"] and time.monotonic() >= self._renew_at:
-                self._renew_at = time.monotonic() + following.LASTS / 3
-                await store.write(following.follow, self._run_id)
+                self._renew_at = time.monotonic() + live_output.LASTS / 3
+                await store.write(live_output.follow, self._run_id)
         self._position, self._last = seen["position"], seen
         return seen

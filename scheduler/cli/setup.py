@@ -19,7 +19,7 @@ def init(
     as_json: JsonOption = False,
 ) -> None:
     """Write a small home to start from. No file is overwritten."""
-    from ...state.values import did_you_mean
+    from ...state.common.config_types import did_you_mean
     from ..home.loader import inspect_home
     from ..home.settings import find_home
     from ..home.starter import example_names, write_home

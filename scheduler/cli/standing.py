@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ...state.money import money
+from ...state.common.formatting import money
 from ..wording import Report, cost_of, counted, projected, unpriced
 from .arguments import AgentArgument, AgentOption, LimitOption
 from .common import HomeOption, JsonOption, Opened, fail, print_json, print_table, say, with_store
@@ -206,7 +206,7 @@ async def _as_armed(opened: Opened, only: str | None = None) -> "Home":
 
 
 def _moment(text: str, zone: tzinfo) -> float:
-    from ...state.values import parse_moment
+    from ...state.common.config_types import parse_moment
 
     try:
         return parse_moment(text, zone).timestamp()

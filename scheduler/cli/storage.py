@@ -17,7 +17,7 @@ def backup(
     as_json: JsonOption = False,
 ) -> None:
     """Copy the database to one file, also while the daemon works."""
-    from ...state.backup import back_up
+    from ...state.db.backup import back_up
 
     file = file.expanduser().absolute()
 
@@ -41,8 +41,8 @@ def move(
     as_json: JsonOption = False,
 ) -> None:
     """Copy the home's SQLite database into PostgreSQL, whole. Runs in flight go on there."""
-    from ...state.database import Database
-    from ...state.moving import copy_tables
+    from ...state.db.copy import copy_tables
+    from ...state.db.engine import Database
     from ..home.settings import find_home, read_settings
     from ..lock import holding
 

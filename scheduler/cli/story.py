@@ -3,9 +3,9 @@
 import textwrap
 from datetime import tzinfo
 
-from ...state.outbox import NEEDS_OWNER
-from ...state.text import shorten
-from ...state.values import spell_duration
+from ...state.common.formatting import spell_duration
+from ...state.common.text import shorten
+from ...state.outbox.alerts import NEEDS_OWNER
 from ..wording import Report, cost_of, counted, one_line, repeats_output
 from .output import colour_of, say
 from .wording import as_json, call_of, gist_of, local, spent_by, status_of

@@ -4,7 +4,7 @@ import json
 from datetime import datetime, tzinfo
 from typing import Any
 
-from ...state.money import money
+from ...state.common.formatting import money
 from ..wording import NO_PRICE, Report, cost_of, counted, one_line
 
 _GIST = 120

@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from ...agents.local.server import cache_folder
-from ...agents.tools.threads import in_thread
-from ...state.money import money
+from ...state.common.blocking import in_thread
+from ...state.common.formatting import money
 from ..cli.common import REFUSED, Opened
 from ..cli.follower import Follower
 from ..cli.output import print_json, say

@@ -8,8 +8,8 @@ from pathlib import Path
 from pydantic import Field, ValidationError
 
 from ...agents.config import AgentConfig
-from ...state.text import front_matter
-from ...state.values import Many, Place
+from ...state.common.config_types import Many, Place
+from ...state.common.text import front_matter
 from ...triggers.config import Expression, TriggerConfig
 from ..notify.config import NotifyConfig
 from .problems import ConfigurationError, Problem, refusal

@@ -12,7 +12,7 @@ from ...agents.agent import Agent
 from ...agents.checks import Checks, Finding, missing_secret
 from ...agents.memory.config import embeddings_problem
 from ...agents.models.catalog import Catalog
-from ...state.secrets import Secrets
+from ...state.common.secrets import Secrets
 from ...triggers.config import AfterTrigger, AgentTriggers, trigger_problems
 from ..notify.config import NotifyConfig
 from .agent_file import AgentFile, find_agent_files, parse_agent_file

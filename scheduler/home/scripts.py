@@ -7,7 +7,7 @@ import shutil
 from pathlib import Path
 
 from ...agents.sandbox_paths import INTERPRETER, shell_words
-from ...state.values import Place
+from ...state.common.config_types import Place
 from .agent_file import AgentFile
 from .problems import Problem
 

@@ -17,8 +17,8 @@ from ...agents.config import DailyBudget
 from ...agents.memory.config import MemoryConfig
 from ...agents.models.config import ModelConfig, ProviderConfig
 from ...agents.tools.config import McpServerConfig
-from ...state.secrets import Secrets
-from ...state.values import Count, Duration, Many, Place
+from ...state.common.config_types import Count, Duration, Many, Place
+from ...state.common.secrets import Secrets
 from ...triggers.config import ZoneName
 from ..notify.config import NotifyConfig
 from .problems import ConfigurationError, Problem, refusal
@@ -26,8 +26,8 @@ from .settings_files import DOTENV, TOML, read_dotenv, read_toml, toml_line
 from .validation import faults
 
 if TYPE_CHECKING:
-    from ...state.clock import Clock
-    from ...state.store import Store
+    from ...state.common.clock import Clock
+    from ...state.db.store import Store
 
 PREFIX = "WAKEFUL_"
 DEFAULT_HOST, DEFAULT_PORT = "127.0.0.1", 8750
@@ -174,8 +174,8 @@ def setting_problem(home: Path, place: Place, cause: str) -> Problem:
 
 def open_store(home: Path, settings: Settings, clock: "Clock | None" = None) -> "Store":
     """With its tables up to date. Raises `DatabaseError`."""
-    from ...state.database import Database
-    from ...state.store import Store
+    from ...state.db.engine import Database
+    from ...state.db.store import Store
 
     database = Database(home / "state", settings.database)
     try:

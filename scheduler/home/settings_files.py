@@ -10,7 +10,7 @@ from typing import Any
 
 from dotenv.parser import parse_stream
 
-from ...state.values import Place
+from ...state.common.config_types import Place
 from .problems import ConfigurationError, Problem, refusal
 from .reading import plain_layout, read_text
 

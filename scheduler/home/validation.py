@@ -6,7 +6,7 @@ from typing import Any, get_args
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from ...state.values import Place, did_you_mean
+from ...state.common.config_types import Place, did_you_mean
 
 MOST_FAULTS = 50
 _EXPECTED = {

@@ -11,7 +11,7 @@ from watchdog import events
 from watchdog.observers import Observer
 from watchdog.observers.api import BaseObserver
 
-from ...state.tasks import keep_going, stop
+from ...state.common.tasks import keep_going, stop
 from .settings_files import DOTENV, TOML
 from .stamps import Stamps, stamps
 

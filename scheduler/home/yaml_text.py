@@ -6,7 +6,7 @@ from typing import Any
 
 import yaml
 
-from ...state.values import Place
+from ...state.common.config_types import Place
 from .problems import ConfigurationError, refusal
 from .reading import plain_layout
 

@@ -7,8 +7,8 @@ import os
 import time
 from base64 import b64encode
 
-from ...state.secrets import MissingSecretError, Secrets
-from ...state.text import encode
+from ...state.common.secrets import MissingSecretError, Secrets
+from ...state.common.text import encode
 from .compose import Letter
 from .targets import Target
 

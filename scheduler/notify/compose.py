@@ -5,12 +5,13 @@ import json
 import re
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ...state import journal, runs
-from ...state.clock import iso
-from ...state.money import money
-from ...state.outbox import EVERY_AGENT, SHARED_CAUSES, is_request
-from ...state.text import decode, shorten
-from ...state.tx import Row, Tx
+from ...state.common.clock import iso
+from ...state.common.formatting import money
+from ...state.common.text import decode, shorten
+from ...state.db.transaction import Row, Tx
+from ...state.outbox.alerts import SHARED_CAUSES, is_request
+from ...state.outbox.messages import EVERY_AGENT
+from ...state.queue import journal, runs
 from ..links import approval_link, owner_token
 from ..reports.history import run_report
 from ..wording import counted

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator
 
-from ...state.values import AnyCase, Many, Section, Variable
+from ...state.common.config_types import AnyCase, Many, Section, Variable
 
 Event = Literal["done", "failed", "stopped", "waiting", "cancelled", "skipped"]
 

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 import structlog
 
-from ...state import outbox
-from ...state.store import Store
-from ...state.tasks import keep_going, stop
-from ...state.tx import Row
+from ...state.common.tasks import keep_going, stop
+from ...state.db.store import Store
+from ...state.db.transaction import Row
+from ...state.outbox import messages
 from . import channels
 from .compose import compose
 from .targets import Subscription, Target, subscriptions_of
@@ -35,7 +35,7 @@ class Relay:
         self._store = store
         self._after = after
         self._home: Home
-        self._known = {outbox.EVERY_AGENT}
+        self._known = {messages.EVERY_AGENT}
         self._followers: set[str] = set()
         self._due: dict[str, float] = {}
         self._lanes: dict[str, asyncio.Task[None]] = {}
@@ -52,15 +52,15 @@ class Relay:
         self._followers = {target for _, _, target in more}
         self._look_afresh("", 0)
         wanted = subscriptions_of(home) | more
-        stored = await self._store.read(outbox.subscriptions)
+        stored = await self._store.read(messages.subscriptions)
         removed = {found for found in stored - wanted if self._may_remove(found)}
         if removed or wanted - stored:
-            await self._store.write(outbox.subscribe, wanted - stored, removed)
+            await self._store.write(messages.subscribe, wanted - stored, removed)
 
     async def start(self) -> None:
         self._listening.enter_context(self._store.listening("outbox", self._expect))
         self._listening.enter_context(self._store.listening("missed", self._look_afresh))
-        await self._store.write(outbox.hasten)
+        await self._store.write(messages.hasten)
         self._watcher = keep_going("outbox", self._watch)
 
     async def drain(self) -> None:
@@ -87,15 +87,15 @@ class Relay:
     def _may_remove(self, subscription: Subscription) -> bool:
         """Whether this node can tell that the agent who asked for it no longer does."""
         asker, _, target = subscription
-        if target.startswith(outbox.AFTER):
-            asker = target.removeprefix(outbox.AFTER)
+        if target.startswith(messages.AFTER):
+            asker = target.removeprefix(messages.AFTER)
         if asker in self._home.broken and asker not in self._home.agents:
             return False
         # On PostgreSQL, another node may have an agent that this one has never seen.
         return asker in self._known or not self._store.database.postgres
 
     def _can_serve(self, target: str) -> bool:
-        if not target.startswith(outbox.AFTER):
+        if not target.startswith(messages.AFTER):
             return True
         # A node that lacks the follower would only put its messages off, ahead of the nodes that have it.
         return bool(self._after) and (target in self._followers or not self._store.database.postgres)
@@ -111,7 +111,7 @@ class Relay:
 
     async def _sweep(self) -> None:
         self._sweep_at = self._store.clock.now() + SWEEP
-        for target, at in (await self._store.read(outbox.schedule)).items():
+        for target, at in (await self._store.read(messages.schedule)).items():
             self._expect(target, at)
 
     async def _watch(self) -> None:
@@ -131,12 +131,12 @@ class Relay:
                 self._lanes[target] = asyncio.create_task(self._serve(target))
 
     async def _serve(self, target: str) -> None:
-        lease = AFTER_LEASE if target.startswith(outbox.AFTER) else LEASE
+        lease = AFTER_LEASE if target.startswith(messages.AFTER) else LEASE
         try:
-            while not self._closing and (message := await self._store.write(outbox.claim, target, lease)):
+            while not self._closing and (message := await self._store.write(messages.claim, target, lease)):
                 if not await self._attempt(message):
                     break
-            if (at := await self._store.read(outbox.next_due, target)) is not None:
+            if (at := await self._store.read(messages.next_due, target)) is not None:
                 self._expect(target, at)
         finally:
             del self._lanes[target]
@@ -148,11 +148,11 @@ class Relay:
         except Exception as error:
             await self._put_off(message, error)
             return False
-        await self._store.write(outbox.settle, message, status)
+        await self._store.write(messages.settle, message, status)
         return True
 
     async def _deliver(self, message: Row) -> str:
-        if self._after and message.target.startswith(outbox.AFTER):
+        if self._after and message.target.startswith(messages.AFTER):
             await self._after(message.target, message.run_id)
             return "sent"
         letter = await self._store.read(compose, message, self._home)
@@ -165,11 +165,11 @@ class Relay:
         if not isinstance(error, channels.DeliveryError):
             error = channels.DeliveryError(self._home.secrets.scrub(f"{type(error).__name__}: {error}"))
         about = {"target": message.target, "agent": message.agent, "run": message.run_id, "cause": str(error)}
-        if (error.final or message.attempts >= MOST_ATTEMPTS) and not message.target.startswith(outbox.AFTER):
+        if (error.final or message.attempts >= MOST_ATTEMPTS) and not message.target.startswith(messages.AFTER):
             log.error("gave up a notification", **about)
-            await self._store.write(outbox.settle, message, "given up", str(error))
+            await self._store.write(messages.settle, message, "given up", str(error))
             return
         if message.attempts == 1:
             log.warning("a message was not delivered, and will be tried again", **about)
         pause = min(max(2 ** (min(message.attempts, MOST_ATTEMPTS) - 1), error.retry_after), LONGEST_PAUSE)
-        await self._store.write(outbox.settle, message, "pending", str(error), pause)
+        await self._store.write(messages.settle, message, "pending", str(error), pause)

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, NamedTuple
 
-from ...state.outbox import EVERY_AGENT
+from ...state.outbox.messages import EVERY_AGENT
 from .config import AGENT_EVENTS, HOME_EVENTS
 
 if TYPE_CHECKING:

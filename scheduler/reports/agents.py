@@ -5,10 +5,10 @@ from bisect import bisect_right
 from weakref import WeakKeyDictionary
 
 from ...agents.agent import Agent
-from ...state import queries
-from ...state import wakes as stored_wakes
-from ...state.clock import iso
-from ...state.tx import Tx
+from ...state.common.clock import iso
+from ...state.db.transaction import Tx
+from ...state.queries import lookups
+from ...state.triggers import scheduled_runs as stored_wakes
 from ...triggers.coming import describe, next_fires
 from ..home.loader import Definition, Home
 from .history import Report, run_report
@@ -22,18 +22,18 @@ _next_fires: WeakKeyDictionary[Agent, tuple[float, float]] = WeakKeyDictionary()
 def agents(tx: Tx, home: Home, *, after: str = "", limit: int | None = None, containing: str = "") -> list[Report]:
     """By name. For the next page, give the last name as `after`."""
     names = sorted(name for name in home.agents.keys() | home.broken.keys() if containing.lower() in name.lower())
-    paused = queries.paused(tx)
+    paused = lookups.paused(tx)
     return [_report(tx, home, name, name in paused) for name in names[bisect_right(names, after) :][:limit]]
 
 
 def agent(tx: Tx, home: Home, name: str) -> Report:
     """As in `agents`, with its `instructions`, `tools`, `budget` and how many of its runs are `open`."""
     definition = home.agents.get(name) if name in home.broken else find_definition(home, name)
-    return _report(tx, home, name, name in queries.paused(tx)) | {
+    return _report(tx, home, name, name in lookups.paused(tx)) | {
         "instructions": definition.agent.instructions if definition else "",
         "tools": definition.agent.config.tools if definition else [],
         "budget": definition and definition.agent.config.budget.model_dump(),
-        "open": queries.open_counts(tx, name),
+        "open": lookups.open_counts(tx, name),
     }
 
 
@@ -80,6 +80,6 @@ def _report(tx: Tx, home: Home, name: str, paused: bool) -> Report:
         "model": config.model if config else [],
         "schedule": schedule(definition) if definition else [],
         "next_fire": iso(fire) if fire else None,
-        "last_run": next(map(run_report, queries.runs(tx, 1, agent=name)), None),
+        "last_run": next(map(run_report, lookups.runs(tx, 1, agent=name)), None),
         "today": spent_today(tx, home.settings.zone, name, config and config.budget),
     }

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from ...state import queries
-from ...state.clock import iso
-from ...state.ledger import NANOS_PER_USD
-from ...state.text import clean, decode
-from ...state.tx import Row, Tx
+from ...state.common.clock import iso
+from ...state.common.text import clean, decode
+from ...state.db.transaction import Row, Tx
+from ...state.queries import lookups
+from ...state.queue.ledger import NANOS_PER_USD
 from . import NotFoundError
 from .lookup import check_status, find_run
 
@@ -68,7 +68,7 @@ def event_report(row: Row) -> Report:
 def runs(
     tx: Tx, *, agent: str | None = None, status: str | None = None, before: int | None = None, limit: int = PAGE
 ) -> list[Report]:
-    return [run_report(row) for row in queries.runs(tx, limit, before, agent and clean(agent), check_status(status))]
+    return [run_report(row) for row in lookups.runs(tx, limit, before, agent and clean(agent), check_status(status))]
 
 
 def run(tx: Tx, run_id: str) -> Report:
@@ -76,11 +76,11 @@ def run(tx: Tx, run_id: str) -> Report:
 
 
 def events(tx: Tx, *, agent: str | None = None, before: int | None = None, limit: int = PAGE) -> list[Report]:
-    return [event_report(row) for row in queries.events(tx, limit, before, agent and clean(agent))]
+    return [event_report(row) for row in lookups.events(tx, limit, before, agent and clean(agent))]
 
 
 def event(tx: Tx, number: int) -> Report:
     """With `data`: the event as filters, commands and the model see it."""
-    if row := queries.event(tx, number):
+    if row := lookups.event(tx, number):
         return event_report(row)
     raise NotFoundError(f"there is no event number {number}")

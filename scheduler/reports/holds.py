@@ -1,8 +1,9 @@
 """Why a run is not at work, in plain words."""
 
-from ...state import queries, runs
-from ...state.tx import Row, Tx
-from ...state.values import spell_duration
+from ...state.common.formatting import spell_duration
+from ...state.db.transaction import Row, Tx
+from ...state.queries import lookups
+from ...state.queue import runs
 
 SHORT_WAIT = 10.0
 _WAITS = {
@@ -27,7 +28,7 @@ def what_holds(tx: Tx, run: Row, exclusive: bool = False) -> str | None:
     """
     if run.status != "queued":
         return None
-    agent = queries.agent(tx, run.agent)
+    agent = lookups.agent(tx, run.agent)
     if agent and agent.paused:
         return f"{run.agent} is paused"
     if earlier := _earlier(tx, run, exclusive):
@@ -43,7 +44,7 @@ def what_holds(tx: Tx, run: Row, exclusive: bool = False) -> str | None:
 def blocker(tx: Tx, run: Row, exclusive: bool = False) -> Row | None:
     """The run, this one or another, whose long wait or pause keeps this one from going on soon."""
     if run.status == "queued":
-        agent = queries.agent(tx, run.agent)
+        agent = lookups.agent(tx, run.agent)
         if agent and agent.paused:
             return run
         earlier = _earlier(tx, run, exclusive)
@@ -51,14 +52,14 @@ def blocker(tx: Tx, run: Row, exclusive: bool = False) -> Row | None:
     if run.status != "waiting":
         return None
     if run.reason == "subagent":
-        found = [blocker(tx, child) for child in queries.children(tx, run.id) if child.ended_at is None]
+        found = [blocker(tx, child) for child in lookups.children(tx, run.id) if child.ended_at is None]
         return found[0] if found and all(found) else None
     passing = run.reason in ("provider", "budget") and run.ready_at is not None and run.ready_at < tx.now + SHORT_WAIT
     return None if passing else run
 
 
 def _earlier(tx: Tx, run: Row, exclusive: bool) -> Row | None:
-    head = queries.head(tx, run.agent, run.thread) if run.ready_at is None else None
+    head = lookups.head(tx, run.agent, run.thread) if run.ready_at is None else None
     if head and head != run.id:
         return runs.find(tx, head)
-    return queries.opened(tx, run.agent) if exclusive and not run.open else None
+    return lookups.opened(tx, run.agent) if exclusive and not run.open else None

@@ -5,10 +5,11 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ...state import definitions, queries, runs
-from ...state.text import clean
-from ...state.tx import Row, Tx
-from ...state.values import did_you_mean
+from ...state.common.config_types import did_you_mean
+from ...state.common.text import clean
+from ...state.db.transaction import Row, Tx
+from ...state.queries import lookups
+from ...state.queue import definitions, runs
 from . import NotFoundError, UsageError
 
 if TYPE_CHECKING:
@@ -19,7 +20,7 @@ _SHOWN_MATCHES = 4
 
 def find_run(tx: Tx, start: str) -> Row:
     prefix = start.strip().lower()
-    matches = queries.run_ids_starting(tx, prefix, _SHOWN_MATCHES) if re.fullmatch("[0-9a-f]+", prefix) else []
+    matches = lookups.run_ids_starting(tx, prefix, _SHOWN_MATCHES) if re.fullmatch("[0-9a-f]+", prefix) else []
     if len(matches) > 1:
         more = ", …" if len(matches) == _SHOWN_MATCHES else ""
         raise UsageError(f"{start!r} is ambiguous: it begins the runs {', '.join(matches)}{more}")
@@ -38,10 +39,10 @@ def find_definition(home: "Home", name: str) -> "Definition":
 
 def check_agent(tx: Tx, home: Path, name: str) -> str:
     """The name, if it has a file or has left a trace in the database. No file is read."""
-    if clean(name) == name and queries.agent(tx, name):
+    if clean(name) == name and lookups.agent(tx, name):
         return name
     files = agent_files(home)
-    if name in files or (clean(name) == name and queries.runs(tx, 1, agent=name)):
+    if name in files or (clean(name) == name and lookups.runs(tx, 1, agent=name)):
         return name
     raise _no_agent(name, [*files, *definitions.stored(tx)])
 
@@ -49,7 +50,7 @@ def check_agent(tx: Tx, home: Path, name: str) -> str:
 def check_status(status: str | None, allowed: tuple[str, ...] = ()) -> str | None:
     if status is None:
         return None
-    from ...state.tables import STATUSES  # SQLModel is slow to import, and most lists do without it.
+    from ...state.tables.runs import STATUSES  # SQLModel is slow to import, and most lists do without it.
 
     allowed = allowed or STATUSES
     if status.lower() not in allowed:

@@ -7,9 +7,9 @@ from statistics import fmean
 from typing import Any
 
 from ...agents.config import Budget, DailyBudget
-from ...state import queries
-from ...state.ledger import HOME, day_of
-from ...state.tx import Tx
+from ...state.db.transaction import Tx
+from ...state.queries import lookups
+from ...state.queue.ledger import HOME, day_of
 from ...triggers.coming import next_fires
 from ..home.loader import Definition, Home
 from .history import Report, usd
@@ -29,7 +29,7 @@ def spent_today(tx: Tx, zone: tzinfo, scope: str, limits: Budget | DailyBudget |
 def daily(tx: Tx, zone: tzinfo, scope: str = HOME, *, days: int = 30) -> list[Report]:
     """`day`, `tokens` and `usd` of an agent or the whole home, for each of the last days, newest first."""
     names = _last_days(day_of(tx.now, zone), days)
-    found = {row["day"]: row for row in queries.spend(tx, names, scope)}
+    found = {row["day"]: row for row in lookups.spend(tx, names, scope)}
     nothing = {"tokens": 0, "nanos": 0}
     rows = [found.get(day, nothing) for day in names]
     return [
@@ -43,12 +43,12 @@ def cost(tx: Tx, home: Home, *, agent: str | None = None, days: int = 30) -> Rep
     An agent's figures are its own: what its sub-agents spent stands under their names.
     """
     today = day_of(tx.now, home.settings.zone)
-    rows = queries.spend(tx, _last_days(today, max(days, today.day, RECENT_DAYS)), agent)
+    rows = lookups.spend(tx, _last_days(today, max(days, today.day, RECENT_DAYS)), agent)
     rows = [row for row in rows if row["scope"] != HOME and row["tokens"]]
     by_agent: dict[str, list[dict[str, Any]]] = defaultdict(list)
     for row in rows:
         by_agent[row["scope"]].append(row)
-    paused = queries.paused(tx)
+    paused = lookups.paused(tx)
     names = [agent] if agent else sorted(by_agent.keys() | home.agents.keys())
     months = [_month_of(tx, home, name, by_agent[name], name in paused) for name in names]
     spent = sum(month["usd"] for month in months)
@@ -110,7 +110,7 @@ def _month_of(tx: Tx, home: Home, name: str, rows: list[dict[str, Any]], paused:
 def _nanos_ahead(tx: Tx, definition: Definition, rows: list[dict[str, Any]], today: date, end: float) -> float:
     """Each coming fire at what its recent runs cost, and all other runs at their pace of the last week."""
     costs: dict[str, list[int]] = defaultdict(list)
-    for run in queries.runs(tx, RECENT_RUNS, agent=definition.agent.name):
+    for run in lookups.runs(tx, RECENT_RUNS, agent=definition.agent.name):
         if run.ended_at is not None:
             costs[run.trigger].append(run.nanos)
     sampled = [nanos for some in costs.values() for nanos in some]

@@ -2,10 +2,11 @@
 
 import heapq
 
-from ...state import claims, queries, runs
-from ...state.clock import iso
-from ...state.ledger import HOME
-from ...state.tx import Tx
+from ...state.common.clock import iso
+from ...state.db.transaction import Tx
+from ...state.queries import lookups
+from ...state.queue import leases, runs
+from ...state.queue.ledger import HOME
 from ..home.loader import Definition, Home
 from . import agents, history
 from .history import Report, run_report
@@ -19,12 +20,12 @@ SHOWN_REQUESTS = 100
 
 def overview(tx: Tx, home: Home) -> Report:
     """`needs_owner` has runs with their `request`; `failed` has those that failed or were stopped in the last day."""
-    ended_badly = [row for status in ("failed", "stopped") for row in queries.runs(tx, SHOWN, status=status)]
-    paused = queries.paused(tx)
+    ended_badly = [row for status in ("failed", "stopped") for row in lookups.runs(tx, SHOWN, status=status)]
+    paused = lookups.paused(tx)
     fires = ((agents.next_fire(tx, one), name) for name, one in home.agents.items() if name not in paused)
     return {
         "needs_owner": [
-            run_report(row) | {"request": request_of(tx, row)} for row in queries.needing_owner(tx, SHOWN_REQUESTS)
+            run_report(row) | {"request": request_of(tx, row)} for row in lookups.needing_owner(tx, SHOWN_REQUESTS)
         ],
         "failed": [
             run_report(row)
@@ -38,7 +39,7 @@ def overview(tx: Tx, home: Home) -> Report:
             {"agent": name, "time": iso(at)}
             for at, name in heapq.nsmallest(SHOWN, ((at, name) for at, name in fires if at))
         ],
-        "open": queries.open_counts(tx),
+        "open": lookups.open_counts(tx),
         "agents": len(home.agents.keys() | home.broken.keys()),
         "paused": sorted(paused & home.agents.keys()),
         "nodes": nodes(tx),
@@ -61,9 +62,9 @@ def why(tx: Tx, home: Home, name: str, *, limit: int = SHOWN) -> Report:
 def nodes(tx: Tx, agent: str | None = None) -> list[Report]:
     """The nodes that hold a lease or a run, with the runs at work on each."""
     found: dict[str, Report] = {
-        node.id: {"id": node.id, "started_at": iso(node.started_at), "runs": []} for node in claims.live_nodes(tx)
+        node.id: {"id": node.id, "started_at": iso(node.started_at), "runs": []} for node in leases.live_nodes(tx)
     }
-    for run in queries.running(tx):
+    for run in lookups.running(tx):
         if agent in (None, run.agent):
             node = found.setdefault(run.node, {"id": run.node, "started_at": None, "runs": []})
             node["runs"].append({"id": run.id, "agent": run.agent})
@@ -81,7 +82,7 @@ def undelivered(tx: Tx, agent: str | None) -> list[Report]:
             "error": row.error,
             "retry_at": history.time_of(row.due_at),
         }
-        for row in queries.undelivered(tx, agent, SHOWN)
+        for row in lookups.undelivered(tx, agent, SHOWN)
     ]
 
 
@@ -100,11 +101,11 @@ def _holds(tx: Tx, report: Report, definition: Definition | None) -> list[str]:
         holds.append("its file says `enabled: false`")
     if report["paused"]:
         holds.append("it is paused; webhooks and files queue until it is unpaused")
-    for run in queries.oldest(tx, name, "waiting", SHOWN):
+    for run in lookups.oldest(tx, name, "waiting", SHOWN):
         holds.append(f"run {run.id} {doing(run)}" + (f": {run.detail}" if run.detail else ""))
     if definition and counts["queued"] and not report["paused"]:
         capacity = definition.agent.capacity
-        for run in queries.oldest(tx, name, "queued", SHOWN):
+        for run in lookups.oldest(tx, name, "queued", SHOWN):
             if cause := what_holds(tx, run, capacity.exclusive):
                 holds.append(f"run {run.id} is queued: {cause}")
         if not capacity.exclusive and counts["running"] >= capacity.concurrency:

@@ -9,12 +9,13 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from ...state import following, journal, queries
-from ...state.clock import iso
-from ...state.journal import Line
-from ...state.outbox import NEEDS_OWNER
-from ...state.text import decode
-from ...state.tx import Row, Tx
+from ...state.common.clock import iso
+from ...state.common.text import decode
+from ...state.db.transaction import Row, Tx
+from ...state.outbox.alerts import NEEDS_OWNER
+from ...state.queries import lookups
+from ...state.queue import journal, live_output
+from ...state.queue.journal import Line
 from . import NotFoundError
 from .history import Report, event_report, run_report, time_of, usd
 from .holds import blocker, what_holds
@@ -32,7 +33,7 @@ def show(tx: Tx, run_id: str, *, steps: int | None = None, before: int | None = 
     a long run, `steps` keeps only that many: the last ones, or the last ones `before` a step.
     """
     run = find_run(tx, run_id)
-    replies = queries.reply_positions(tx, run.number) if steps or before else []
+    replies = lookups.reply_positions(tx, run.number) if steps or before else []
     last = min(before - 1, len(replies)) if before else len(replies)
     skipped = max(last - steps, 0) if steps else 0
     stop = replies[last] if last < len(replies) else journal.EVERYTHING
@@ -40,8 +41,8 @@ def show(tx: Tx, run_id: str, *, steps: int | None = None, before: int | None = 
     return run_report(run) | {
         "held_by": what_holds(tx, run),
         "request": request_of(tx, run),
-        "events": [event_report(row) for row in queries.events_of_run(tx, run.id, SHOWN_EVENTS)],
-        "children": [run_report(row) for row in queries.children(tx, run.id)],
+        "events": [event_report(row) for row in lookups.events_of_run(tx, run.id, SHOWN_EVENTS)],
+        "children": [run_report(row) for row in lookups.children(tx, run.id)],
         "timeline": _by_step([_entry(line) for line in lines], skipped),
     }
 
@@ -64,7 +65,7 @@ def prompts(tx: Tx, run_id: str) -> list[Report]:
 def _run_of(tx: Tx, span: list[int] | None) -> str | None:
     if not span:
         return None
-    return next((run.id for run in queries.runs(tx, 1, before=span[0] + 1) if run.number == span[0]), None)
+    return next((run.id for run in lookups.runs(tx, 1, before=span[0] + 1) if run.number == span[0]), None)
 
 
 def entry(tx: Tx, run_id: str, position: int) -> Report:
@@ -81,7 +82,7 @@ def progress(tx: Tx, run_id: str, start: int, exclusive: bool = False) -> Report
     """
     run = find_run(tx, run_id)
     waiting = blocker(tx, run, exclusive)
-    position, words = following.words(tx, run.id)
+    position, words = live_output.words(tx, run.id)
     # The journal is cut where the row was read, so that the two agree.
     lines = journal.read(tx, run.number, start, run.length)
     return {

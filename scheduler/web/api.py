@@ -7,7 +7,7 @@ from fastapi.security import HTTPBearer
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from pydantic import AwareDatetime, NaiveDatetime
 
-from ...state.values import parse_moment
+from ...state.common.config_types import parse_moment
 from .. import actions, memory
 from ..reports import UsageError, agents, history, spending, standing, timeline
 from ..reports.history import PAGE, Report

@@ -9,8 +9,8 @@ from starlette.exceptions import HTTPException
 from starlette.responses import Response
 from starlette.staticfiles import StaticFiles
 
-from ...state.store import UnavailableError
-from ...state.tx import RefusedError
+from ...state.db.store import UnavailableError
+from ...state.db.transaction import RefusedError
 from ..links import LinkError
 from ..reports import NotFoundError, UsageError
 from . import api, approval, forms, login, pages

@@ -6,8 +6,8 @@ from typing import Annotated
 from fastapi import APIRouter, Form, Request
 from starlette.responses import Response
 
-from ...state import runs
-from ...state.tx import RefusedError, Tx
+from ...state.db.transaction import RefusedError, Tx
+from ...state.queue import runs
 from ..links import Link, read_link
 from ..reports.history import Report
 from ..reports.timeline import request_of

@@ -6,8 +6,8 @@ from fastapi import APIRouter, Depends, Form, HTTPException, Request
 from pydantic import AfterValidator
 from starlette.responses import Response
 
-from ...state.secrets import Secrets
-from ...state.tx import Tx
+from ...state.common.secrets import Secrets
+from ...state.db.transaction import Tx
 from .. import actions
 from ..reports.history import Report
 from . import sessions

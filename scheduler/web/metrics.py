@@ -8,9 +8,10 @@ from typing import Any
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from ...state import claims, queries, tallies
-from ...state.ledger import HOME, day_of
-from ...state.tx import Tx
+from ...state.db.transaction import Tx
+from ...state.queries import lookups, metrics
+from ...state.queue import leases
+from ...state.queue.ledger import HOME, day_of
 from ..home.loader import Home
 from ..reports.history import usd
 
@@ -24,7 +25,7 @@ class _Scrape:
 
 
 class Metrics:
-    def __init__(self, mark: tallies.Mark) -> None:
+    def __init__(self, mark: metrics.Mark) -> None:
         self._mark = mark
         self._lock = threading.Lock()
         self._events: Counter[tuple[str, ...]] = Counter()
@@ -40,7 +41,7 @@ class Metrics:
         return generate_latest(registry)
 
     def _counters(self, tx: Tx) -> Iterator[Metric]:
-        self._mark, events, runs = tallies.since(tx, self._mark)
+        self._mark, events, runs = metrics.since(tx, self._mark)
         for row in events:
             self._events[row.agent, row.fate] += row.count
         for row in runs:
@@ -54,21 +55,21 @@ class Metrics:
 
 
 def _standing(tx: Tx, home: Home, writable: bool) -> Iterator[Metric]:
-    opened = {(row.agent, row.status): row.count for row in tallies.open_runs(tx)}
-    waits = {(reason,): count for reason, count in tallies.waits(tx).items()}
+    opened = {(row.agent, row.status): row.count for row in metrics.open_runs(tx)}
+    waits = {(reason,): count for reason, count in metrics.waits(tx).items()}
     yield _family("runs_open", "Runs that are queued, running or waiting.", ["agent", "status"], opened)
     yield _family("runs_waiting", "Waiting runs, by what they wait for.", ["reason"], waits)
     yield _single("agents", "Agents that are loaded.", len(home.agents))
-    yield _single("agents_paused", "Agents that are paused.", len(queries.paused(tx) & home.agents.keys()))
+    yield _single("agents_paused", "Agents that are paused.", len(lookups.paused(tx) & home.agents.keys()))
     yield _single("problems", "Problems in the home's files.", len(home.problems))
-    yield _single("outbox_pending", "Messages that wait to be delivered.", tallies.pending_messages(tx))
-    yield _single("nodes", "Nodes that hold a lease.", len(claims.live_nodes(tx)))
+    yield _single("outbox_pending", "Messages that wait to be delivered.", metrics.pending_messages(tx))
+    yield _single("nodes", "Nodes that hold a lease.", len(leases.live_nodes(tx)))
     yield _single("database_writable", "0 while this node's writes fail.", int(writable))
 
 
 def _spend(tx: Tx, home: Home) -> Iterator[Metric]:
     today = day_of(tx.now, home.settings.zone).isoformat()
-    rows = [row for row in queries.spend(tx, [today]) if row["scope"] != HOME]
+    rows = [row for row in lookups.spend(tx, [today]) if row["scope"] != HOME]
     money = {(row["scope"],): usd(row["own_nanos"]) for row in rows}
     tokens = {(row["scope"],): row["own_tokens"] for row in rows}
     yield _family("today_usd", "Dollars spent today.", ["agent"], money)

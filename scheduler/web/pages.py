@@ -5,10 +5,11 @@ from contextlib import suppress
 from fastapi import APIRouter, Request
 from starlette.responses import PlainTextResponse, Response
 
-from ...state import following, journal, tallies
-from ...state.store import UnavailableError
-from ...state.tables import STATUSES
-from ...state.tx import Tx
+from ...state.db.store import UnavailableError
+from ...state.db.transaction import Tx
+from ...state.queries import metrics
+from ...state.queue import journal, live_output
+from ...state.tables.runs import STATUSES
 from .. import memory
 from ..actions import RESUMABLE
 from ..home.loader import Home
@@ -39,7 +40,7 @@ def _overview(tx: Tx, home: Home) -> Report:
         "most_requests": standing.SHOWN_REQUESTS,
         "recent": history.runs(tx, limit=RECENT),
         "days": spending.daily(tx, home.settings.zone),
-        "held_up": [_HOLD_UPS[reason] for reason in tallies.waits(tx) if reason in _HOLD_UPS],
+        "held_up": [_HOLD_UPS[reason] for reason in metrics.waits(tx) if reason in _HOLD_UPS],
     }
 
 
@@ -97,7 +98,7 @@ async def run_page(request: Request, site: Here, run_id: str, before: Before = N
     words = ""
     if run["status"] == "running" and not before:
         with suppress(UnavailableError):
-            await site.store.try_write(following.follow, run["id"])
+            await site.store.try_write(live_output.follow, run["id"])
         words = (await site.read(timeline.progress, run["id"], journal.EVERYTHING))["words"]
     return await render(request, "run.html", run=run, words=words, before=before, page=PAGE, resumable=RESUMABLE)
 

@@ -8,8 +8,8 @@ import structlog
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from ...state import tallies
-from ...state.store import Store, UnavailableError
+from ...state.db.store import Store, UnavailableError
+from ...state.queries import metrics
 from ..links import TOKEN_VARIABLE, owner_token
 from .listening import Listeners
 
@@ -33,7 +33,7 @@ class WebServer:
     async def start(self) -> None:
         home = self._home()
         owner_token(home.path, home.secrets)
-        self._counted_from = await self._store.read(tallies.present)
+        self._counted_from = await self._store.read(metrics.present)
         try:
             self.url = await self._listeners.open(self._serve, home.settings.address, "listen")
             if address := home.settings.hooks_address:
@@ -83,7 +83,7 @@ class WebServer:
 
     async def _database_answers(self) -> bool:
         try:
-            await asyncio.wait_for(self._store.try_read(tallies.present), PROBE_SECONDS)
+            await asyncio.wait_for(self._store.try_read(metrics.present), PROBE_SECONDS)
         except (UnavailableError, TimeoutError):
             return False
         return True

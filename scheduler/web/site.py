@@ -6,8 +6,8 @@ from typing import Annotated, Concatenate, ParamSpec, TypeVar
 
 from fastapi import Depends, Request
 
-from ...state.store import Store, UnavailableError
-from ...state.tx import Tx
+from ...state.db.store import Store, UnavailableError
+from ...state.db.transaction import Tx
 from ..home.loader import Home
 from ..links import owner_token
 from .metrics import Metrics

@@ -9,9 +9,8 @@ from jinja2 import pass_context
 from jinja2.runtime import Context
 
 from ...agents.config import Budget
-from ...state.money import money
-from ...state.text import shorten
-from ...state.values import spell_duration
+from ...state.common.formatting import money, spell_duration
+from ...state.common.text import shorten
 from ..wording import cost_of, counted, one_line, projected, repeats_output, unpriced
 
 LONGEST_TEXT = 100_000

@@ -9,8 +9,8 @@ from support.model_server import call, finish, say
 from support.run_states import finish as ended_run
 from wakeful.scheduler.home.loader import load_home
 from wakeful.scheduler.reports import agents, spending
-from wakeful.state import inbox
-from wakeful.state.inbox import Arrival, event_data
+from wakeful.state.queue import inbox
+from wakeful.state.queue.inbox import Arrival, event_data
 
 
 async def test_lists_are_newest_first_filtered_and_paged(wakeful, home):

@@ -12,14 +12,14 @@ from benchmarks.chaos.patches import die_at, drop_intents
 from benchmarks.chaos.traffic import Owner, deliver, unfinished
 from benchmarks.chaos.world import World
 from support.home import until
-from wakeful.state import claims
+from wakeful.state.queue import leases
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 
 
 def lapse(tx):
     """Stands for the wait until a dead node's leases have run out, which tests/nodes covers."""
-    claims.recover(tx, alone=True)
+    leases.recover(tx, alone=True)
     tx.run("UPDATE outbox SET due_at = :now WHERE status = 'sending'", now=tx.now)
 
 

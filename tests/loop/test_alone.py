@@ -4,8 +4,8 @@ from support.home import until
 from support.model_server import call, finish
 from wakeful.scheduler.alone import run_alone
 from wakeful.scheduler.home.settings import open_store, read_settings
-from wakeful.state import inbox, runs, steering
-from wakeful.state.inbox import Arrival, event_data
+from wakeful.state.queue import admin, inbox, runs
+from wakeful.state.queue.inbox import Arrival, event_data
 
 
 async def with_store(home, change, *arguments):
@@ -36,5 +36,5 @@ async def test_an_approved_run_of_the_thread_is_finished_first(home, model):
     home.agent(approve=["list_files"])
     model.script(call("list_files"), finish("first"), finish("second"))
     first = await run_without_daemon(home)
-    await with_store(home, steering.decide, first.id, "approved")
+    await with_store(home, admin.decide, first.id, "approved")
     assert (await run_without_daemon(home)).result == "second"

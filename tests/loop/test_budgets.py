@@ -4,7 +4,7 @@ import pytest
 
 from support.home import until
 from support.model_server import call, fail, finish, hang_up, say, stall
-from wakeful.state import claims, steering
+from wakeful.state.queue import admin, leases
 
 
 def wander(model):
@@ -23,7 +23,7 @@ async def test_the_step_limit_stops_a_run_and_resume_gives_the_present_budget(ho
     assert (run.status, run.reason, run.steps) == ("stopped", "steps", 3)
     home.agent(budget={"steps": 4})
     await home.restart()
-    await home.store.write(steering.resume, run.id)
+    await home.store.write(admin.resume, run.id)
     run = await home.settled(run.id)
     assert (run.reason, run.steps, len(model.requests)) == ("steps", 7, 7)
 
@@ -125,7 +125,7 @@ async def test_a_bad_key_fails_at_once_and_resumably(home, model):
     model.script(fail(401), finish())
     run = await home.run()
     assert (run.status, run.reason, run.tokens) == ("failed", "account", 0)
-    await home.store.write(steering.resume, run.id)
+    await home.store.write(admin.resume, run.id)
     assert (await home.settled(run.id)).status == "done"
 
 
@@ -172,7 +172,7 @@ async def test_a_model_call_that_a_crash_cut_off_is_charged_its_whole_reservatio
     run_id = await home.send()
     await until(lambda: model.requests)
     cut_off = await home.settled(run_id, "running")
-    await home.store.write(claims.recover, alone=True)
+    await home.store.write(leases.recover, alone=True)
     run = await home.ended(run_id)
     assert cut_off.held_tokens > 0 and run.status == "done"
     assert (run.tokens, run.nanos, run.held_tokens) == (cut_off.held_tokens + 110, cut_off.held_nanos + 120_000, 0)

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from support.model_server import call, finish, say
-from wakeful.state import steering
+from wakeful.state.queue import admin
 
 
 @pytest.mark.parametrize("sandbox", ["none", pytest.param({}, marks=pytest.mark.sandbox)])
@@ -35,7 +35,7 @@ async def test_a_critic_that_gives_no_verdict_passes_nothing(home, model):
     model.script(finish("draft"), call("list_files"), finish())
     run = await home.ended(await home.send())
     assert (run.status, run.reason) == ("failed", "verify")
-    await home.store.write(steering.resume, run.id)
+    await home.store.write(admin.resume, run.id)
     assert (await home.ended(run.id)).status == "done"
 
 
@@ -45,7 +45,7 @@ async def test_then_gets_the_result_and_its_failure_fails_the_run(home, model):
     run = await home.run(body={"number": 7})
     assert (run.status, run.reason) == ("failed", "then")
     home.write("open", "")
-    await home.store.write(steering.resume, run.id)
+    await home.store.write(admin.resume, run.id)
     assert (await home.settled(run.id)).status == "done"
     first, second = map(json.loads, (home.path / "seen").read_text().splitlines())
     assert first == second
@@ -57,9 +57,9 @@ async def test_a_then_of_unknown_outcome_runs_again_only_when_approved(home, mod
     model.script(finish())
     run = await home.run()
     home.write("quick", "")
-    await home.store.write(steering.resume, run.id)
+    await home.store.write(admin.resume, run.id)
     assert ((await home.settled(run.id)).reason, (home.path / "seen").read_text()) == ("approval", "ran\n")
-    await home.store.write(steering.decide, run.id, "approved")
+    await home.store.write(admin.decide, run.id, "approved")
     assert (await home.settled(run.id)).status == "done"
 
 
@@ -100,6 +100,6 @@ async def test_resuming_an_old_run_does_not_move_the_cursor_back(home, model):
     old = await home.run(when=when)
     home.write("feed", "item-2")
     await home.run(when=when)
-    await home.store.write(steering.resume, old.id)
+    await home.store.write(admin.resume, old.id)
     await home.run(when=when)
     assert "after item-2" in model.requests[-1].text and "item-1" not in str(await home.journal(old))

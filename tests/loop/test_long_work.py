@@ -2,7 +2,7 @@ import itertools
 
 from support.home import until
 from support.model_server import call, fail, finish, say
-from wakeful.state import runs, steering
+from wakeful.state.queue import admin, runs
 
 RULE = "Never touch the red file."
 PAGES = """
@@ -161,7 +161,7 @@ async def test_resumed_runs_see_each_others_work_in_a_kept_conversation(home, mo
     model.script(fail(401), fail(401), say("shipped the first"), say("shipped the second"))
     failed = [await home.run(body=body) for body in ("first order", "second order")]
     for run in failed:
-        await home.store.write(steering.resume, run.id)
+        await home.store.write(admin.resume, run.id)
     await home.ended(failed[1].id)
     roles = [message["role"] for message in model.requests[-1].messages[1:]]
     assert roles == ["user", "assistant", "user"] and "shipped the first" in model.requests[-1].text

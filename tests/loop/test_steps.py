@@ -3,7 +3,7 @@ import json
 import pytest
 
 from support.model_server import call, calls, fail, finish, say
-from wakeful.state import following
+from wakeful.state.queue import live_output
 
 LABEL = {"type": "object", "properties": {"label": {"enum": ["bug", "feature"]}}, "required": ["label"]}
 
@@ -182,7 +182,7 @@ async def test_a_followed_run_works_on_a_server_that_cannot_stream(home, model):
     whole = fail(200, {"choices": [choice], "usage": {"prompt_tokens": 7, "completion_tokens": 3}})
     model.script(call("sleep", seconds=5).but(usage=(1, 1)), whole)
     run = await home.run()
-    await home.store.write(following.follow, run.id)
+    await home.store.write(live_output.follow, run.id)
     home.clock.advance(5)
     run = await home.ended(run.id)
     assert (run.result, run.tokens, model.requests[-1].body["stream"]) == ("whole", 12, True)

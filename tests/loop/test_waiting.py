@@ -2,8 +2,8 @@ import pytest
 
 from support.home import HOOK, until
 from support.model_server import call, calls, finish, say, stall
-from wakeful.state import runs, steering
-from wakeful.state.tx import RefusedError
+from wakeful.state.db.transaction import RefusedError
+from wakeful.state.queue import admin, runs
 
 
 @pytest.fixture
@@ -23,7 +23,7 @@ def paid(home):
 
 
 async def decide(home, run, verdict, text=""):
-    await home.store.write(steering.decide, run.id, verdict, text)
+    await home.store.write(admin.decide, run.id, verdict, text)
     return await home.settled(run.id)
 
 
@@ -46,7 +46,7 @@ async def test_an_approval_is_for_one_attempt(home, model):
     attempts = home.path / "attempts"
     model.script(finish())
     run = await home.run()
-    await home.store.write(steering.decide, run.id, "approved")
+    await home.store.write(admin.decide, run.id, "approved")
     await until(lambda: attempts.exists() and attempts.read_text())
     home.write("quick", "")
     await home.restart()
@@ -124,7 +124,7 @@ async def test_cancel_cuts_into_a_call_and_frees_the_slot(home, model):
     model.script(stall(), finish())
     run_id = await home.send()
     await until(lambda: model.requests)
-    await home.store.write(steering.cancel, run_id)
+    await home.store.write(admin.cancel, run_id)
     assert (await home.run()).status == "done"
     run = await home.settled(run_id)
     assert (run.status, run.held_tokens) == ("cancelled", 0) and run.tokens > 0
@@ -179,7 +179,7 @@ async def test_cancelling_cascades(home, model):
     model.script(call("agent_worker", task="go"), stall())
     run = await home.run()
     _, child = await home.store.read(runs.family, run.id)
-    await home.store.write(steering.cancel, run.id)
+    await home.store.write(admin.cancel, run.id)
     assert (await home.settled(child.id)).status == "cancelled"
 
 
@@ -209,7 +209,7 @@ async def test_the_next_run_hears_of_a_call_that_was_cut_off(home, model, paid, 
     model.script(call("pay", amount=1, hang=True), call("pay", amount=2), finish())
     run_id = await home.send()
     await until(paid)
-    await home.store.write(steering.cancel, run_id)
+    await home.store.write(admin.cancel, run_id)
     await home.run()
     assert "last call of pay is unknown" in model.requests[1].text and paid() == payments
 

@@ -6,8 +6,8 @@ from support.home import HOOK_SECRET
 from support.model_server import call, calls, finish
 from wakeful.agents.memory.skills import skill_problem
 from wakeful.scheduler import actions, memory
-from wakeful.state import notes
-from wakeful.state.books import Book
+from wakeful.state.memory import notes
+from wakeful.state.memory.collections import Book
 
 SKILL = (
     "\ufeff---\r\nname: triage\r\ndescription: Label crash reports\r\nextra: [1]\r\n---\r\nRead the trace first.\r\n"

@@ -6,9 +6,9 @@ from wakeful.agents.memory.config import MemoryConfig
 from wakeful.agents.memory.retrieval import Retriever
 from wakeful.agents.models.catalog import Catalog
 from wakeful.agents.models.config import ProviderConfig
-from wakeful.state import notes, vectors
-from wakeful.state.books import Book
-from wakeful.state.secrets import Secrets
+from wakeful.state.common.secrets import Secrets
+from wakeful.state.memory import notes, vectors
+from wakeful.state.memory.collections import Book
 
 BOOK = Book("agent", "a")
 TOPICS = (("dog", "puppy"), ("car", "vehicle"), ("tea", "drink"))

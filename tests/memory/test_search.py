@@ -2,8 +2,8 @@ import random
 
 import pytest
 
-from wakeful.state import books, notes, search
-from wakeful.state.books import Book
+from wakeful.state.memory import bm25, collections, notes
+from wakeful.state.memory.collections import Book
 
 BOOK = Book("agent", "a")
 NOTES = {
@@ -26,7 +26,7 @@ def write(tx, pairs, book=BOOK):
 
 
 async def titles(store, query, book=BOOK):
-    return [hit.passage.title for hit in (await store.read(search.search, [book], query)).hits]
+    return [hit.passage.title for hit in (await store.read(bm25.search, [book], query)).hits]
 
 
 async def test_any_script_case_accent_or_word_form_is_found(store):
@@ -67,12 +67,12 @@ async def test_a_rewritten_or_removed_note_is_no_longer_found_and_books_stay_apa
     await store.write(notes.remove, BOOK, "MILK")
     assert await titles(store, "green oat") == []
     assert await titles(store, "black") == ["tea"]
-    book = await store.read(books.find, BOOK)
+    book = await store.read(collections.find, BOOK)
     assert (book.size, book.length) == (1, 2)
 
 
 async def test_an_old_note_is_found_by_common_words_that_only_it_joins(store, monkeypatch):
-    monkeypatch.setattr(search, "POSTINGS", 200)
+    monkeypatch.setattr(bm25, "POSTINGS", 200)
     newer = [(f"n{n}", ("red door", "green van")[n % 2]) for n in range(500)]
     await store.write(write, [("old", "red van"), *newer])
     assert (await titles(store, "red van"))[0] == "old"

@@ -5,7 +5,7 @@ from wakeful.agents.models.catalog import Catalog
 from wakeful.agents.models.client import Models
 from wakeful.agents.models.config import ModelConfig, ProviderConfig
 from wakeful.agents.models.conversation import Prefix, Said
-from wakeful.state.secrets import Secrets
+from wakeful.state.common.secrets import Secrets
 
 CITY = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
 LOOKUP = {"name": "lookup", "description": "The weather in a city.", "parameters": CITY}

@@ -5,7 +5,7 @@ from wakeful.agents.models.catalog import Catalog
 from wakeful.agents.models.client import Models
 from wakeful.agents.models.config import ModelConfig, ProviderConfig
 from wakeful.agents.models.providers import BUILTIN
-from wakeful.state.secrets import Secrets
+from wakeful.state.common.secrets import Secrets
 
 LAB = {"lab": ProviderConfig(base_url="http://127.0.0.1:8000/v1", api_key_env="LAB_KEY")}
 

@@ -14,12 +14,12 @@ from wakeful.agents.models.catalog import Catalog
 from wakeful.agents.models.client import Models
 from wakeful.agents.models.config import ProviderConfig
 from wakeful.agents.models.conversation import ModelFaultError, Result, Said
-from wakeful.state.secrets import Secrets
+from wakeful.state.common.secrets import Secrets
 
 PARENT = """
 import asyncio, sys
 from wakeful.agents.local.server import EmbeddedServer
-from wakeful.state.secrets import Secrets
+from wakeful.state.common.secrets import Secrets
 
 async def main():
     server = EmbeddedServer("default", 512)

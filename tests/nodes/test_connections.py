@@ -9,9 +9,10 @@ import pytest
 
 from support.cutting_proxy import CuttingProxy
 from support.home import until
-from wakeful.state import bell, postgres, runs
-from wakeful.state.database import Database
-from wakeful.state.store import Store, UnavailableError
+from wakeful.state.db import postgres, pubsub
+from wakeful.state.db.engine import Database
+from wakeful.state.db.store import Store, UnavailableError
+from wakeful.state.queue import runs
 
 pytestmark = pytest.mark.postgres
 
@@ -33,8 +34,8 @@ async def open_store(tmp_path):
 @pytest.fixture
 def impatient(monkeypatch):
     monkeypatch.setattr(postgres, "SILENCE", 0.3)
-    monkeypatch.setattr(bell, "CHECK_EVERY", 0.3)
-    monkeypatch.setattr(bell, "PATIENCE", 0.3)
+    monkeypatch.setattr(pubsub, "CHECK_EVERY", 0.3)
+    monkeypatch.setattr(pubsub, "PATIENCE", 0.3)
 
 
 def enqueue(tx, thread):

@@ -19,7 +19,7 @@ from support.cutting_proxy import CuttingProxy
 from support.home import HOOK, until
 from support.model_server import call, finish, stall
 from wakeful.scheduler.home.settings import open_store, read_settings
-from wakeful.state import claims, runs, steering
+from wakeful.state.queue import admin, leases, runs
 
 pytestmark = [pytest.mark.postgres, pytest.mark.slow]
 
@@ -118,19 +118,19 @@ async def test_a_sub_agent_keeps_to_the_day_of_a_parent_that_its_node_lacks(home
     home.agent("boss", triggers=[HOOK], tools=["agent:worker"], budget={"daily_tokens": 9000})
     model.script(call("agent_worker", task="go"))
     model.respond = lambda request: call("set_state", key="n", value=len(request.results))
-    await home.store.write(steering.pause, "worker", True)
+    await home.store.write(admin.pause, "worker", True)
     knowing = await start()
     parent = await home.settled(await post(home, "boss"))
     knowing.kill()
     await start(older)
-    await home.store.write(steering.pause, "worker", False)
+    await home.store.write(admin.pause, "worker", False)
     _, child = await home.store.read(runs.family, parent.id)
     assert (await home.settled(child.id)).detail == "daily_tokens of boss is used up for today"
     assert model.billed_input + model.billed_output <= 9000
 
 
 async def test_a_tool_that_outlasts_the_lease_is_not_taken_for_dead(home, model, start):
-    model.script(call("pay", seconds=2.5 * claims.LEASE), finish())
+    model.script(call("pay", seconds=2.5 * leases.LEASE), finish())
     await start()
     await start()
     run_id = await post(home)
@@ -152,7 +152,7 @@ async def test_while_the_database_is_away_hooks_get_503_and_afterwards_all_goes_
         await until(lambda: has_readiness(503))
         refusal = await home.post()
         assert refusal.status_code == 503 and refusal.headers["Retry-After"]
-        await asyncio.sleep(claims.LEASE + 1)
+        await asyncio.sleep(leases.LEASE + 1)
         assert len(model.requests) == 1
         proxy.refusing = False
         await until(lambda: has_readiness(200))

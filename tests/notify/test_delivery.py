@@ -15,9 +15,9 @@ from support.postgres import free_port
 from support.run_states import column, finish
 from wakeful.scheduler.notify.relay import LEASE, MOST_ATTEMPTS, Relay
 from wakeful.scheduler.reports import standing
-from wakeful.state import outbox
-from wakeful.state.database import Database
-from wakeful.state.store import Store
+from wakeful.state.db.engine import Database
+from wakeful.state.db.store import Store
+from wakeful.state.outbox import messages
 
 KEY = b"twenty-four bytes of key"
 
@@ -141,12 +141,12 @@ async def test_after_triggers_hear_of_every_run_however_long_it_takes(store, rel
 
 async def test_the_message_of_a_sender_that_died_leaves_after_its_lease(store, relay, receiver, clock):
     await store.write(finish)
-    lost = await store.write(outbox.claim, "TEAM", LEASE)
+    lost = await store.write(messages.claim, "TEAM", LEASE)
     await relay.drain()
     assert not receiver.posts["team"]
     clock.advance(LEASE)
     await relay.drain()
-    await store.write(outbox.settle, lost, "pending", "too late", 0)
+    await store.write(messages.settle, lost, "pending", "too late", 0)
     await relay.drain()
     assert receiver.events("team") == ["done"]
 
@@ -154,7 +154,7 @@ async def test_the_message_of_a_sender_that_died_leaves_after_its_lease(store, r
 @pytest.mark.parametrize("database_url", [None])
 async def test_on_sqlite_a_restart_waits_for_no_lease(store, relay, receiver):
     await store.write(finish)
-    await store.write(outbox.claim, "TEAM", LEASE)
+    await store.write(messages.claim, "TEAM", LEASE)
     await relay.start()
     await until(lambda: receiver.posts["team"])
 

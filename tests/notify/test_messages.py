@@ -11,8 +11,9 @@ from wakeful.scheduler.links import LinkError, approval_link, owner_token, read_
 from wakeful.scheduler.notify.config import NotifyConfig
 from wakeful.scheduler.notify.relay import Relay
 from wakeful.scheduler.reports import history
-from wakeful.state import definitions, outbox, steering
-from wakeful.state.secrets import Secrets
+from wakeful.state.common.secrets import Secrets
+from wakeful.state.outbox import alerts, messages
+from wakeful.state.queue import admin, definitions
 
 PUBLIC = 'public_url = "https://agents.example.org/"'
 
@@ -33,7 +34,7 @@ async def test_the_home_hears_of_trouble_and_an_agents_list_also_of_done(store, 
 
 
 async def test_a_problem_of_the_whole_home_names_no_agent(store, relay, receiver):
-    await store.write(outbox.announce, "*", "problem", cause="settings", detail="wakeful.toml:3: unknown key")
+    await store.write(alerts.announce, "*", "problem", cause="settings", detail="wakeful.toml:3: unknown key")
     await relay.drain()
     [payload] = receiver.got("ops")
     assert (payload["agent"], payload["text"]) == (None, "Wakeful has a problem\n\nwakeful.toml:3: unknown key")
@@ -50,23 +51,23 @@ async def test_a_target_named_twice_is_told_once(store, relay, receiver, load):
 
 async def test_a_node_removes_only_subscriptions_that_it_can_know_are_gone(store, relay, load, database_url):
     await relay.configure(load(), {("b", "done", "after:a")})
-    before = await store.read(outbox.subscriptions)
+    before = await store.read(messages.subscriptions)
     without_a = {subscription for subscription in before if subscription[0] == "*"}
     path = load().path
     (path / "agents/a.md").write_text("---\nnonsense: 1\n---\nWork.")
     await Relay(store).configure(load_home(path), set())
-    assert await store.read(outbox.subscriptions) == before
+    assert await store.read(messages.subscriptions) == before
     (path / "agents/a.md").unlink()
     await Relay(store).configure(load_home(path), set())
-    assert await store.read(outbox.subscriptions) == (before if database_url else without_a)
+    assert await store.read(messages.subscriptions) == (before if database_url else without_a)
     await relay.configure(load_home(path), set())
-    assert await store.read(outbox.subscriptions) == without_a
+    assert await store.read(messages.subscriptions) == without_a
 
 
 async def test_a_message_has_the_run_as_it_was_when_announced(store, relay, receiver):
     run_id = await store.write(finish, "failed", "declared", "The feed is gone.", "Tried twice.")
     shown = await store.read(history.run, run_id)
-    await store.write(steering.resume, run_id)
+    await store.write(admin.resume, run_id)
     await relay.drain()
     [payload] = receiver.got("ops")
     assert shown.items() <= payload.items()
@@ -92,8 +93,8 @@ async def test_a_request_carries_the_exact_call_and_a_link_for_it(store, relay, 
 
 async def test_requests_never_collapse_but_settled_ones_are_dropped(store, relay, receiver):
     asked = [await store.write(wait_for_owner, "question", "Which one?", thread=thread) for thread in "wxyz"]
-    await store.write(steering.decide, asked[0], "answered", "That one.")
-    await store.write(steering.cancel, asked[1])
+    await store.write(admin.decide, asked[0], "answered", "That one.")
+    await store.write(admin.cancel, asked[1])
     await relay.drain()
     assert [payload["id"] for payload in receiver.got("ops")] == asked[2:]
     assert "Which one?" in receiver.got("ops")[0]["text"]

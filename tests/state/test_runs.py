@@ -2,11 +2,11 @@ import asyncio
 
 import pytest
 
-from wakeful.state import claims, definitions, inbox, journal, runs, steering
-from wakeful.state.claims import Capacity
-from wakeful.state.inbox import Arrival, event_data
-from wakeful.state.runs import Ending
-from wakeful.state.tx import RefusedError
+from wakeful.state.db.transaction import RefusedError
+from wakeful.state.queue import admin, definitions, inbox, journal, leases, runs
+from wakeful.state.queue.inbox import Arrival, event_data
+from wakeful.state.queue.leases import Capacity
+from wakeful.state.queue.runs import Ending
 
 
 @pytest.fixture(autouse=True)
@@ -19,7 +19,7 @@ async def send(store, **options):
 
 
 async def claim(store, capacity=8, exclusive=False):
-    return (await store.write(claims.claim, "node", "a", Capacity(capacity, exclusive), 64)).runs
+    return (await store.write(leases.claim, "node", "a", Capacity(capacity, exclusive), 64)).runs
 
 
 def ids(rows):
@@ -69,7 +69,7 @@ async def test_overlap_skips_or_replaces(store):
 async def test_a_cancelled_run_refuses_its_stretch(store):
     await send(store)
     [run] = await claim(store)
-    await store.write(steering.cancel, run.id)
+    await store.write(admin.cancel, run.id)
     with pytest.raises(journal.LeaseLostError):
         await store.write(journal.extend, run, [], steps=0, seconds=0)
 
@@ -77,10 +77,10 @@ async def test_a_cancelled_run_refuses_its_stretch(store):
 async def test_a_stretch_that_lost_its_run_can_neither_release_nor_fail_it(store):
     await send(store)
     [lost] = await claim(store)
-    await store.write(claims.recover, alone=True)
+    await store.write(leases.recover, alone=True)
     [held] = await claim(store)
-    await store.write(claims.release, lost)
-    await store.write(claims.give_up, lost, "it broke down")
+    await store.write(leases.release, lost)
+    await store.write(leases.give_up, lost, "it broke down")
     run = await store.read(runs.find, held.id)
     assert (run.status, run.epoch) == ("running", held.epoch)
 
@@ -90,20 +90,20 @@ async def test_a_run_cut_off_five_times_fails_and_can_be_resumed(store):
     later = (await send(store)).run_id
     for _ in range(5):
         assert ids(await claim(store)) == [run_id]
-        await store.write(claims.recover, alone=True)
+        await store.write(leases.recover, alone=True)
     assert (await store.read(runs.find, run_id)).status == "failed"
-    await store.write(steering.resume, run_id)
+    await store.write(admin.resume, run_id)
     assert ids(await claim(store)) == [run_id]
     assert (await store.read(runs.find, later)).status == "queued"
 
 
 async def test_a_bad_write_fails_only_itself(store):
     def broken(tx):
-        steering.pause(tx, "a", True)
+        admin.pause(tx, "a", True)
         tx.run("SELECT no_such_column FROM runs")
 
     good, bad, refused = await asyncio.gather(
-        send(store), store.write(broken), store.write(steering.resume, "nothing"), return_exceptions=True
+        send(store), store.write(broken), store.write(admin.resume, "nothing"), return_exceptions=True
     )
     assert "no_such_column" in str(bad)
     assert isinstance(refused, RefusedError)

@@ -2,7 +2,7 @@ import asyncio
 
 from structlog.testing import capture_logs
 
-from wakeful.state.tasks import keep_going, stop
+from wakeful.state.common.tasks import keep_going, stop
 
 
 async def test_a_loop_that_raises_is_logged_and_starts_again():

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from support.model_server import call, finish
-from wakeful.state import steering
+from wakeful.state.queue import admin
 
 
 @pytest.fixture
@@ -23,14 +23,14 @@ async def command(home, *arguments):
 
 async def assert_it_goes_on(home, run):
     await home.start()
-    await home.store.write(steering.decide, run.id, "answered", "Blue.")
+    await home.store.write(admin.decide, run.id, "answered", "Blue.")
     assert (await home.ended(run.id)).result == "The blue one."
     assert len(home.model.requests) == 2
 
 
 async def test_a_backup_taken_while_serving_restores(home, asking, tmp_path):
     assert (await command(home, "backup", tmp_path / "backup.db"))[0] == 0
-    await home.store.write(steering.cancel, asking.id)
+    await home.store.write(admin.cancel, asking.id)
     await home.stop()
     for file in home.path.glob("state/wakeful.db*"):
         file.unlink()

@@ -8,21 +8,24 @@ import pytest
 from sqlalchemy import select
 
 from support.run_states import column, finish, wait_for_owner
-from wakeful.state import definitions, notes, outbox, search, steering
-from wakeful.state.backup import back_up
-from wakeful.state.books import Book
-from wakeful.state.database import Database, DatabaseError
-from wakeful.state.moving import all_tables, copy_tables
-from wakeful.state.store import Store
-from wakeful.state.tx import RefusedError
+from wakeful.state.db.backup import back_up
+from wakeful.state.db.copy import copy_tables
+from wakeful.state.db.engine import Database, DatabaseError
+from wakeful.state.db.store import Store
+from wakeful.state.db.transaction import RefusedError
+from wakeful.state.memory import bm25, notes
+from wakeful.state.memory.collections import Book
+from wakeful.state.outbox import messages
+from wakeful.state.queue import admin, definitions
+from wakeful.state.tables import all_tables
 
 BOOK = Book("thread", "a", "main")
 
 
 def fill(tx):
-    outbox.subscribe(tx, [("*", "failed", "OPS")], [])
+    messages.subscribe(tx, [("*", "failed", "OPS")], [])
     definitions.save(tx, "a", "Work. 🌙", None)
-    steering.pause(tx, "a", True)
+    admin.pause(tx, "a", True)
     finish(tx, "failed", "provider", content=bytes(range(256)) * 20_000)
     for title in ("Deploys", "Removed"):
         notes.write(tx, BOOK, notes.draft(title, "Never on a Friday."))
@@ -38,12 +41,12 @@ def contents(database):
 
 async def assert_work_goes_on(database, waiting):
     store = Store(database)
-    await store.write(steering.decide, waiting, "approved")
+    await store.write(admin.decide, waiting, "approved")
     await store.write(finish, "failed", "other", thread="new")
     await store.write(notes.write, BOOK, notes.draft("Releases", "Friday is fine."))
     assert await column(store, "SELECT status FROM runs ORDER BY number") == ["failed", "queued", "failed"]
     assert await column(store, "SELECT number FROM passages ORDER BY number") == [1, 3]
-    assert len((await store.read(search.search, [BOOK], "friday")).hits) == 2
+    assert len((await store.read(bm25.search, [BOOK], "friday")).hits) == 2
     await store.close()
 
 

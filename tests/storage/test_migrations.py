@@ -9,14 +9,14 @@ from alembic.migration import MigrationContext
 from sqlmodel import SQLModel
 
 from support.run_states import column
-from wakeful.state.database import MIGRATIONS, Database, DatabaseError
-from wakeful.state.moving import all_tables
+from wakeful.state.db.engine import MIGRATIONS, Database, DatabaseError
+from wakeful.state.tables import all_tables
 
 FIRST_START = """
 import sys
 from pathlib import Path
 import alembic.command
-from wakeful.state.database import Database
+from wakeful.state.db.engine import Database
 database = Database(Path(sys.argv[1]), sys.argv[2] or None)
 print(flush=True)
 sys.stdin.read()

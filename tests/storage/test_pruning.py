@@ -4,10 +4,13 @@ import pytest
 
 from support.run_states import begin, column, finish, wait_for_owner
 from wakeful.scheduler.upkeep import Upkeep
-from wakeful.state import inbox, journal, notes, outbox, pruning, runs, steering, thread_state
-from wakeful.state.books import Book
-from wakeful.state.inbox import Arrival, event_data
-from wakeful.state.runs import Ending
+from wakeful.state.db import retention
+from wakeful.state.memory import notes, thread_state
+from wakeful.state.memory.collections import Book
+from wakeful.state.outbox import messages
+from wakeful.state.queue import admin, inbox, journal, runs
+from wakeful.state.queue.inbox import Arrival, event_data
+from wakeful.state.queue.runs import Ending
 
 DAY = 86400
 RETENTION = 30 * DAY
@@ -38,7 +41,7 @@ def prompted(tx, setup, conversation=None, **options):
 
 
 async def test_what_is_old_goes_and_the_rest_stays(store, clock, prune):
-    many = 2 * pruning.BATCH + 1
+    many = 2 * retention.BATCH + 1
     await store.write(lambda tx: [(finish(tx, thread=f"t{number}"), filtered(tx)) for number in range(many)])
     await store.write(finish)
     waiting = await store.write(wait_for_owner, thread="t0")
@@ -73,10 +76,10 @@ async def test_sub_agents_go_only_with_the_run_they_worked_for(store, prune):
 
 
 async def test_a_run_stays_until_its_messages_have_left(store, prune):
-    await store.write(outbox.subscribe, [("a", "done", "after:b")], [])
+    await store.write(messages.subscribe, [("a", "done", "after:b")], [])
     run_id = await store.write(finish)
     assert await prune() == [run_id]
-    await store.write(outbox.settle, await store.write(outbox.claim, "after:b", 5), "sent")
+    await store.write(messages.settle, await store.write(messages.claim, "after:b", 5), "sent")
     assert await prune(0) == []
     assert await column(store, "SELECT number FROM outbox") == []
 
@@ -86,12 +89,12 @@ async def test_what_is_taken_up_again_during_a_pass_stays(store, clock):
     await store.write(journal.save_setup, "revived", "{}")
     clock.advance(10)
     now = clock.now()
-    [found], unused = await store.read(pruning.old_runs, now, None), await store.read(pruning.unused_setups)
+    [found], unused = await store.read(retention.old_runs, now, None), await store.read(retention.unused_setups)
     assert unused == ["revived"]
-    await store.write(steering.resume, run_id)
+    await store.write(admin.resume, run_id)
     later = await store.write(prompted, "revived", thread="other")
-    await store.write(pruning.prune_runs, [found.number], now)
-    await store.write(pruning.prune_setups, unused, now)
+    await store.write(retention.prune_runs, [found.number], now)
+    await store.write(retention.prune_setups, unused, now)
     assert await column(store, "SELECT id FROM runs ORDER BY number") == [run_id, later]
     assert await column(store, "SELECT digest FROM setups") == ["revived"]
 

@@ -11,14 +11,14 @@ from support.home import until
 from support.lossy_proxy import LossyProxy
 from support.postgres import Cluster
 from support.run_states import column
-from wakeful.state.database import Database
-from wakeful.state.store import Store, UnavailableError
+from wakeful.state.db.engine import Database
+from wakeful.state.db.store import Store, UnavailableError
 
 PRELUDE = """
 import asyncio, sys
 from pathlib import Path
-from wakeful.state.database import Database
-from wakeful.state.store import Store, UnavailableError
+from wakeful.state.db.engine import Database
+from wakeful.state.db.store import Store, UnavailableError
 store = Store(Database(Path(sys.argv[1]), sys.argv[2] or None))
 """
 

@@ -11,8 +11,8 @@ from sqlalchemy import create_engine
 
 from support.model_server import finish
 from support.run_states import column
-from wakeful.state import steering
-from wakeful.state.database import MIGRATIONS
+from wakeful.state.db.engine import MIGRATIONS
+from wakeful.state.queue import admin
 
 STORED = json.loads(Path(__file__).with_name("stored_home.json").read_text())
 
@@ -41,7 +41,7 @@ async def test_runs_in_flight_go_on_after_the_migrations_and_after_a_move(home, 
     model.respond = lambda request: finish(" ".join(request.results) or "fresh")
     await home.start()
     asking, cut_off, queued = await column(home.store, "SELECT id FROM runs ORDER BY number")
-    await home.store.write(steering.decide, asking, "answered", "The blue one.")
+    await home.store.write(admin.decide, asking, "answered", "The blue one.")
     assert "The blue one." in (await home.ended(asking)).result
     assert "unknown" in (await home.ended(cut_off)).result
     assert (await home.ended(queued)).result == "fresh"

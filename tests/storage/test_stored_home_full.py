@@ -31,7 +31,7 @@ from support.home import HOOK_SECRET, OWNER_TOKEN, until
 from support.model_server import call, finish, say
 from support.run_states import column
 from wakeful.scheduler.cli.app import app
-from wakeful.state.database import MIGRATIONS
+from wakeful.state.db.engine import MIGRATIONS
 
 STORED = json.loads(Path(__file__).with_name("stored_home_full.json").read_text())
 RUNS = STORED["tables"]["runs"]

@@ -2,7 +2,7 @@
 
 import time
 
-from wakeful.state.clock import Clock
+from wakeful.state.common.clock import Clock
 
 
 class MovableClock(Clock):

@@ -14,9 +14,9 @@ import yaml
 
 from support.postgres import free_port
 from wakeful.scheduler.daemon import Daemon
-from wakeful.state import inbox, journal, runs
-from wakeful.state.inbox import Arrival, event_data
-from wakeful.state.tables import ENDED
+from wakeful.state.queue import inbox, journal, runs
+from wakeful.state.queue.inbox import Arrival, event_data
+from wakeful.state.tables.runs import ENDED
 
 WAKEFUL = [sys.executable, "-m", "wakeful.scheduler"]
 HOOK_SECRET = "hook-secret-for-tests"

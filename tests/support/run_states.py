@@ -1,12 +1,12 @@
 """Runs brought to a given state through the real transactions, without a model."""
 
-from wakeful.state import claims, inbox, journal, runs
-from wakeful.state.inbox import Arrival, event_data
+from wakeful.state.queue import inbox, journal, leases, runs
+from wakeful.state.queue.inbox import Arrival, event_data
 
 
 def begin(tx, agent="a", **options):
     run_id = inbox.accept(tx, Arrival(agent, "hook", event_data("webhook", "hook", tx.now), **options)).run_id
-    [run] = claims.claim_one(tx, "node", run_id, claims.Capacity(64))
+    [run] = leases.claim_one(tx, "node", run_id, leases.Capacity(64))
     return run
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from wakeful.agents import Context
-from wakeful.state.secrets import Secrets
+from wakeful.state.common.secrets import Secrets
 
 
 @dataclass

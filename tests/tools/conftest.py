@@ -6,7 +6,7 @@ from wakeful.agents import sandbox
 from wakeful.agents.commands import run_command
 from wakeful.agents.sandbox import Confinement, sandbox_problem
 from wakeful.agents.tools.config import SandboxConfig
-from wakeful.state.secrets import Secrets
+from wakeful.state.common.secrets import Secrets
 
 
 class Box:

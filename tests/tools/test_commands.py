@@ -16,7 +16,7 @@ from wakeful.agents.sandbox_paths import command_problem, workspace_problem
 from wakeful.agents.tools.base import UnknownOutcomeError
 from wakeful.agents.tools.config import SandboxConfig
 from wakeful.agents.tools.shell import shell_tool
-from wakeful.state.secrets import Secrets
+from wakeful.state.common.secrets import Secrets
 
 # A process that leaves its session and its parent, and ignores polite signals.
 DETACH = """(setsid sh -c 'trap "" TERM HUP; echo $$ > p; mv p pid; exec sleep 100' &); until [ -e pid ]; do :; done"""

@@ -10,7 +10,7 @@ from support.tool_calls import PlainHarness, call
 from wakeful.agents import ToolError
 from wakeful.agents.sandbox import Confinement
 from wakeful.agents.tools.files import file_tools
-from wakeful.state.secrets import Secrets
+from wakeful.state.common.secrets import Secrets
 
 
 class Files:

@@ -17,7 +17,7 @@ import pytest
 from support import home as homes
 from support.model_server import call, finish
 from wakeful.scheduler.home.settings import open_store, read_settings
-from wakeful.state import runs
+from wakeful.state.queue import runs
 
 pytestmark = pytest.mark.sandbox
 

@@ -21,7 +21,7 @@ from wakeful.agents.tools.config import HostRule
 from wakeful.agents.tools.http_guard import is_public, rule_for
 from wakeful.agents.tools.http_html import readable
 from wakeful.agents.tools.http_text import LARGEST_BODY
-from wakeful.state.secrets import Secrets
+from wakeful.state.common.secrets import Secrets
 
 TOKEN = "tok-123456789"
 

@@ -51,7 +51,7 @@ def test_the_import_is_light_and_a_hung_tool_does_not_hold_the_exit():
         import sys, wakeful.agents
         assert not {"pydantic", "httpx", "mcp", "asyncio"} & set(sys.modules)
         import asyncio, threading
-        from wakeful.agents.tools.threads import in_thread
+        from wakeful.state.common.blocking import in_thread
         async def main():
             await asyncio.wait([asyncio.ensure_future(in_thread(threading.Event().wait))], timeout=0.05)
         asyncio.run(main())

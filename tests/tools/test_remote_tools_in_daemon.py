@@ -9,7 +9,7 @@ from aiohttp.test_utils import RawTestServer
 
 from support import mcp_stand_in
 from support.model_server import call, finish
-from wakeful.state import steering
+from wakeful.state.queue import admin
 
 TOKEN = "value-for-the-site-alone"
 
@@ -32,7 +32,7 @@ def mcp_home(home):
 
 
 async def decide(home, run, verdict):
-    await home.store.write(steering.decide, run.id, verdict)
+    await home.store.write(admin.decide, run.id, verdict)
     return await home.settled(run.id)
 
 

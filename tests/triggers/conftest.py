@@ -5,11 +5,11 @@ from zoneinfo import ZoneInfo
 import pytest
 from pydantic import TypeAdapter
 
-from wakeful.state import claims, definitions, runs
-from wakeful.state.database import Database
-from wakeful.state.secrets import Secrets
-from wakeful.state.store import Store
-from wakeful.state.text import decode
+from wakeful.state.common.secrets import Secrets
+from wakeful.state.common.text import decode
+from wakeful.state.db.engine import Database
+from wakeful.state.db.store import Store
+from wakeful.state.queue import definitions, leases, runs
 from wakeful.triggers.config import AgentTriggers, TriggerConfig
 from wakeful.triggers.service import Triggers
 
@@ -71,7 +71,7 @@ class Rig:
 
     async def claim(self, agent="a"):
         await self.store.write(definitions.save, agent, "", None)
-        return (await self.store.write(claims.claim, "node", agent, claims.Capacity(8), 1)).runs[0]
+        return (await self.store.write(leases.claim, "node", agent, leases.Capacity(8), 1)).runs[0]
 
     async def end(self, run_id, **ending):
         await self.store.write(lambda tx: runs.end(tx, runs.lock(tx, run_id), runs.Ending("done", **ending)))

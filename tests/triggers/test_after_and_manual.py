@@ -1,6 +1,6 @@
 import pytest
 
-from wakeful.state import runs
+from wakeful.state.queue import runs
 from wakeful.triggers.after import subscriptions
 from wakeful.triggers.arrivals import manual
 

@@ -4,7 +4,7 @@ import pytest
 
 from support.home import HOOK, until
 from support.model_server import call, finish
-from wakeful.state import steering
+from wakeful.state.queue import admin
 
 WATCH = {"watch": "inbox/*", "settle": "50ms"}
 MAKE = '''
@@ -54,13 +54,13 @@ async def test_a_file_that_is_rewritten_while_queued_reaches_the_model_both_ways
     home.agent(triggers=[WATCH])
     model.respond = lambda request: finish()
     await home.start()
-    await home.store.write(steering.pause, "a", True)
+    await home.store.write(admin.pause, "a", True)
     texts = {"utf-16": "Grüße aus Köln", "cp1252": "Café Müller kostet 5 €"}
     for count, (encoding, text) in enumerate(texts.items(), 1):
         (home.path / "work/a/inbox/note.txt").write_text(text, encoding)
         await until(lambda count=count: len(events(home)) == count)
     assert not model.requests
-    await home.store.write(steering.pause, "a", False)
+    await home.store.write(admin.pause, "a", False)
     await home.ended(events(home)[-1].run_id)
     assert [[text for text in texts.values() if text in request.text] for request in model.requests] == [
         [text] for text in texts.values()

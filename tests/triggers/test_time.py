@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from support.clock import MovableClock
-from wakeful.state import steering
+from wakeful.state.queue import admin
 from wakeful.triggers.coming import describe, next_fires
 
 
@@ -124,7 +124,7 @@ async def test_a_clock_set_back_doubles_nothing(rig):
 
 async def test_a_paused_agent_skips_its_slots(rig):
     await rig.start(rig.agent({"every": "1m"}))
-    await rig.store.write(steering.pause, "a", True)
+    await rig.store.write(admin.pause, "a", True)
     await rig.pass_time(60)
     assert [(event.fate, event.reason) for event in rig.events()] == [("skipped", "the agent is paused")]
 

@@ -1,7 +1,7 @@
 import pytest
 from pydantic import TypeAdapter, ValidationError
 
-from wakeful.state.secrets import Secrets
+from wakeful.state.common.secrets import Secrets
 from wakeful.triggers.config import TriggerConfig, trigger_problems
 
 parse = TypeAdapter(list[TriggerConfig]).validate_python

@@ -7,8 +7,9 @@ import pytest
 from support.clock import MovableClock
 from wakeful.agents.tools.base import Context, ToolError
 from wakeful.agents.tools.schedule import schedule_tool
-from wakeful.state import runs, wakes
-from wakeful.state.tx import RefusedError
+from wakeful.state.db.transaction import RefusedError
+from wakeful.state.queue import runs
+from wakeful.state.triggers import scheduled_runs
 
 
 @pytest.fixture
@@ -58,9 +59,9 @@ async def test_the_agent_and_the_owner_cancel(rig, schedule):
     await schedule(key="one", at=60)
     await schedule(key="two", at="in 2 minutes")
     assert await schedule(key="one", at="") == "Cancelled 'one'.\nPending wakes:\n- two: 2027-01-15T09:02:00+01:00"
-    assert await rig.store.write(wakes.cancel, "a", "two") == 1
+    assert await rig.store.write(scheduled_runs.cancel, "a", "two") == 1
     with pytest.raises(RefusedError, match="no pending wake"):
-        await rig.store.write(wakes.cancel, "a", "two")
+        await rig.store.write(scheduled_runs.cancel, "a", "two")
     await rig.pass_time(999)
     assert rig.events() == []
 
@@ -72,12 +73,14 @@ async def test_a_time_that_cannot_be_meant_is_refused(schedule, at):
 
 
 async def test_wakes_are_capped_in_number_and_put_off_past_the_rate(rig, schedule):
-    for number in range(wakes.MOST_PENDING):
+    for number in range(scheduled_runs.MOST_PENDING):
         await schedule(key=str(number), at="1s")
     with pytest.raises(ToolError, match="at most 100"):
         await schedule(key="more", at="1s")
     await rig.pass_time(1)
-    assert len(rig.events()) == wakes.MOST_FIRES
+    assert len(rig.events()) == scheduled_runs.MOST_FIRES
     for _ in range(4):
-        await rig.pass_time(wakes.SPAN)
-    assert len({event.data["body"]["key"] for event in rig.events()}) == len(rig.events()) == wakes.MOST_PENDING
+        await rig.pass_time(scheduled_runs.SPAN)
+    assert (
+        len({event.data["body"]["key"] for event in rig.events()}) == len(rig.events()) == scheduled_runs.MOST_PENDING
+    )

@@ -11,8 +11,9 @@ import time
 import pytest
 
 from support.home import until
-from wakeful.state import files, journal
-from wakeful.state.secrets import Secrets
+from wakeful.state.common.secrets import Secrets
+from wakeful.state.queue import journal
+from wakeful.state.triggers import watched_files
 from wakeful.triggers import scans, watcher
 from wakeful.triggers.patterns import Scope
 from wakeful.triggers.room import Room
@@ -239,7 +240,7 @@ async def test_a_large_file_goes_by_path(rig, inbox):
 async def test_own_writes_fire_only_for_others_and_only_that_once(rig):
     inbox = rig.folder / "work/a/inbox"
     await rig.start(rig.agent(WATCH), rig.agent(WATCH | {"watch": f"{inbox}/*.txt"}, name="b"))
-    await rig.store.write(files.note_write, "a", str(inbox / "a.txt"), hashlib.sha256(b"own").hexdigest(), 3)
+    await rig.store.write(watched_files.note_write, "a", str(inbox / "a.txt"), hashlib.sha256(b"own").hexdigest(), 3)
     (inbox / "a.txt").write_text("own")
     (event,) = await rig.until_events(1)
     await asyncio.sleep(0.3)

@@ -12,8 +12,8 @@ import stripe
 import structlog.testing
 from slack_sdk.signature import SignatureVerifier
 
-from wakeful.state import inbox
-from wakeful.state.secrets import Secrets
+from wakeful.state.common.secrets import Secrets
+from wakeful.state.queue import inbox
 from wakeful.triggers import webhooks
 from wakeful.triggers.room import Room
 

@@ -6,8 +6,8 @@ import pytest
 
 from wakeful.scheduler.home.loader import Home, load_home
 from wakeful.scheduler.web.server import WebServer
-from wakeful.state import definitions
-from wakeful.state.store import Store
+from wakeful.state.db.store import Store
+from wakeful.state.queue import definitions
 from wakeful.triggers.service import Triggers
 
 SETTINGS = """

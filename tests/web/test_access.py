@@ -4,7 +4,7 @@ import pytest
 
 from support.run_states import column, wait_for_owner
 from wakeful.scheduler.links import approval_link
-from wakeful.state import journal, runs
+from wakeful.state.queue import journal, runs
 
 
 async def test_every_route_of_the_api_needs_the_token(api, stranger):

@@ -7,7 +7,7 @@ from support.home import OWNER_TOKEN
 from support.run_states import begin, column, finish, wait_for_owner
 from wakeful.scheduler import memory
 from wakeful.scheduler.home.loader import load_home
-from wakeful.state import claims, following, journal, runs
+from wakeful.state.queue import journal, leases, live_output, runs
 
 MARKUP = '"><img src=x onerror=alert(1)>'
 
@@ -72,7 +72,7 @@ async def test_the_overview_says_whether_all_is_well(served, owner):
 
 
 async def test_the_overview_shows_which_node_holds_what(served, owner):
-    await served.store.write(claims.renew, "node")
+    await served.store.write(leases.renew, "node")
     run = await served.store.write(begin)
     node = (await owner.get("/")).text.partition('id="node-node"')[2]
     assert f'href="/runs/{run.id}"' in node
@@ -118,7 +118,7 @@ async def test_agents_come_in_pages_and_are_found_by_name(served, owner):
 async def test_watching_a_run_shows_the_words_as_they_come(served, owner):
     run = await served.store.write(begin)
     await owner.get(f"/runs/{run.id}")
-    await served.store.write(following.show_words, run.id, 0, "Let me see")
+    await served.store.write(live_output.show_words, run.id, 0, "Let me see")
     assert "Let me see" in (await owner.get(f"/runs/{run.id}")).text
 
 

@@ -10,8 +10,8 @@ from wakeful.scheduler.errors import StartError
 from wakeful.scheduler.home.loader import load_home
 from wakeful.scheduler.web import gate, listening
 from wakeful.scheduler.web.server import WebServer
-from wakeful.state.database import Database
-from wakeful.state.store import Store
+from wakeful.state.db.engine import Database
+from wakeful.state.db.store import Store
 
 HOOK = {"authorization": "Bearer hook-secret-value"}
 

@@ -9,8 +9,8 @@ from support.home import until
 from support.model_server import call, say
 from support.run_states import begin
 from wakeful.scheduler.telemetry import tracer_from
-from wakeful.state.journal import Line
-from wakeful.state.secrets import Secrets
+from wakeful.state.common.secrets import Secrets
+from wakeful.state.queue.journal import Line
 
 
 @pytest.mark.parametrize("switch", [{}, {"OTEL_SDK_DISABLED": "TRUE"}, {"OTEL_TRACES_EXPORTER": "none"}])

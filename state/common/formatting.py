@@ -1,0 +1,19 @@
+"""Dollars and durations as people read them. It imports nothing, so that `wakeful --help` stays quick."""
+
+
+def money(usd: float) -> str:
+    if 0 < usd < 0.00005:
+        return "<$0.0001"
+    return f"${usd:,.2f}" if usd >= 0.1 or usd == round(usd, 2) else f"${usd:.4f}"
+
+
+def spell_duration(seconds: float) -> str:
+    """`90` as `1m 30s`: the two largest units."""
+    if seconds < 60:
+        return f"{seconds:.3g}s"
+    parts, left = [], round(seconds)
+    for unit, size in (("d", 86400), ("h", 3600), ("m", 60), ("s", 1)):
+        amount, left = divmod(left, size)
+        if amount:
+            parts.append(f"{amount}{unit}")
+    return " ".join(parts[:2])

@@ -1,0 +1,1 @@
+"""The database itself: connections, the one writer, signals between processes, backups and retention."""

@@ -1,0 +1,1 @@
+"""Notes, state and documents, and the search over them."""

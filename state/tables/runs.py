@@ -1,0 +1,203 @@
+"""The tables of runs and events."""
+
+from sqlalchemy import Index, Text
+from sqlmodel import Field, SQLModel
+
+from .columns import big, counter, flag, moment, partial, serial
+
+ENDED = ("done", "skipped", "stopped", "failed", "cancelled")
+STATUSES = ("queued", "running", "waiting", *ENDED)
+
+
+class Agent(SQLModel, table=True):
+    __tablename__ = "agents"  # pyright: ignore[reportAssignmentType]
+
+    name: str = Field(primary_key=True)
+    source: str | None = Field(sa_type=Text)
+    """The last file that loaded, which stays armed while the present one is broken. None once it is removed."""
+    problem: str | None
+    paused: bool = flag()
+
+
+class Thread(SQLModel, table=True):
+    __tablename__ = "threads"  # pyright: ignore[reportAssignmentType]
+
+    agent: str = Field(primary_key=True)
+    key: str = Field(primary_key=True)
+    head: str | None
+    """The run whose turn it is."""
+    last: str | None
+    """JSON: how the last run ended."""
+    conversation: int | None = big()
+    """With `history: keep`, the first run of the conversation that goes on. Its runs are not pruned."""
+
+
+class Run(SQLModel, table=True):
+    __tablename__ = "runs"  # pyright: ignore[reportAssignmentType]
+    __table_args__ = (
+        Index("runs_by_agent", "agent", "number"),
+        Index("runs_by_status", "status", "agent", "number"),
+        partial("runs_ready", "agent", "ready_at", "number", where="ready_at IS NOT NULL"),
+        partial("runs_in_line", "agent", "thread", "number", where="ended_at IS NULL"),
+        partial("runs_one_open_per_thread", "agent", "thread", where="open", unique=True),
+        partial("runs_by_parent", "parent", where="parent IS NOT NULL"),
+        partial("runs_needing_owner", "number", where="reason IN ('approval', 'question')"),
+        partial("runs_by_outcome", "status", "number", where="ended_at IS NOT NULL"),
+        partial("runs_by_end", "ended_at", where="ended_at IS NOT NULL"),
+    )
+
+    number: int = serial()
+    id: str = Field(unique=True)
+    agent: str
+    thread: str
+    trigger: str
+    options: str
+    """JSON: what its trigger or its parent asks of it, such as `prompt`, `when` or `dry_run`."""
+    status: str
+    reason: str | None
+    detail: str | None
+    """The reason in a sentence: the error, the question, or the call that waits for approval."""
+    result: str | None
+    output: str | None
+    created_at: float = moment()
+    started_at: float | None = moment()
+    ended_at: float | None = moment()
+    not_before: float = moment()
+    """The end of its debounce period."""
+    ready_at: float | None = moment()
+    """When it may be claimed. Set only on the head of a thread."""
+    open: bool = flag()
+    """It has begun and not ended, so it holds its thread."""
+    node: str | None
+    epoch: int = counter()
+    """Rises whenever the run changes hands; every write of a stretch names the epoch that it was given."""
+    cuts: int = counter()
+    """How often it was cut off since its last step."""
+    length: int = counter()
+    """Entries in its journal."""
+    prompt_at: int = counter()
+    """Where in the journal its present prompt begins; a wake reads from there."""
+    conversation: int | None = big()
+    parent: str | None
+    depth: int = counter()
+    """How many runs caused one another before this one."""
+    steps: int = counter()
+    seconds: float = moment(sa_column_kwargs={"server_default": "0"})
+    tokens: int = counter()
+    nanos: int = counter()
+    """With `tokens`: spent by it and its sub-agents."""
+    input_tokens: int = counter()
+    cached_tokens: int = counter()
+    held_tokens: int = counter()
+    held_nanos: int = counter()
+    max_tokens: int = counter()
+    max_nanos: int = counter()
+    check_cursor: str | None
+    """JSON: its pre-check's cursor until it is done. It may hold secrets, so it stays out of the journal."""
+    hold: str | None
+    """JSON: the reservation of its model call in flight."""
+
+
+class Entry(SQLModel, table=True):
+    __tablename__ = "journal"  # pyright: ignore[reportAssignmentType]
+
+    run: int = big(primary_key=True)
+    position: int = Field(primary_key=True)
+    at: float = moment()
+    kind: str
+    body: str
+
+
+class Setup(SQLModel, table=True):
+    """The definition, system prompt and tool declarations that runs began with, stored once for all of them."""
+
+    __tablename__ = "setups"  # pyright: ignore[reportAssignmentType]
+
+    digest: str = Field(primary_key=True)
+    body: str
+
+
+class Event(SQLModel, table=True):
+    __tablename__ = "events"  # pyright: ignore[reportAssignmentType]
+    __table_args__ = (
+        Index("events_by_agent", "agent", "number"),
+        Index("events_by_run", "run_id", "number"),
+        partial("events_once", "agent", "trigger", "key", where="key IS NOT NULL", unique=True),
+    )
+
+    number: int = serial()
+    id: str
+    agent: str
+    trigger: str
+    kind: str
+    key: str | None
+    """What makes a repeat recognisable: a delivery id, a time slot."""
+    at: float = moment()
+    fate: str
+    reason: str | None
+    run_id: str | None
+    data: str
+    """JSON: the event as filters, commands and the model see it."""
+    content: bytes | None
+
+
+class Cursor(SQLModel, table=True):
+    """What a trigger's pre-check saw on its last good run."""
+
+    __tablename__ = "check_cursors"  # pyright: ignore[reportAssignmentType]
+
+    agent: str = Field(primary_key=True)
+    trigger: str = Field(primary_key=True)
+    output: str
+    cursor: str
+    checked_at: float = moment(sa_column_kwargs={"server_default": "0"})
+
+
+class Spend(SQLModel, table=True):
+    """One node's account of one day, for an agent or (scope '') the whole home."""
+
+    __tablename__ = "spend"  # pyright: ignore[reportAssignmentType]
+
+    day: str = Field(primary_key=True)
+    scope: str = Field(primary_key=True)
+    node: str = Field(primary_key=True)
+    limits: str
+    """The limits under which its share was granted."""
+    granted_tokens: int = counter()
+    granted_nanos: int = counter()
+    held_tokens: int = counter()
+    held_nanos: int = counter()
+    tokens: int = counter()
+    nanos: int = counter()
+    delegated_tokens: int = counter()
+    delegated_nanos: int = counter()
+    """With `delegated_tokens`: the part that sub-agents spent, which their own rows hold too."""
+
+
+class Follow(SQLModel, table=True):
+    """A run that someone watches, with the words of its reply so far."""
+
+    __tablename__ = "follows"  # pyright: ignore[reportAssignmentType]
+
+    run_id: str = Field(primary_key=True)
+    until: float = moment()
+    position: int = counter()
+    words: str
+
+
+class Node(SQLModel, table=True):
+    __tablename__ = "nodes"  # pyright: ignore[reportAssignmentType]
+
+    id: str = Field(primary_key=True)
+    started_at: float = moment()
+    expires_at: float = moment()
+
+
+class Receipt(SQLModel, table=True):
+    """A writer's last commit, by which it learns the fate of one whose answer was lost."""
+
+    __tablename__ = "receipts"  # pyright: ignore[reportAssignmentType]
+
+    writer: str = Field(primary_key=True)
+    batch: int = big()
+    at: float = moment()

@@ -1,0 +1,1 @@
+"""What triggers store to keep their place."""
