@@ -1,6 +1,6 @@
 """Agents at work: the loop, budgets, tools, memory and models."""
 
 from .tools.base import Context, ToolError
-from .tools.declare import tool
+from .tools.decorator import tool
 
 __all__ = ["Context", "ToolError", "tool"]

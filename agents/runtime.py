@@ -9,13 +9,13 @@ from ..state.common.secrets import Secrets
 from ..state.db.store import Store
 from ..state.db.transaction import Row
 from ..state.queue.journal import Line
-from .agent import Agent
-from .backoff import Backoff
 from .config import DailyBudget
+from .definition import Agent
 from .memory.service import Memory
+from .models.backoff import Backoff
 from .models.client import Models
-from .toolbox import Toolbox
-from .tools.mcp import McpServers
+from .tools.mcp.servers import McpServers
+from .tools.registry import Toolbox
 
 
 @dataclass(eq=False)

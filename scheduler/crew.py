@@ -7,10 +7,10 @@ from collections.abc import Callable
 
 import structlog
 
-from ..agents import loop
-from ..agents.agent import Agent
+from ..agents.definition import Agent
+from ..agents.loop import main
+from ..agents.loop.stretch import Stretch
 from ..agents.runtime import Runtime
-from ..agents.stretch import Stretch
 from ..state.common.tasks import keep_going, stop
 from ..state.db.transaction import Row
 from ..state.queue import leases
@@ -83,7 +83,7 @@ class Crew:
     async def _work(self, stretch: Stretch) -> None:
         run = stretch.run
         try:
-            await loop.work(stretch)
+            await main.work(stretch)
         except LeaseLostError:
             log.info("run taken away", agent=run.agent, run=run.id)
         except Exception as error:

@@ -6,7 +6,7 @@ for state, its name. With no `thread`, a report covers all of the agent's thread
 
 from typing import TYPE_CHECKING, Any
 
-from ..agents.memory.shelves import notebook
+from ..agents.memory.scopes import notebook
 from ..state.common.secrets import Secrets
 from ..state.common.text import clean, decode
 from ..state.db.transaction import Row, Tx
@@ -18,7 +18,7 @@ from .reports import NotFoundError, UsageError
 from .reports.history import Report, time_of
 
 if TYPE_CHECKING:
-    from ..agents.agent import Agent
+    from ..agents.definition import Agent
 
 ALL = 2**62
 MOST_FOUND = 20

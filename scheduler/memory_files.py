@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import yaml
 
-from ..agents.memory.shelves import notebook
+from ..agents.memory.scopes import notebook
 from ..state.common.batching import portions
 from ..state.common.secrets import Secrets
 from ..state.common.text import front_matter
@@ -23,7 +23,7 @@ from .home.yaml_text import parse_yaml
 from .reports import UsageError
 
 if TYPE_CHECKING:
-    from ..agents.agent import Agent
+    from ..agents.definition import Agent
 
 _HEADING = re.compile(r"\s*# +(.+)\n?")
 _NOTES_AT_ONCE = 50

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from ..agents.memory.service import Memory
 from ..agents.models.client import Models
-from ..agents.models.conversation import ModelFaultError
+from ..agents.models.messages import ModelFaultError
 from ..agents.runtime import Runtime
-from ..agents.tools.mcp import McpServers
+from ..agents.tools.mcp.servers import McpServers
 from ..state.common.batching import portions
 from ..state.common.clock import Clock
 from ..state.db.store import Store

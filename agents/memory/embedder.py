@@ -13,7 +13,7 @@ from ...state.db.transaction import Row
 from ...state.memory import vectors
 from ..models.catalog import Catalog
 from .encoders import DEFAULT_EMBEDDER, LocalModel, ProviderModel
-from .matrix import STORED
+from .vector_index import STORED
 
 BATCH = 32
 LONGEST_TEXT = 2000

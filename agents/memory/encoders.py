@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from ...state.common.blocking import in_thread
-from ..local.server import cache_folder
 from ..models.catalog import Catalog
+from ..models.local.server import cache_folder
 from .config import embeddings_problem
 
 # The repository, and the file in it.
@@ -93,8 +93,8 @@ class ProviderModel:
             await pools.close()
 
     def _connect(self) -> Any:
-        from ..models.pools import Pools
-        from ..models.sdks import build_model
+        from ..models.factory import build_model
+        from ..models.http import Pools
 
         if problem := embeddings_problem(self._name, self._catalog) or self._catalog.missing_key(self._name):
             raise ValueError(problem)

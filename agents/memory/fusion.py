@@ -5,7 +5,7 @@ import numpy as np
 from ...state.db.transaction import Row, Tx
 from ...state.memory import collections
 from ...state.memory.bm25 import Found, Hit
-from .matrix import Matrix
+from .vector_index import Matrix
 
 NEAREST = 200
 TEXT_WEIGHT = 0.25

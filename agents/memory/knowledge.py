@@ -8,13 +8,13 @@ from pathlib import Path
 from ...state.common.secrets import Secrets
 from ...state.common.text import clean
 from ...state.memory.collections import Book, Passage
-from ..agent import Agent
-from ..sandbox_paths import real
+from ..definition import Agent
+from ..sandbox.paths import real
 from ..tools.base import ToolError
-from ..tools.files_access import entries, open_file
-from ..tools.files_text import as_text, pdf_lines
-from ..tools.http_html import readable
-from .passages import PASSAGE, cut, sections
+from ..tools.files.access import entries, open_file
+from ..tools.files.text import as_text, pdf_lines
+from ..tools.http.html import readable
+from .chunking import PASSAGE, cut, sections
 
 LARGEST_TEXT = 10 * 2**20
 MOST_FILES = 100_000

@@ -10,7 +10,7 @@ from ..models.catalog import Catalog
 from .config import MemoryConfig
 
 if TYPE_CHECKING:
-    from .meaning import Meaning
+    from .semantic import Meaning
 
 
 class Retriever:
@@ -19,9 +19,9 @@ class Retriever:
         self.meaning: Meaning | None = None
         self._store = store
         if config.embeddings or config.rerank:
-            from . import meaning
+            from . import semantic
 
-            self.meaning = meaning.Meaning(store, catalog, config)
+            self.meaning = semantic.Meaning(store, catalog, config)
 
     def stands_for(self, catalog: Catalog, config: MemoryConfig) -> bool:
         return self._basis == _basis(catalog, config)

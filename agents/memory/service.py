@@ -10,15 +10,15 @@ from ...state.db.transaction import Row, Tx
 from ...state.memory import collections, notes, thread_state
 from ...state.memory.bm25 import Found, search
 from ...state.memory.collections import Book
-from ..agent import Agent
+from ..definition import Agent
 from ..models.catalog import Catalog
 from ..tools.base import Harness, Tool
+from .chunking import distinct, listing
 from .config import MemoryConfig
 from .indexer import Indexer, Source
 from .knowledge import Folder
-from .passages import distinct, listing
 from .retrieval import Retriever
-from .shelves import folders, notebook
+from .scopes import folders, notebook
 from .skill_tools import save_skill_tool, use_skill_tool
 from .skills import Skills, has_skills
 from .tools import memory_tools, stage_note

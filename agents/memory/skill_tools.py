@@ -10,12 +10,12 @@ from dataclasses import replace
 import yaml
 
 from ...state.common.blocking import in_thread
-from ..agent import Agent
-from ..sandbox_paths import real
+from ..definition import Agent
+from ..sandbox.paths import real
 from ..tools.base import Context, Tool, ToolError
-from ..tools.files_access import Workspace, open_file, replace_file, walk
-from ..tools.files_text import as_text, page, pieces
-from ..tools.python import as_tool
+from ..tools.files.access import Workspace, open_file, replace_file, walk
+from ..tools.files.text import as_text, page, pieces
+from ..tools.python.functions import as_tool
 from .skills import LARGEST_SKILL, LONGEST_DESCRIPTION, Skill, Skills, read_skill
 
 FILES_NAMED = 40

@@ -11,11 +11,11 @@ import yaml
 from ...state.common.secrets import Secrets
 from ...state.common.text import front_matter
 from ...state.memory.collections import Book, Passage
-from ..agent import Agent
-from ..sandbox_paths import real
+from ..definition import Agent
+from ..sandbox.paths import real
 from ..tools.base import ToolError
-from ..tools.files_access import open_file
-from ..tools.files_text import as_text
+from ..tools.files.access import open_file
+from ..tools.files.text import as_text
 from .knowledge import stamp_of
 
 LARGEST_SKILL = 2**20

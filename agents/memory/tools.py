@@ -8,10 +8,10 @@ from ...state.common.text import map_strings
 from ...state.db.store import Store
 from ...state.db.transaction import RefusedError
 from ...state.memory import notes, thread_state
-from ..agent import Agent
+from ..definition import Agent
 from ..tools.base import Context, Harness, Tool, ToolError
-from ..tools.python import as_tool
-from .shelves import notebook
+from ..tools.python.functions import as_tool
+from .scopes import notebook
 
 Recall = Callable[[Agent, str, str, int], Awaitable[str]]
 

@@ -7,9 +7,9 @@ from urllib.parse import urlsplit
 
 from ...state.common.config_types import did_you_mean
 from ...state.common.secrets import Secrets
-from ..local import source
 from .config import ModelConfig, ProviderConfig
-from .facts import Facts
+from .info import Facts
+from .local import source
 from .prices import FixedPrices, ListedPrices
 from .providers import ALIASES, BUILTIN, Endpoint
 

@@ -5,14 +5,14 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
-from ..local.server import EmbeddedServer
 from .catalog import Catalog
-from .conversation import ModelFaultError, Prefix, Reply, Turn
+from .local.server import EmbeddedServer
+from .messages import ModelFaultError, Prefix, Reply, Turn
 from .providers import Endpoint
 
 if TYPE_CHECKING:
     from .connection import Connection
-    from .pools import Pools
+    from .http import Pools
 
 
 class Models:
@@ -81,7 +81,7 @@ class Models:
     def _build(self, name: str, endpoint: Endpoint) -> "Connection":
         try:
             from .connection import Connection
-            from .pools import Pools
+            from .http import Pools
 
             self.catalog.facts(name)
             self._pools = self._pools or Pools()

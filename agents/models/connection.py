@@ -13,12 +13,12 @@ from pydantic_ai.settings import ModelSettings
 from ...state.common.formatting import spell_duration
 from ...state.common.secrets import Secrets
 from ...state.common.text import clean
-from . import faults, replies, requests, settings
-from .conversation import ModelFaultError, Prefix, Reply, Turn
-from .facts import Facts
-from .pools import Pools
+from . import errors, replies, requests, settings
+from .factory import build_model
+from .http import Pools
+from .info import Facts
+from .messages import ModelFaultError, Prefix, Reply, Turn
 from .providers import Endpoint
-from .sdks import build_model
 
 
 class Connection:
@@ -43,7 +43,7 @@ class Connection:
             parameters, composed, timeout = self._converted(prefix, facts)
             messages = requests.messages(turns, facts)
         except Exception as error:
-            raise faults.sort(ModelFaultError("rejected", str(error)), self._name, secrets) from error
+            raise errors.sort(ModelFaultError("rejected", str(error)), self._name, secrets) from error
         limited = cast(ModelSettings, settings.limited(composed, max_tokens, self._spellings))
         try:
             async with asyncio.timeout(timeout):
@@ -53,7 +53,7 @@ class Connection:
             message = f"{self._name}: no reply within {spell_duration(timeout)}"
             raise ModelFaultError("passing", message, billed=True) from None
         except Exception as error:
-            raise faults.sort(error, self._name, secrets) from error
+            raise errors.sort(error, self._name, secrets) from error
 
     def _converted(self, prefix: Prefix, facts: Facts) -> tuple[ModelRequestParameters, dict[str, Any], float]:
         prefix.converted = prefix.converted or {}

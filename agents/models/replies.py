@@ -7,10 +7,10 @@ from pydantic_ai import messages as ai
 
 from ...state.common.text import clean
 from ...state.queue.ledger import NANOS_PER_USD
-from .conversation import Call, ModelFaultError, Reply, Usage
-from .facts import CODE_EXECUTION_FEE, Facts
-from .native import extract
+from .info import CODE_EXECUTION_FEE, Facts
+from .messages import Call, ModelFaultError, Reply, Usage
 from .prices import FixedPrices
+from .provider_parts import extract
 
 # An escaped backslash or a whole surrogate pair, which stay; else NUL or half a pair.
 _ESCAPE = re.compile(r"(\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w)|\\u0000|\\ud[89a-f]\w\w", re.IGNORECASE)

@@ -10,9 +10,9 @@ from pydantic_ai.tools import ToolDefinition
 from pydantic_core import from_json
 
 from ...state.common.text import clean
-from .conversation import Attachment, Call, Prefix, Reply, Result, Turn
-from .facts import HOSTED_USES, Facts
-from .native import restore
+from .info import HOSTED_USES, Facts
+from .messages import Attachment, Call, Prefix, Reply, Result, Turn
+from .provider_parts import restore
 
 # Providers refuse a turn with nothing in it.
 _NOTHING = "(nothing)"

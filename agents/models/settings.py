@@ -5,8 +5,8 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from ...state.common.config_types import parse_duration
-from ..local import source
-from .facts import HOSTED_USES, Facts
+from .info import HOSTED_USES, Facts
+from .local import source
 from .prices import ListedPrices
 from .providers import Endpoint
 

@@ -7,7 +7,7 @@ from typing import Annotated
 from pydantic import Field
 
 from .base import Context, Tool
-from .python import as_tool
+from .python.functions import as_tool
 
 LONGEST_SLEEP = 366 * 86400
 

@@ -7,7 +7,7 @@ from ...state.common.config_types import parse_duration, parse_moment
 from ...state.db.store import Store
 from ...state.triggers import scheduled_runs
 from .base import Context, Tool, ToolError
-from .python import as_tool
+from .python.functions import as_tool
 
 LONGEST_KEY = 100
 LONGEST_PROMPT = 4000

@@ -2,11 +2,11 @@
 
 from ...state.common.formatting import spell_duration
 from ...state.common.secrets import Secrets
-from ..commands import CLEAN_UP_TIME, Finished, run_command
-from ..sandbox import Confinement, sandbox_rules
+from ..sandbox.policy import Confinement, sandbox_rules
+from ..sandbox.process import CLEAN_UP_TIME, Finished, run_command
 from .base import Tool, ToolError, UnknownOutcomeError
 from .config import SandboxConfig
-from .python import as_tool
+from .python.functions import as_tool
 
 
 def shell_tool(confinement: Confinement, secrets: Secrets) -> Tool:

@@ -7,8 +7,8 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Any
 
-from wakeful.agents import calling, finishing
-from wakeful.agents.stretch import Stretch
+from wakeful.agents.loop import finish, tool_calls
+from wakeful.agents.loop.stretch import Stretch
 from wakeful.state.db.store import Store
 from wakeful.state.db.transaction import Tx
 
@@ -69,6 +69,6 @@ def die_at(countdown: Path, *others: Callable[[], None]) -> None:
         return between_points
 
     commit, Store._commit = Store._commit, around_commit
-    calling._run, finishing.run_command = around(calling._run), around(finishing.run_command)
+    tool_calls._run, finish.run_command = around(tool_calls._run), around(finish.run_command)
     for patch in others:
         patch()

@@ -13,7 +13,7 @@ from wakeful.state.db.engine import DatabaseError
 for name in (
     "wakeful.scheduler.daemon",
     "wakeful.agents.models.connection",
-    "wakeful.agents.models.pools",
+    "wakeful.agents.models.http",
     "pydantic_ai.models.openai",
     "pydantic_ai.providers.openai",
     "openai.resources.chat",

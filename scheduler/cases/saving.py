@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from ...agents.tools.files_text import as_text
+from ...agents.tools.files.text import as_text
 from ...state.common.secrets import Secrets
 from ...state.common.text import decode
 from ...state.db.store import Store

@@ -12,7 +12,7 @@ from .arguments import AgentArgument, LimitOption
 from .common import HomeOption, JsonOption, Opened, fail, print_json, print_table, say, with_store
 
 if TYPE_CHECKING:
-    from ...agents.agent import Agent
+    from ...agents.definition import Agent
     from ..home.loader import Home
 
 Reports = list[dict[str, Any]]

@@ -11,7 +11,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from ...agents.local.server import cache_folder
+from ...agents.models.local.server import cache_folder
 from ...state.common.blocking import in_thread
 from ...state.common.formatting import money
 from ..cli.common import REFUSED, Opened
@@ -64,7 +64,7 @@ async def give_tour(*, as_json: bool) -> int:
 async def _fetch_model(home: Home) -> None:
     """Here rather than in the daemon, so that the download's progress shows."""
     if embedded := home.catalog.embedded(home.settings.model[0]):
-        from ...agents.local.fetch import fetch
+        from ...agents.models.local.fetch import fetch
 
         try:
             await in_thread(fetch, embedded, cache_folder(home.secrets))

@@ -8,10 +8,10 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from ...agents.agent import Agent
-from ...agents.checks import Checks, Finding, missing_secret
+from ...agents.definition import Agent
 from ...agents.memory.config import embeddings_problem
 from ...agents.models.catalog import Catalog
+from ...agents.validation import Checks, Finding, missing_secret
 from ...state.common.secrets import Secrets
 from ...triggers.config import AfterTrigger, AgentTriggers, trigger_problems
 from ..notify.config import NotifyConfig

@@ -6,7 +6,7 @@ import shlex
 import shutil
 from pathlib import Path
 
-from ...agents.sandbox_paths import INTERPRETER, shell_words
+from ...agents.sandbox.paths import INTERPRETER, shell_words
 from ...state.common.config_types import Place
 from .agent_file import AgentFile
 from .problems import Problem

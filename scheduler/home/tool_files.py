@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ...agents.tools.base import Tool
-from ...agents.tools.python import load_tools
+from ...agents.tools.python.functions import load_tools
 from .problems import Problem
 from .stamps import Stamps, stamps
 

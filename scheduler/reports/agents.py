@@ -4,7 +4,7 @@ import math
 from bisect import bisect_right
 from weakref import WeakKeyDictionary
 
-from ...agents.agent import Agent
+from ...agents.definition import Agent
 from ...state.common.clock import iso
 from ...state.db.transaction import Tx
 from ...state.queries import lookups

@@ -4,7 +4,7 @@ from support.model_server import ModelServer
 from wakeful.agents.models.catalog import Catalog
 from wakeful.agents.models.client import Models
 from wakeful.agents.models.config import ModelConfig, ProviderConfig
-from wakeful.agents.models.conversation import Prefix, Said
+from wakeful.agents.models.messages import Prefix, Said
 from wakeful.state.common.secrets import Secrets
 
 CITY = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}

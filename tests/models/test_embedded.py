@@ -9,16 +9,16 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
-from wakeful.agents.local.server import EmbeddedServer
 from wakeful.agents.models.catalog import Catalog
 from wakeful.agents.models.client import Models
 from wakeful.agents.models.config import ProviderConfig
-from wakeful.agents.models.conversation import ModelFaultError, Result, Said
+from wakeful.agents.models.local.server import EmbeddedServer
+from wakeful.agents.models.messages import ModelFaultError, Result, Said
 from wakeful.state.common.secrets import Secrets
 
 PARENT = """
 import asyncio, sys
-from wakeful.agents.local.server import EmbeddedServer
+from wakeful.agents.models.local.server import EmbeddedServer
 from wakeful.state.common.secrets import Secrets
 
 async def main():

@@ -6,7 +6,7 @@ from email.utils import formatdate
 import pytest
 
 from support.model_server import fail, hang_up, say, stall
-from wakeful.agents.models.conversation import ModelFaultError, Said
+from wakeful.agents.models.messages import ModelFaultError, Said
 
 
 def error(message="No.", **fields):

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from support.model_server import call, calls, fail, say
-from wakeful.agents.models.conversation import Call, Reply, Result, Said, Usage
+from wakeful.agents.models.messages import Call, Reply, Result, Said, Usage
 
 
 def continued(reply):

@@ -4,7 +4,7 @@ import pytest
 from pypdf import PdfWriter
 
 from support.model_server import call, fail, say
-from wakeful.agents.models.conversation import Attachment, ModelFaultError, Prefix, Result, Said, Usage
+from wakeful.agents.models.messages import Attachment, ModelFaultError, Prefix, Result, Said, Usage
 
 CLAUDE, GPT = "anthropic:claude-sonnet-5-6", "openai:gpt-6.2-sol"
 

@@ -2,9 +2,9 @@ import shlex
 
 import pytest
 
-from wakeful.agents import sandbox
-from wakeful.agents.commands import run_command
-from wakeful.agents.sandbox import Confinement, sandbox_problem
+from wakeful.agents.sandbox import policy
+from wakeful.agents.sandbox.policy import Confinement, sandbox_problem
+from wakeful.agents.sandbox.process import run_command
 from wakeful.agents.tools.config import SandboxConfig
 from wakeful.state.common.secrets import Secrets
 
@@ -38,8 +38,8 @@ class Box:
 @pytest.fixture(params=["this machine", "as in a container", "as in a container on an old kernel"])
 def box(request, tmp_path, monkeypatch):
     if "container" in request.param:
-        monkeypatch.setattr(sandbox, "has_namespaces", lambda: False)
+        monkeypatch.setattr(policy, "has_namespaces", lambda: False)
     if "old kernel" in request.param:
-        monkeypatch.setattr(sandbox, "LANDLOCK_FOR_SIGNALS", 1000)
-        monkeypatch.setattr(sandbox, "LANDLOCK_FOR_UNIX_SOCKETS", 1000)
+        monkeypatch.setattr(policy, "LANDLOCK_FOR_SIGNALS", 1000)
+        monkeypatch.setattr(policy, "LANDLOCK_FOR_UNIX_SOCKETS", 1000)
     return Box(tmp_path / "home")

@@ -10,9 +10,9 @@ from support.home import until
 from support.processes_alive import is_running
 from support.tool_calls import call
 from wakeful.agents import ToolError
-from wakeful.agents.commands import KEPT_BYTES, Finished, run_command
-from wakeful.agents.sandbox import Confinement
-from wakeful.agents.sandbox_paths import command_problem, workspace_problem
+from wakeful.agents.sandbox.paths import command_problem, workspace_problem
+from wakeful.agents.sandbox.policy import Confinement
+from wakeful.agents.sandbox.process import KEPT_BYTES, Finished, run_command
 from wakeful.agents.tools.base import UnknownOutcomeError
 from wakeful.agents.tools.config import SandboxConfig
 from wakeful.agents.tools.shell import shell_tool
@@ -70,8 +70,8 @@ async def test_the_whole_tree_dies_with_the_daemon(tmp_path, sandboxed):
     workspace = confine(tmp_path, sandboxed).workspace
     script = f"""
 import asyncio, pathlib
-from wakeful.agents.commands import run_command
-from wakeful.agents.sandbox import Confinement, SandboxConfig
+from wakeful.agents.sandbox.process import run_command
+from wakeful.agents.sandbox.policy import Confinement, SandboxConfig
 here = pathlib.Path({str(workspace)!r})
 confinement = Confinement(here.parent.parent, here, (), SandboxConfig()) if {sandboxed} else None
 asyncio.run(run_command({DETACH + "; sleep 100"!r}, cwd=here, timeout=100, confinement=confinement))

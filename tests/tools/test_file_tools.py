@@ -8,8 +8,8 @@ import pytest
 
 from support.tool_calls import PlainHarness, call
 from wakeful.agents import ToolError
-from wakeful.agents.sandbox import Confinement
-from wakeful.agents.tools.files import file_tools
+from wakeful.agents.sandbox.policy import Confinement
+from wakeful.agents.tools.files.tools import file_tools
 from wakeful.state.common.secrets import Secrets
 
 

@@ -15,12 +15,12 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from support.tool_calls import call
 from wakeful.agents import ToolError
-from wakeful.agents.tools import http
 from wakeful.agents.tools.base import UnknownOutcomeError
 from wakeful.agents.tools.config import HostRule
-from wakeful.agents.tools.http_guard import is_public, rule_for
-from wakeful.agents.tools.http_html import readable
-from wakeful.agents.tools.http_text import LARGEST_BODY
+from wakeful.agents.tools.http import tool
+from wakeful.agents.tools.http.guard import is_public, rule_for
+from wakeful.agents.tools.http.html import readable
+from wakeful.agents.tools.http.text import LARGEST_BODY
 from wakeful.state.common.secrets import Secrets
 
 TOKEN = "tok-123456789"
@@ -59,7 +59,7 @@ class Site:
 
     def tool(self, *hosts, timeout=30, **first):
         rules = [HostRule(host=f"{host}:{self.port}", **({} if index else first)) for index, host in enumerate(hosts)]
-        return http.http_tool(rules, Secrets({"PASS": TOKEN}), resolver=self.resolve, timeout=timeout)
+        return tool.http_tool(rules, Secrets({"PASS": TOKEN}), resolver=self.resolve, timeout=timeout)
 
 
 @pytest.fixture
@@ -225,7 +225,7 @@ async def test_the_certificate_must_fit_the_name_not_the_address(tmp_path, monke
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(tmp_path / "site.pem")
     monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "site.pem"))
-    http._trusted.cache_clear()
+    tool._trusted.cache_clear()
     site = Site()
     await site.listen(tls)
     try:

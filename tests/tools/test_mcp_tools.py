@@ -18,7 +18,7 @@ from support.tool_calls import call
 from wakeful.agents import ToolError
 from wakeful.agents.tools.base import UnknownOutcomeError
 from wakeful.agents.tools.config import McpServerConfig
-from wakeful.agents.tools.mcp import McpServers
+from wakeful.agents.tools.mcp.servers import McpServers
 from wakeful.state.common.secrets import Secrets
 
 STAND_IN = [sys.executable, "-S", mcp_stand_in.__file__]

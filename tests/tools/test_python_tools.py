@@ -13,7 +13,7 @@ from pydantic import BaseModel, Field
 from support.tool_calls import call
 from wakeful.agents import Context, ToolError, tool
 from wakeful.agents.tools.base import UnknownOutcomeError
-from wakeful.agents.tools.python import as_tool, load_tools
+from wakeful.agents.tools.python.functions import as_tool, load_tools
 
 
 class Line(BaseModel):

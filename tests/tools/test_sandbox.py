@@ -12,7 +12,7 @@ import pytest
 
 import wakeful.agents
 import wakeful.state
-from wakeful.agents import sandbox_paths
+from wakeful.agents.sandbox import paths
 
 pytestmark = pytest.mark.sandbox
 
@@ -73,7 +73,7 @@ async def test_system_files_that_others_may_not_read_stay_closed(box, tmp_path, 
     for name, mode in (("open", 0o644), ("keys", 0o600)):
         box.put(tmp_path / "etc" / name, name)
         (tmp_path / "etc" / name).chmod(mode)
-    monkeypatch.setattr(sandbox_paths, "SYSTEM_SETTINGS", str(tmp_path / "etc"))
+    monkeypatch.setattr(paths, "SYSTEM_SETTINGS", str(tmp_path / "etc"))
     assert (await box(f"cat {tmp_path}/etc/open {tmp_path}/etc/keys", read=[str(tmp_path / "etc")])).stdout == "open"
 
 
@@ -213,8 +213,8 @@ async def test_where_no_sandbox_can_be_made_nothing_runs(box):
     # The kernel allows one broker for each process, so a sandbox inside the sandbox is such a place.
     inner = """
 import asyncio, pathlib
-from wakeful.agents.commands import run_command
-from wakeful.agents.sandbox import Confinement, SandboxConfig, sandbox_problem
+from wakeful.agents.sandbox.process import run_command
+from wakeful.agents.sandbox.policy import Confinement, SandboxConfig, sandbox_problem
 here = pathlib.Path.cwd()
 confinement = Confinement(here / "home", here / "inner", (), SandboxConfig())
 print(sandbox_problem(confinement))

@@ -6,8 +6,8 @@ import pytest
 
 from support.tool_calls import call
 from wakeful.agents import ToolError
-from wakeful.agents.sandbox import Confinement
-from wakeful.agents.tools.files import file_tools
+from wakeful.agents.sandbox.policy import Confinement
+from wakeful.agents.tools.files.tools import file_tools
 
 pytestmark = [pytest.mark.sandbox, pytest.mark.parametrize("box", ["this machine"], indirect=True)]
 

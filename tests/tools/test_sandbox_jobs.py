@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from support.home import until
-from wakeful.agents import commands, sandbox
+from wakeful.agents.sandbox import policy, process
 
 pytestmark = pytest.mark.sandbox
 with_namespaces = pytest.mark.parametrize("box", ["this machine"], indirect=True)
@@ -104,14 +104,14 @@ async def test_a_command_gives_way_to_the_daemon(box):
 
 
 async def test_too_many_processes_end_the_command(box, monkeypatch):
-    monkeypatch.setitem(sandbox.LIMITS, "tasks", 20)
+    monkeypatch.setitem(policy.LIMITS, "tasks", 20)
     finished = await box("for _ in $(seq 100); do sleep 20 & done; wait")
     assert finished.code and "over 20 processes" in finished.stderr
 
 
 async def test_a_filling_disk_ends_the_command_and_room_can_still_be_made(box, monkeypatch):
-    monkeypatch.setitem(sandbox.LIMITS, "spare_bytes", shutil.disk_usage(box.workspace).total)
-    monkeypatch.setitem(sandbox.LIMITS, "spare_share", 1)
+    monkeypatch.setitem(policy.LIMITS, "spare_bytes", shutil.disk_usage(box.workspace).total)
+    monkeypatch.setitem(policy.LIMITS, "spare_share", 1)
     finished = await box("head -c 64M /dev/zero > large; sleep 20")
     assert finished.code and "disk is nearly full" in finished.stderr
     assert (await box("rm large")).code == 0
@@ -119,6 +119,6 @@ async def test_a_filling_disk_ends_the_command_and_room_can_still_be_made(box, m
 
 @with_namespaces
 async def test_endless_output_ends_the_command(box, monkeypatch):
-    monkeypatch.setattr(commands, "MOST_OUTPUT", 4 << 20)
+    monkeypatch.setattr(process, "MOST_OUTPUT", 4 << 20)
     finished = await box("timeout 20 yes")
     assert finished.code and "over 4 MB of output" in finished.stderr

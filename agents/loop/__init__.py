@@ -1,0 +1,1 @@
+"""What a run does while it is awake. Start at `main`."""

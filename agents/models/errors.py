@@ -1,0 +1,108 @@
+"""Whatever a call raised, as a `ModelFaultError`: is it worth another try, and may it have been charged for?"""
+
+import json
+import math
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import aiohttp
+import httpx2
+from pydantic_ai import exceptions as ai
+
+from ...state.common.secrets import Secrets
+from .messages import FaultKind, ModelFaultError
+
+_LONGEST_MESSAGE = 300
+_LONGEST_WAIT = 86400
+_MARKUP = re.compile(r"<(script|style)\b.*?</\1>|<[!/a-z][^<>]*>", re.DOTALL | re.IGNORECASE)
+# For errors that pydantic-ai leaves unsorted: those inside a 200, and those of servers that it does not know.
+_OVERFLOW = re.compile(
+    r"context_length_exceeded|exceed_context_size|maximum context length|prompt is too long|exceeds? the \w* ?context",
+    re.IGNORECASE,
+)
+_ACCOUNT = re.compile(
+    r"insufficient_quota|credit.balance|spend_limit|billing_error|invalid_api_key|authentication_error", re.IGNORECASE
+)
+_RATE_LIMIT = re.compile(r"\b429\b|rate.?limit", re.IGNORECASE)
+_PASSING_STATUSES = (408, 409, 423, 424, 425, 429, 498, 499)
+
+
+def sort(error: Exception, name: str, secrets: Secrets) -> ModelFaultError:
+    if isinstance(error, ModelFaultError):
+        kind, billed, cause = error.kind, error.billed, str(error)
+    elif isinstance(error, ai.UserError):
+        kind, billed, cause = "rejected", False, str(error)
+    elif unmade := _failure_to_connect(error):
+        kind, billed, cause = "passing", False, f"cannot connect: {unmade}"
+    elif isinstance(error, ai.ModelConnectionError) and not isinstance(error, ai.ModelHTTPError):
+        kind, billed, cause = "passing", True, f"the connection broke: {[*_causes(error)][-1]}"
+    elif isinstance(error, ai.ModelAPIError):
+        kind, billed, cause = _answered(error)
+    else:
+        kind, billed, cause = "passing", True, f"unreadable reply: {error!r}"
+    # Redacted before it is cut, since a provider may quote the key.
+    line = " ".join(_MARKUP.sub(" ", secrets.scrub(cause)[:20_000]).split())
+    line = line if len(line) <= _LONGEST_MESSAGE else f"{line[:_LONGEST_MESSAGE]}…"
+    return ModelFaultError(kind, f"{name}: {line}", billed=billed, retry_after=_retry_after(error))
+
+
+def _answered(error: ai.ModelAPIError) -> tuple[FaultKind, bool, str]:
+    # Of a redirect, only the SDK's error has the status.
+    status = getattr(error, "status_code", 0) or getattr(error.__cause__, "status_code", 0)
+    said = _message(error.body) or ("" if status else error.message)
+    evidence = f"{error.provider_error_code} {error.provider_error_type} {_inner(error.body)}"
+    unpaid = isinstance(error, ai.ModelAuthenticationError | ai.ModelQuotaExceededError)
+    if isinstance(error, ai.ModelContextWindowExceededError) or status == 413 or _OVERFLOW.search(evidence):
+        kind = "overflow"
+    elif unpaid or status in (401, 402, 403) or _ACCOUNT.search(evidence):
+        kind = "account"
+    elif status in _PASSING_STATUSES or isinstance(error, ai.ModelRateLimitError | ai.ModelUnavailableError):
+        kind = "passing"
+    else:
+        kind = "rejected" if 300 <= status < 500 or isinstance(error, ai.ModelRequestRejectedError) else "passing"
+    # A refusal costs nothing. A failure after a 200 may have come in the middle of the work.
+    billed = kind == "passing" and (error.in_stream or status < 300) and not _RATE_LIMIT.search(evidence)
+    return kind, billed, f"HTTP {status} {said}" if status else said
+
+
+def _inner(body: Any) -> Any:
+    """The error in a body, leaving out any reply beside it, whose words are the model's."""
+    if isinstance(body, list) and body:
+        return _inner(body[0])
+    if isinstance(body, dict) and ("error" in body or "choices" in body):
+        return body.get("error")
+    return body
+
+
+def _message(body: Any) -> str:
+    error = _inner(body)
+    if isinstance(error, dict):
+        return str(error.get("message") or error.get("detail") or json.dumps(error, default=str))
+    return str(error or "")
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error:
+        yield error
+        error = error.__cause__
+
+
+def _failure_to_connect(error: Exception) -> BaseException | None:
+    causes = list(_causes(error))
+    # The aiohttp transport reports a hang-up as a timeout in connecting, so its own error is the one to trust.
+    if any(isinstance(cause, aiohttp.ClientError) for cause in causes):
+        unmade = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError)
+    else:
+        unmade = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError)
+    return next((cause for cause in causes if isinstance(cause, unmade)), None)
+
+
+def _retry_after(error: Exception) -> float | None:
+    seconds = getattr(error, "retry_after", None)
+    if seconds is None:
+        # pydantic-ai reads milliseconds, whole seconds and dates, but not `1.5`.
+        with suppress(ValueError):
+            seconds = float((getattr(error, "headers", None) or {}).get("retry-after", ""))
+    return min(seconds, _LONGEST_WAIT) if seconds is not None and math.isfinite(seconds) and seconds >= 0 else None

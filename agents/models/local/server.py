@@ -1,0 +1,102 @@
+"""Child processes that serve embedded models: started on need, again after a crash, and stopped when idle."""
+
+import asyncio
+import json
+import os
+import sys
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+from secrets import token_urlsafe
+
+from ....state.common.secrets import Secrets
+from ..messages import ModelFaultError
+
+IDLE_SECONDS = 600
+
+
+def cache_folder(secrets: Secrets) -> Path:
+    if chosen := secrets.plain("WAKEFUL_MODEL_CACHE"):
+        return Path(chosen).expanduser().absolute()
+    return Path(secrets.plain("XDG_CACHE_HOME") or Path.home() / ".cache") / "wakeful" / "models"
+
+
+class EmbeddedServer:
+    def __init__(self, model: str, context: int, idle_seconds: float = IDLE_SECONDS) -> None:
+        self.key = token_urlsafe(24)
+        self.process: asyncio.subprocess.Process | None = None
+        self._orders = {"model": model, "context": context, "key": self.key}
+        self._idle_seconds = idle_seconds
+        self._starting: asyncio.Task[str] | None = None
+        self._idle: asyncio.TimerHandle | None = None
+        self._busy = asyncio.Lock()
+
+    async def url(self, secrets: Secrets) -> str:
+        if self._starting is None or (self._starting.done() and not self._is_running()):
+            self._starting = asyncio.create_task(self._start(secrets))
+            # All who waited for it may have been cancelled.
+            self._starting.add_done_callback(lambda task: task.cancelled() or task.exception())
+        # One cancelled run does not end the download that others wait for.
+        return await asyncio.shield(self._starting)
+
+    @asynccontextmanager
+    async def turn(self) -> AsyncIterator[None]:
+        """It answers one call at a time. Waiting here keeps the queue out of a call's timeout."""
+        async with self._busy:
+            try:
+                yield
+            finally:
+                self._restart_idle_timer()
+
+    async def close(self) -> None:
+        if self._idle:
+            self._idle.cancel()
+        if self._starting:
+            self._starting.cancel()
+            await asyncio.wait([self._starting])
+        if process := self._stop():
+            await process.wait()
+
+    def _is_running(self) -> bool:
+        return self.process is not None and self.process.returncode is None
+
+    async def _start(self, secrets: Secrets) -> str:
+        self._stop()
+        token = {"HF_TOKEN": value} if (value := secrets.find("HF_TOKEN")) else {}
+        try:
+            self.process = process = await asyncio.create_subprocess_exec(
+                *(sys.executable, "-P", "-m", f"{__package__}.child"),
+                stdin=asyncio.subprocess.PIPE,
+                stdout=asyncio.subprocess.PIPE,
+                env={**os.environ, **token, "HF_HUB_DISABLE_TELEMETRY": "1"},
+                # Ctrl-C is for the daemon, which first lets calls in flight end.
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise ModelFaultError("passing", f"the embedded model did not start: {error}") from error
+        assert process.stdin and process.stdout
+        process.stdin.write(json.dumps(self._orders | {"cache": str(cache_folder(secrets))}).encode() + b"\n")
+        line = await process.stdout.readline()
+        answer = json.loads(line) if line else {"error": f"its process ended with status {await process.wait()}"}
+        if "error" in answer:
+            await process.wait()
+            message = secrets.scrub(f"the embedded model did not start: {answer['error']}")
+            raise ModelFaultError("passing" if answer.get("passing") else "rejected", message)
+        self._restart_idle_timer()
+        return answer["url"]
+
+    def _restart_idle_timer(self) -> None:
+        if self._idle:
+            self._idle.cancel()
+        self._idle = asyncio.get_running_loop().call_later(self._idle_seconds, self._stop_if_idle)
+
+    def _stop_if_idle(self) -> None:
+        if not self._busy.locked() and self._starting and self._starting.done():
+            self._stop()
+
+    def _stop(self) -> asyncio.subprocess.Process | None:
+        process, self.process = self.process, None
+        if process and process.returncode is None:
+            with suppress(ProcessLookupError):
+                process.kill()
+        return process

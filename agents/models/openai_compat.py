@@ -1,0 +1,129 @@
+"""Chat Completions on a compatible server, without the work that the libraries repeat at every call.
+
+The SDK walks every message to transform it, then passes it through httpx. A plain request needs neither, so
+it goes straight to aiohttp. Streams, and anything that needs a proxy, take the SDK's way.
+"""
+
+import json
+from functools import cached_property
+from typing import Any
+
+import aiohttp
+import httpx2
+from openai import APIConnectionError, APIError, AsyncOpenAI, NotGiven, Omit
+from openai.resources.chat import AsyncChat, AsyncCompletions
+from openai.types.chat import ChatCompletion
+from pydantic import ValidationError
+from pydantic_ai.exceptions import ModelInvalidResponseError
+from pydantic_ai.models import ModelRequestParameters
+from pydantic_ai.models.openai import OpenAIChatModel
+from pydantic_core import to_json
+from yarl import URL
+
+from .http import Pools
+from .replies import clean_json
+
+
+class ChatModel(OpenAIChatModel):
+    def shape(self, parameters: ModelRequestParameters) -> ModelRequestParameters:
+        """Fit the tools' schemas to the model. The caller does this once and keeps the result."""
+        return super().customize_request_parameters(parameters)
+
+    def customize_request_parameters(self, model_request_parameters: ModelRequestParameters) -> ModelRequestParameters:
+        return model_request_parameters
+
+    def validate_completion(self, response: ChatCompletion) -> Any:
+        return response if isinstance(response, _ValidCompletion) else super().validate_completion(response)
+
+
+class DirectClient(AsyncOpenAI):
+    pools: Pools
+
+    @cached_property
+    def chat(self) -> AsyncChat:  # pyright: ignore[reportIncompatibleMethodOverride]
+        chat: Any = AsyncChat(self)
+        chat.completions = _Completions(self)
+        return chat
+
+
+class _ValidCompletion(ChatCompletion):
+    pass
+
+
+class _Completions(AsyncCompletions):
+    _client: DirectClient  # pyright: ignore[reportIncompatibleVariableOverride]
+
+    def __init__(self, client: DirectClient) -> None:
+        super().__init__(client)
+        self._url = URL(f"{client.base_url}chat/completions")
+        self._headers = {"Content-Type": "application/json", "Accept": "application/json", **client.auth_headers}
+
+    async def create(self, **fields: Any) -> Any:  # pyright: ignore[reportIncompatibleMethodOverride]
+        if fields["stream"]:
+            return await self._stream(fields)
+        body = {key: value for key, value in fields.items() if type(value) not in (Omit, NotGiven)}
+        headers = self._headers | body.pop("extra_headers")
+        body |= body.pop("extra_body") or {}
+        session = self._client.pools.session()
+        try:
+            async with session.post(self._url, data=to_json(body), headers=headers, allow_redirects=False) as response:
+                content = await response.read()
+        except aiohttp.ClientError as error:
+            raise APIConnectionError(request=self._request()) from error
+        if response.status >= 300:
+            # The content is already decompressed.
+            raw = [header for header in response.raw_headers if header[0].lower() != b"content-encoding"]
+            refusal = httpx2.Response(response.status, headers=raw, content=content, request=self._request())
+            raise self._client._make_status_error_from_response(refusal)
+        return self._completion(content.decode(errors="replace"), body["model"])
+
+    async def _stream(self, fields: dict[str, Any]) -> Any:
+        stream: Any = await super().create(**fields)
+        if "json" in stream.response.headers.get("content-type", ""):
+            # A server that cannot stream answers whole, which is a stream of one chunk.
+            content = (await stream.response.aread()).decode(errors="replace")
+            whole = self._completion(content, fields["model"]).model_dump(warnings=False)
+            events = b"data: %b\n\ndata: [DONE]\n\n" % to_json(_as_chunk(whole))
+            stream.response = httpx2.Response(200, content=events, request=self._request())
+        return stream
+
+    def _request(self) -> httpx2.Request:
+        return httpx2.Request("POST", str(self._url))
+
+    def _completion(self, text: str, model: str) -> ChatCompletion:
+        try:
+            reply = {"id": "", "created": 0, "model": model} | json.loads(clean_json(text))
+        except (ValueError, TypeError):
+            raise ModelInvalidResponseError(model, "the reply is no JSON object", body=text) from None
+        if reply.get("error"):
+            raise APIError("error inside a reply", self._request(), body=reply["error"])
+        reply["object"] = "chat.completion"
+        try:
+            return _ValidCompletion.model_validate(reply)
+        except ValidationError:
+            # pydantic-ai forgives more than the SDK's types do.
+            return ChatCompletion.model_construct(**_mended(reply))
+
+
+def _as_chunk(reply: dict[str, Any]) -> dict[str, Any]:
+    for choice in reply["choices"]:
+        choice["delta"] = choice.pop("message")
+        for index, call in enumerate(choice["delta"].get("tool_calls") or []):
+            call["index"] = index
+    return reply | {"object": "chat.completion.chunk"}
+
+
+def _mended(reply: dict[str, Any]) -> dict[str, Any]:
+    """Fill in what lax servers leave out."""
+    usage = reply.get("usage") or {}
+    counted = all(isinstance(usage.get(key), int) for key in ("prompt_tokens", "completion_tokens"))
+    reply["usage"] = usage | {"total_tokens": usage.get("total_tokens") or 0} if counted else None
+    for index, choice in enumerate(reply.get("choices") or []):
+        choice["index"] = index
+        choice["message"]["role"] = "assistant"
+        for call in choice["message"].get("tool_calls") or []:
+            function = call["function"]
+            call["id"], function["name"] = str(call.get("id") or ""), function.get("name") or ""
+            if not isinstance(function.get("arguments"), str):
+                function["arguments"] = json.dumps(function.get("arguments") or {})
+    return reply

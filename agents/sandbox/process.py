@@ -1,0 +1,144 @@
+"""The one way to run a command: `shell` and `verify` in the sandbox, the owner's `when` and `then` outside it."""
+
+import asyncio
+import contextlib
+import os
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+from ...state.common.blocking import in_thread
+from ...state.common.secrets import Secrets
+from ..tools.base import ToolError
+from .policy import Confinement, Launch, prepare_launch, sandbox_rules
+
+KEPT_BYTES = 512 * 1024
+"""Of each stream's head, and again of its tail."""
+LONGEST_COMMAND = 120_000
+"""Linux takes no longer argument."""
+SHELL = "/bin/bash" if os.path.exists("/bin/bash") else "/bin/sh"
+CLEAN_UP_TIME = 5.0
+MOST_OUTPUT = 1 << 30
+"""Of one stream. Past it, the command is taken to be in a loop."""
+_REFUSAL = re.compile(r"Permission denied|not permitted|EACCES|EPERM|unreachable|name resolution|not resolve", re.I)
+_ALSO_CLOSED = "Nothing else of this machine can be read but its programs."
+_GIT_RULES = (
+    "Git's hooks, settings that name programs, and new worktrees, submodules and bare repositories cannot be written "
+    "in the workspace. Copy a repository with git clone."
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Finished:
+    code: int | None
+    """None after a timeout."""
+    stdout: str
+    stderr: str
+    timed_out: bool
+
+
+async def run_command(
+    command: str,
+    *,
+    cwd: Path,
+    stdin: str = "",
+    env: Mapping[str, str] | None = None,
+    timeout: float,
+    confinement: Confinement | None = None,
+    secrets: Secrets | None = None,
+    keep: int = KEPT_BYTES,
+) -> Finished:
+    """Run it to its end or its timeout. No process that it started outlives the call, or the daemon.
+
+    Without a confinement it gets the daemon's environment and `env`. With one it gets a bare environment, what
+    `sandbox.env` names, and `env`. `secrets` supplies those variables, and keeps a cut from splitting a secret.
+    """
+    if "\0" in command:
+        raise ToolError("A command cannot contain a NUL character.")
+    if len(command.encode(errors="replace")) > LONGEST_COMMAND:
+        raise ToolError(f"The command is over {LONGEST_COMMAND:,} bytes. Write it to a file and run that.")
+    launch = await _prepare(confinement, secrets)
+    warden = launch.start([SHELL, "-c", command], cwd, env or {})
+    assert warden.stdin and warden.stdout and warden.stderr
+    feeding = asyncio.ensure_future(in_thread(_feed, warden.stdin, stdin))
+    stdout, stderr = (
+        _Output(warden.stdout, keep, warden.terminate),
+        _Output(warden.stderr, KEPT_BYTES, warden.terminate),
+    )
+    # The warden holds the pipes open until the whole tree has ended.
+    ends = [stdout.ended, stderr.ended, feeding]
+    try:
+        timed_out = bool((await asyncio.wait(ends, timeout=timeout))[1])
+    finally:
+        if not all(end.done() for end in ends):
+            warden.terminate()
+            with contextlib.closing(stdout), contextlib.closing(stderr):
+                await asyncio.wait(ends, timeout=CLEAN_UP_TIME)
+        code = await in_thread(warden.wait)
+    output, errors = stdout.text(secrets), stderr.text(secrets)
+    if stdout.endless or stderr.endless:
+        errors += f"\nThe command was ended, as it wrote over {MOST_OUTPUT >> 20:,} MB of output."
+    elif code and confinement and confinement.sandbox and _REFUSAL.search(output + errors):
+        about_git = [_GIT_RULES] if re.search(r"\bgit\b", command + errors) else []
+        errors += " ".join(["\nThis ran in a sandbox.", sandbox_rules(confinement), _ALSO_CLOSED, *about_git])
+    return Finished(None if timed_out else code, output, errors, timed_out)
+
+
+async def _prepare(confinement: Confinement | None, secrets: Secrets | None) -> Launch:
+    if confinement is None:
+        return Launch(dict(os.environ))
+    preparing = asyncio.ensure_future(in_thread(prepare_launch, confinement, secrets))
+    try:
+        return await asyncio.shield(preparing)
+    except asyncio.CancelledError:
+        preparing.add_done_callback(lambda _: preparing.exception() or preparing.result().abandon())
+        raise
+
+
+def _feed(pipe: IO[bytes], text: str) -> None:
+    with contextlib.suppress(BrokenPipeError), pipe:  # A command need not read its input.
+        pipe.write(text.encode(errors="replace"))
+
+
+class _Output:
+    """The head and the tail of what comes through a pipe."""
+
+    # Dropped on both sides of a cut after scrubbing, so that no part of a secret is left there.
+    MARGIN = 8192
+
+    def __init__(self, pipe: IO[bytes], keep: int, stop: Callable[[], None]) -> None:
+        self._pipe, self._keep, self._stop = pipe, keep, stop
+        self.endless = False
+        self._kept = bytearray()
+        self._dropped = 0
+        self.ended: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self.ended.get_loop().add_reader(pipe.fileno(), self._read)
+
+    def close(self) -> None:
+        if not self.ended.done():
+            self.ended.get_loop().remove_reader(self._pipe.fileno())
+            self._pipe.close()
+            self.ended.set_result(None)
+
+    def _read(self) -> None:
+        chunk = os.read(self._pipe.fileno(), 65536)
+        if not chunk:
+            self.close()
+        self._kept += chunk
+        if (excess := len(self._kept) - 2 * self._keep) > 0:
+            del self._kept[self._keep : self._keep + excess]
+            self._dropped += excess
+        if self._dropped > MOST_OUTPUT and not self.endless:
+            self.endless = True
+            self._stop()
+
+    def text(self, secrets: Secrets | None) -> str:
+        if not self._dropped:
+            return self._kept.decode(errors="replace")
+        head, tail = (part.decode(errors="replace") for part in (self._kept[: self._keep], self._kept[self._keep :]))
+        if secrets:
+            head, tail = secrets.scrub(head), secrets.scrub(tail)
+        left_out = self._dropped + 2 * self.MARGIN
+        return f"{head[: -self.MARGIN]}\n[… about {left_out:,} bytes left out …]\n{tail[self.MARGIN :]}"

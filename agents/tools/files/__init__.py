@@ -1,0 +1,1 @@
+"""The `files` tools, which read and write a workspace."""

@@ -1,0 +1,203 @@
+"""Opening what is inside a workspace, and nothing else.
+
+A path is resolved and judged first. Then it is opened one folder at a time without following any link, so a link
+that is swapped in between makes the call fail instead of leading outside.
+"""
+
+import contextlib
+import hashlib
+import os
+import secrets
+import stat
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+from ...sandbox.helper.git_guard import in_repository, steers_git
+from ...sandbox.helper.protection import Protection
+from ...sandbox.paths import real
+from ...sandbox.policy import Confinement
+from ..base import ToolError
+
+DEEPEST = 100
+_STEP = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
+
+
+class Workspace:
+    def __init__(self, confinement: Confinement) -> None:
+        self._confinement = confinement
+        self.root = real(confinement.workspace)
+        self._readable = [self.root, *confinement.resolve(confinement.readable)]
+
+    def to_read(self, path: str) -> Path:
+        place = real(self._join(path))
+        if not any(place.is_relative_to(root) for root in self._readable):
+            raise _outside(path)
+        return place
+
+    def to_write(self, path: str, *, follow: bool = True) -> Path:
+        """With `follow` off, a link stands for itself."""
+        typed = self._join(path)
+        entry = real(typed) if typed.name == ".." else real(typed.parent) / typed.name
+        place = real(entry) if follow else entry
+        if not place.is_relative_to(self.root):
+            raise _outside(path)
+        if place == self.root:
+            raise ToolError(f"{path!r} is the workspace itself. Name a file in it.")
+        if in_repository(self.show(place)):
+            # Its settings and hooks name programs, which the owner's git, or an MCP server's, would run.
+            raise ToolError(f"{path} is protected: only git may change what is in .git.")
+        if steers_git(self.show(place)):
+            raise ToolError(f"{path} would make git take its folder for a repository. Choose another name.")
+        protection = self.protection()
+        if protection.covers(str(place)) or protection.covers(str(entry)):
+            raise ToolError(f"{path} is protected: the owner made it read-only. Leave it as it is.")
+        return place
+
+    def protection(self) -> Protection:
+        return Protection(str(self._confinement.workspace), self._confinement.protect)
+
+    def show(self, place: Path) -> str:
+        return str(place.relative_to(self.root) if place.is_relative_to(self.root) else place)
+
+    def as_configured(self, place: Path) -> Path:
+        """The path as the owner spells the workspace, which may be through a link."""
+        return self._confinement.workspace / place.relative_to(self.root)
+
+    def _join(self, path: str) -> Path:
+        if "\0" in path or len(path) > 4096 or path.count("/") > DEEPEST:
+            raise ToolError(f"A path has no NUL, and at most 4,096 characters and {DEEPEST} folders.")
+        if path == "~" or path.startswith("~/"):
+            raise _outside(path)
+        if not self.root.is_dir():
+            self.root.mkdir(parents=True, exist_ok=True)
+        return self.root / path
+
+
+def _outside(path: str) -> ToolError:
+    return ToolError(f"{path} is outside the workspace, or a link that leads outside. Use a path inside the workspace.")
+
+
+@contextlib.contextmanager
+def open_folder(folder: Path, *, create: bool = False) -> Iterator[int]:
+    descriptor = os.open(folder.anchor, _STEP)
+    try:
+        for name in folder.parts[1:]:
+            try:
+                inner = os.open(name, _STEP, dir_fd=descriptor)
+            except FileNotFoundError:
+                if not create:
+                    raise
+                with contextlib.suppress(FileExistsError):
+                    os.mkdir(name, dir_fd=descriptor)
+                inner = os.open(name, _STEP, dir_fd=descriptor)
+            os.close(descriptor)
+            descriptor = inner
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def open_file(place: Path, flags: int = os.O_RDONLY) -> BinaryIO:
+    with open_folder(place.parent, create=bool(flags & os.O_CREAT)) as folder:
+        # Without O_NONBLOCK, opening a named pipe would wait for its other end.
+        descriptor = os.open(place.name, flags | os.O_NOFOLLOW | os.O_NONBLOCK, 0o666, dir_fd=folder)
+    try:
+        _require_regular(place, os.fstat(descriptor).st_mode)
+    except ToolError:
+        os.close(descriptor)
+        raise
+    return open(descriptor, "ab" if flags & os.O_APPEND else "rb")
+
+
+def _require_regular(place: Path, mode: int) -> None:
+    if stat.S_ISDIR(mode):
+        raise ToolError(f"{place.name} is a folder. See what it holds with list_files.")
+    if not stat.S_ISREG(mode):
+        raise ToolError(f"{place.name} is a pipe, socket or device, not a file.")
+
+
+def digest_of(place: Path, appended: bytes = b"") -> str:
+    with open_file(place) as file:
+        digest = hashlib.file_digest(file, "sha256")  # pyright: ignore[reportArgumentType]
+    digest.update(appended)
+    return digest.hexdigest()
+
+
+def replace_file(place: Path, content: bytes) -> None:
+    """A reader, or a crash, finds the old content or the new, never a part."""
+    draft = f".wakeful-{secrets.token_hex(8)}.tmp"
+    with open_folder(place.parent, create=True) as folder:
+        try:
+            mode = os.lstat(place.name, dir_fd=folder).st_mode
+            _require_regular(place, mode)
+        except FileNotFoundError:
+            mode = None
+        try:
+            with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666, dir_fd=folder), "wb") as file:
+                if mode is not None:
+                    os.fchmod(file.fileno(), mode & 0o777)
+                _write_through(file, content)
+            os.replace(draft, place.name, src_dir_fd=folder, dst_dir_fd=folder)
+        except BaseException:
+            with contextlib.suppress(OSError):
+                os.unlink(draft, dir_fd=folder)
+            raise
+        _flush_folder(folder)
+
+
+def append_to_file(place: Path, content: bytes) -> None:
+    with open_file(place, os.O_WRONLY | os.O_APPEND | os.O_CREAT) as file:
+        _write_through(file, content)
+
+
+def move(source: Path, target: Path) -> None:
+    with open_folder(source.parent) as old, open_folder(target.parent, create=True) as new:
+        os.rename(source.name, target.name, src_dir_fd=old, dst_dir_fd=new)
+        _flush_folder(new)
+
+
+def entries(folder: Path) -> list[tuple[str, os.stat_result]]:
+    """By name; a link is described, not followed."""
+    found = []
+    with open_folder(folder) as outer, _listable(outer) as descriptor:
+        for name in sorted(os.listdir(descriptor)):
+            with contextlib.suppress(FileNotFoundError):
+                found.append((name, os.lstat(name, dir_fd=descriptor)))
+    return found
+
+
+def walk(folder: Path, skip: frozenset[str] = frozenset()) -> Iterator[tuple[Path, os.stat_result]]:
+    """All that is beneath the folder, except inside folders with a name in `skip`."""
+    pending = [folder]
+    while pending:
+        current = pending.pop()
+        try:
+            found = entries(current)
+        except OSError:
+            if current == folder:
+                raise
+            continue
+        yield from ((current / name, status) for name, status in found)
+        pending += [current / name for name, status in found[::-1] if stat.S_ISDIR(status.st_mode) and name not in skip]
+
+
+def _write_through(file: BinaryIO, content: bytes) -> None:
+    # The journal will say that this was written, so it has to outlast a power cut too.
+    file.write(content)
+    file.flush()
+    os.fsync(file.fileno())
+
+
+def _flush_folder(folder: int) -> None:
+    with contextlib.suppress(OSError), _listable(folder) as descriptor:  # Some file systems cannot.
+        os.fsync(descriptor)
+
+
+@contextlib.contextmanager
+def _listable(folder: int) -> Iterator[int]:
+    descriptor = os.open(".", os.O_RDONLY, dir_fd=folder)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)

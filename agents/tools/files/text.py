@@ -1,0 +1,111 @@
+"""Files as text: their encoding, and a page of them at a time."""
+
+import codecs
+import contextlib
+import io
+import itertools
+import os
+import time
+from collections.abc import Callable, Iterator
+from typing import BinaryIO, TextIO
+
+from ..base import ToolError
+
+Lines = Iterator[tuple[int, str]]
+
+LARGEST_PDF = 64 * 1024 * 1024
+SAMPLE_BYTES = 1024 * 1024
+PIECE = 1024 * 1024
+"""A longer line is read in pieces, to bound memory."""
+SCAN_TIME = 20.0
+_FOOTER = 160
+_WIDE = ["utf_16", "utf_32", "utf_16_le", "utf_16_be"]
+_CODE_PAGES = ["cp1252", "cp1251", "cp932", "gb18030", "cp949", "big5"]
+
+
+def encoding_of(file: BinaryIO) -> str | None:
+    """None for a binary file."""
+    sample = file.read(SAMPLE_BYTES)
+    file.seek(0)
+    wide = b"\0" in sample or sample.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    if not wide:
+        # Valid UTF-8 is never left to a guess, which reads "€5" as UTF-16.
+        with contextlib.suppress(UnicodeDecodeError):
+            codecs.utf_8_decode(sample, "strict", len(sample) < SAMPLE_BYTES)
+            return "utf_8"
+    from charset_normalizer import from_bytes
+
+    guess = from_bytes(sample, cp_isolation=_WIDE if wide else _CODE_PAGES).best()
+    if guess is None or "\0" in str(guess):
+        return None
+    if guess.encoding in ("utf_16", "utf_32"):  # With its byte order named, the mark survives an edit as a character.
+        return guess.encoding + ("_le" if sample.startswith(codecs.BOM_UTF16_LE) else "_be")
+    return guess.encoding
+
+
+def as_text(file: BinaryIO) -> TextIO | None:
+    """Without a byte order mark, and with every line ending as a line feed."""
+    encoding = encoding_of(file)
+    if encoding is None:
+        return None
+    text = io.TextIOWrapper(file, encoding, errors="replace")
+    if text.read(1) != "\ufeff":
+        text.seek(0)
+    return text
+
+
+def pieces(text: TextIO) -> Lines:
+    """Each line with its number; a huge one as several pieces with the same number."""
+    number = 1
+    while piece := text.readline(PIECE):
+        yield number, piece
+        number += piece.endswith("\n")
+
+
+def pdf_lines(file: BinaryIO) -> Lines:
+    """The text layer, extracted only as far as it is read."""
+    from pypdf import PdfReader
+
+    if os.fstat(file.fileno()).st_size > LARGEST_PDF:
+        raise ToolError(f"This PDF is over {LARGEST_PDF >> 20} MB, too large to read.")
+    numbers = itertools.count(1)
+    try:
+        for index, sheet in enumerate(PdfReader(file).pages, 1):
+            lines = sheet.extract_text().strip().splitlines() or ["[No text; it may be a scan.]"]
+            yield from ((next(numbers), line + "\n") for line in [f"[Page {index}]", *lines])
+    except Exception as error:  # A damaged file can raise nearly anything.
+        raise ToolError(f"This PDF is damaged or encrypted: {error}") from None
+
+
+def page(lines: Lines, offset: int, limit: int, column: int, size: int, scrub: Callable[[str], str]) -> str:
+    """Whole lines from `offset` that fit in `size` characters, or a part of one that does not, and how to go on."""
+    room = max(size - _FOOTER, size // 2)
+    deadline = time.monotonic() + SCAN_TIME
+    shown: list[str] = []
+    to_skip, number = column, 0
+    for number, piece in lines:
+        if number < offset:
+            if time.monotonic() > deadline:
+                raise ToolError(f"Line {offset:,} is too far into this file; only {number:,} could be reached.")
+            continue
+        if limit and number >= offset + limit:
+            return _with_footer(shown, offset, number)
+        piece = scrub(piece)
+        if number == offset:
+            piece, to_skip = piece[to_skip:], max(to_skip - len(piece), 0)
+        if len(piece) > room:
+            if number > offset:
+                return _with_footer(shown, offset, number)
+            part = "".join(shown) + piece[:room]
+            return f"{part}\n[Line {number} goes on. Read on with offset={number}, column={column + len(part)}.]"
+        shown.append(piece)
+        room -= len(piece)
+    if number == 0:
+        return "[The file is empty.]"
+    if number < offset:
+        raise ToolError(f"offset={offset} is past the end: the last line is {number}.")
+    return "".join(shown)
+
+
+def _with_footer(shown: list[str], first: int, following: int) -> str:
+    return f"{''.join(shown)}[Lines {first} to {following - 1}. Read on with offset={following}.]"

@@ -1,0 +1,212 @@
+"""The `files` tools. Their docstrings are what the model reads."""
+
+import asyncio
+import contextlib
+import errno
+import hashlib
+import io
+import os
+import stat
+from collections.abc import AsyncIterator, Iterator
+from pathlib import Path
+from typing import Annotated, BinaryIO
+from weakref import WeakValueDictionary
+
+from pydantic import Field
+
+from ....state.common.blocking import in_thread
+from ....state.common.text import clean
+from ...sandbox.policy import Confinement
+from ..base import Context, Harness, Tool, ToolError
+from ..python.functions import as_tool
+from .access import Workspace, append_to_file, digest_of, move, open_file, replace_file, walk
+from .search import listing, search
+from .text import as_text, encoding_of, page, pdf_lines, pieces
+
+LARGEST_EDIT = 32 * 1024 * 1024
+MOST_MOVED = 10_000
+
+Position = Annotated[int, Field(ge=0)]
+# Runs that share a workspace take turns at a file, so that none loses another's change.
+_turns: WeakValueDictionary[Path, asyncio.Lock] = WeakValueDictionary()
+
+
+def file_tools(confinement: Confinement) -> list[Tool]:
+    files = _Files(Workspace(confinement))
+    return [
+        as_tool(files.read_file, effect="read", group="files"),
+        as_tool(files.write_file, effect=lambda call: "local" if call.get("append") else "idempotent", group="files"),
+        as_tool(files.edit_file, effect="local", group="files"),
+        as_tool(files.move_file, effect="local", group="files"),
+        as_tool(files.list_files, effect="read", group="files"),
+        as_tool(files.search_files, effect="read", group="files"),
+    ]
+
+
+class _Files:
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+
+    async def read_file(
+        self, ctx: Context, path: str, offset: Position = 1, limit: Position = 0, column: Position = 0
+    ) -> str:
+        """Read a workspace text file or PDF, or a `result:` path. offset: first line; limit: lines (0: a page)."""
+        harness = ctx.harness
+        window = (max(offset, 1), limit, column, harness.page_size, harness.scrub)
+        if path.startswith("result:"):
+            stored = await harness.stored_result(path)
+            if stored is None:
+                raise ToolError(f"There is no stored {path}. Use the path exactly as the cut result gave it.")
+            return await in_thread(page, pieces(io.StringIO(stored)), *window)
+
+        def read() -> str:
+            with _explained(path), open_file(self._workspace.to_read(path)) as file:
+                if os.pread(file.fileno(), 5, 0) == b"%PDF-":
+                    return page(pdf_lines(file), *window)
+                if text := as_text(file):
+                    return page(pieces(text), *window)
+                raise ToolError(f"{path} is a binary file of {os.fstat(file.fileno()).st_size:,} bytes, not text.")
+
+        return await in_thread(read)
+
+    async def write_file(self, ctx: Context, path: str, content: str, append: bool = False) -> str:
+        """Create or replace a file in the workspace, or append to it. Folders are created."""
+        if path.endswith("/"):
+            raise ToolError(f"{path} names a folder. Give a file's path; its folders are created.")
+        async with self._turn(path) as place:
+            addition = await in_thread(_addition, place, clean(content)) if append else None
+            if addition is None:
+                await self._replace(ctx.harness, place, clean(content).encode())
+            else:
+                await self._announce(ctx.harness, place, await in_thread(digest_of, place, addition))
+                await in_thread(append_to_file, place, addition)
+        return f"{'Appended' if append else 'Wrote'} {len(content):,} characters to {path}."
+
+    async def edit_file(self, ctx: Context, path: str, old_text: str, new_text: str, replace_all: bool = False) -> str:
+        """Replace exact text in a file. old_text must occur once, unless replace_all."""
+        if not old_text:
+            raise ToolError("old_text is empty. To create or extend a file, use write_file.")
+        async with self._turn(path) as place:
+            content, count = await in_thread(_edited, place, old_text, clean(new_text), replace_all)
+            await self._replace(ctx.harness, place, content)
+        return f"Replaced {count} occurrence{'s' * (count > 1)} in {path}."
+
+    async def move_file(self, ctx: Context, source: str, destination: str) -> str:
+        """Move or rename a file or folder within the workspace. Never overwrites."""
+        with _explained(source):
+            old, new = await in_thread(self._plan_move, source, destination)
+            async with _turns.setdefault(new, asyncio.Lock()):
+                for place, digest in await in_thread(_arrivals, old, new):
+                    await self._announce(ctx.harness, place, digest)
+                await in_thread(move, old, new)
+        return f"Moved {source} to {self._workspace.show(new)}."
+
+    def list_files(self, ctx: Context, path: str = ".", pattern: str = "", offset: Position = 1) -> str:
+        """List a folder of the workspace; with a glob pattern such as *.csv, what matches at any depth."""
+        with _explained(path):
+            return listing(self._workspace, path, pattern, max(offset, 1), ctx.harness.page_size)
+
+    def search_files(self, ctx: Context, pattern: str, path: str = ".", glob: str = "") -> str:
+        """Find lines that match a regular expression (any case if all lower case), in files that match glob."""
+        with _explained(path):
+            return search(self._workspace, pattern, path, glob, ctx.harness)
+
+    @contextlib.asynccontextmanager
+    async def _turn(self, path: str) -> AsyncIterator[Path]:
+        with _explained(path):
+            place = await in_thread(self._workspace.to_write, path)
+            async with _turns.setdefault(place, asyncio.Lock()):
+                yield place
+
+    async def _announce(self, harness: Harness, place: Path, digest: str) -> None:
+        await harness.announce_write(self._workspace.as_configured(place), digest)
+
+    async def _replace(self, harness: Harness, place: Path, content: bytes) -> None:
+        await self._announce(harness, place, hashlib.sha256(content).hexdigest())
+        await in_thread(replace_file, place, content)
+
+    def _plan_move(self, source: str, destination: str) -> tuple[Path, Path]:
+        old = self._workspace.to_write(source, follow=False)
+        if destination.endswith("/") or self._workspace.to_read(destination).is_dir():
+            destination = os.path.join(destination, old.name)
+        new = self._workspace.to_write(destination, follow=False)
+        if new.is_relative_to(old):
+            raise ToolError(f"{source} cannot be moved onto or into itself.")
+        if self._workspace.protection().forbids_move(str(old), str(new)):
+            raise ToolError("This move would change protected files, which the owner made read-only.")
+        return old, new
+
+
+def _addition(place: Path, content: str) -> bytes | None:
+    """The content in the file's own encoding and line ending, or None if there is no such file yet."""
+    try:
+        file = open_file(place)
+    except FileNotFoundError:
+        return None
+    with file:
+        encoding = _text_encoding(file, place)
+        return _encode(_with_endings_of(file.read(65536).decode(encoding, "replace"), content), encoding, place)
+
+
+def _edited(place: Path, old: str, new: str, everywhere: bool) -> tuple[bytes, int]:
+    with open_file(place) as file:
+        if os.fstat(file.fileno()).st_size > LARGEST_EDIT:
+            raise ToolError(f"{place.name} is over {LARGEST_EDIT >> 20} MB, too large to edit.")
+        encoding = _text_encoding(file, place)
+        text = file.read().decode(encoding, "surrogateescape")
+    if _with_endings_of(text, old) in text:
+        old, new = _with_endings_of(text, old), _with_endings_of(text, new)
+    count = text.count(old)
+    if count == 0:
+        raise ToolError(f"old_text is not in {place.name}. Read the file and copy the text exactly, with its spaces.")
+    if count > 1 and not everywhere:
+        raise ToolError(f"old_text occurs {count} times. Include more of the text around it, or set replace_all.")
+    if len(text) + count * (len(new) - len(old)) > 2 * LARGEST_EDIT:
+        raise ToolError(f"This edit would make {place.name} larger than {LARGEST_EDIT >> 19} MB.")
+    return _encode(text.replace(old, new), encoding, place), count
+
+
+def _text_encoding(file: BinaryIO, place: Path) -> str:
+    if encoding := encoding_of(file):
+        return encoding
+    raise ToolError(f"{place.name} is a binary file, which text would damage.")
+
+
+def _with_endings_of(existing: str, text: str) -> str:
+    """The model reads every line ending as a line feed, and so writes it."""
+    return text.replace("\r\n", "\n").replace("\n", "\r\n") if existing.partition("\n")[0].endswith("\r") else text
+
+
+def _encode(text: str, encoding: str, place: Path) -> bytes:
+    try:
+        return text.encode(encoding, "surrogateescape")
+    except UnicodeEncodeError as error:
+        missing = error.object[error.start]
+        raise ToolError(f"{place.name} is in {encoding}, which has no {missing!r}. Do without it.") from None
+
+
+def _arrivals(old: Path, new: Path) -> list[tuple[Path, str]]:
+    """Each file that the move brings, with its digest."""
+    mode = old.lstat().st_mode
+    if os.path.lexists(new):
+        raise ToolError(f"{new.name} already exists there. Choose another name.")
+    files = [old] if stat.S_ISREG(mode) else []
+    for place, status in walk(old) if stat.S_ISDIR(mode) else ():
+        if stat.S_ISREG(status.st_mode):
+            files.append(place)
+        if len(files) > MOST_MOVED:
+            raise ToolError(f"{old.name} holds over {MOST_MOVED:,} files. Move it in parts.")
+    return [(new / place.relative_to(old), digest_of(place)) for place in files]
+
+
+@contextlib.contextmanager
+def _explained(path: str) -> Iterator[None]:
+    try:
+        yield
+    except FileNotFoundError:
+        raise ToolError(f"{path} does not exist. See what does with list_files.") from None
+    except UnicodeError:
+        raise ToolError(f"{path!r} has characters that cannot be read or stored.") from None
+    except OSError as error:
+        cause = "it is a link that loops or has just changed" if error.errno == errno.ELOOP else error.strerror
+        raise ToolError(f"Cannot use {path}: {cause}.") from None

@@ -1,0 +1,87 @@
+"""A response as text for the model, within size limits."""
+
+import asyncio
+import contextlib
+import re
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from ....state.common.text import shorten
+from .html import readable
+
+if TYPE_CHECKING:
+    import httpx
+
+LARGEST_BODY = 5 * 1024 * 1024
+LONGEST_ERROR = 4000
+_SHOWN_HEADERS = ("content-type", "location", "link", "etag", "last-modified", "retry-after", "x-ratelimit-remaining")
+_ADVICE = {
+    401: "The credentials are missing or were refused. Trying again will not help; tell the owner.",
+    403: "Access was refused. Unless the answer names a rate limit, trying again will not help.",
+    404: "Check the URL; do not repeat it unchanged.",
+    429: "Too many requests. Wait before the next one.",
+}
+_BINARY = re.compile(r"(image|audio|video|font)/(?!svg)|application/(pdf|zip|gzip)")
+
+
+@dataclass(frozen=True)
+class Body:
+    content: bytes
+    flaw: str
+    """Why it is not whole, or empty."""
+
+
+async def read_body(response: "httpx.Response", deadline: float) -> Body:
+    """Never raises: the status has arrived, and for a write that is what counts."""
+    import httpx
+
+    # Unpacked here, since httpx would unpack each chunk whole, however large it becomes.
+    packed = response.headers.get("content-encoding", "").strip().lower() in ("gzip", "x-gzip", "deflate")
+    unpacker = zlib.decompressobj(zlib.MAX_WBITS | 32)
+    content, flaw = bytearray(), ""
+    try:
+        async with asyncio.timeout_at(deadline), contextlib.aclosing(response):
+            async for chunk in response.aiter_raw():
+                while packed and chunk and len(content) <= LARGEST_BODY:
+                    if unpacker.eof:
+                        unpacker = zlib.decompressobj(zlib.MAX_WBITS | 32)
+                    content += unpacker.decompress(chunk, LARGEST_BODY + 1 - len(content))
+                    chunk = unpacker.unused_data
+                if not packed:
+                    content += chunk
+                if max(len(content), response.num_bytes_downloaded) > LARGEST_BODY:
+                    flaw = f"only its first {LARGEST_BODY >> 20} MB were read; ask for less"
+                    break
+    except TimeoutError:
+        flaw = "it took too long"
+    except (httpx.HTTPError, zlib.error) as error:
+        flaw = f"it broke off ({error})"
+    return Body(bytes(content[:LARGEST_BODY]), flaw)
+
+
+def describe(response: "httpx.Response", body: Body, url: str, scrub: Callable[[str], str]) -> str:
+    lines = [f"HTTP {response.status_code} {response.reason_phrase} from {url}"]
+    lines += [f"{name}: {response.headers[name]}" for name in _SHOWN_HEADERS if name in response.headers]
+    if body.flaw:
+        lines.append(f"[The body is incomplete: {body.flaw}.]")
+    text = _text(response, body.content, url, scrub)
+    if response.is_error:
+        fallback = "The server failed; it may work later." if response.is_server_error else "Correct the request."
+        lines.append(_ADVICE.get(response.status_code, fallback))
+        text = shorten(text, LONGEST_ERROR)
+    return "\n".join([*map(scrub, lines), "", text]).rstrip()
+
+
+def _text(response: "httpx.Response", content: bytes, url: str, scrub: Callable[[str], str]) -> str:
+    from w3lib.encoding import html_to_unicode
+
+    kind = response.headers.get("content-type", "").lower()
+    is_html = "html" in kind or (not kind and b"<html" in content[:1000].lower())
+    _, text = html_to_unicode(kind, content)
+    if _BINARY.match(kind) or "\0" in text:
+        return f"[{len(content):,} bytes of binary data, which cannot be shown.]"
+    # Before conversion too, which might alter a secret beyond recognition by the scrubber but not by the model.
+    text = scrub(text)
+    return scrub(readable(text, url)) if is_html else text

@@ -1,0 +1,201 @@
+"""Tools from MCP servers. A server starts when it is needed, stops when idle, and starts again after a crash."""
+
+import asyncio
+import difflib
+import fnmatch
+import hashlib
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ....state.common.blocking import in_thread
+from ....state.common.secrets import Secrets
+from ....state.common.text import encode
+from ..base import BUILT_IN_NAMES, Arguments, Context, Effect, Tool, ToolError, UnknownOutcomeError
+from ..config import McpServerConfig
+from ..schema import schema_problem, schema_validator
+from .connection import Connection, start_time
+
+if TYPE_CHECKING:
+    from mcp import Client, types
+
+MOST_PAGES = 1000
+MOST_TOOLS = 2000
+
+
+def split_spec(spec: str) -> tuple[str, str]:
+    """`mcp:git:git_log` or `mcp:git/git_log` as server and tool; the tool is empty for `mcp:git`."""
+    server, _, name = re.sub("[:/]", ":", spec.partition(":")[2], count=1).partition(":")
+    return server.strip(), name.strip()
+
+
+class McpServers:
+    def __init__(self, configs: dict[str, McpServerConfig], secrets: Secrets, home: Path) -> None:
+        self._secrets, self._home = secrets, home
+        self._configs = dict(configs)
+        self._listings: dict[str, asyncio.Task[dict[str, Tool]]] = {}
+        self._current: dict[str, Connection] = {}
+        self._open: set[Connection] = set()
+
+    def configure(self, configs: dict[str, McpServerConfig]) -> None:
+        """A server whose settings changed finishes its calls and stops. Call it on the event loop."""
+        for server, old in self._configs.items():
+            if configs.get(server) != old:
+                self._listings.pop(server, None)
+                if connection := self._current.pop(server, None):
+                    connection.retire()
+        self._configs = dict(configs)
+
+    async def close(self) -> None:
+        self._configs = {}
+        for connection in self._open:
+            connection.close()
+        await asyncio.gather(*(connection.holder for connection in self._open), return_exceptions=True)
+
+    async def pick(self, spec: str) -> list[Tool]:
+        """The tools that an entry of `tools` or `approve` means. The tool's part may be a glob."""
+        server, wanted = split_spec(spec)
+        listing = await self._listing(server)
+        picked = [tool for name, tool in listing.items() if not wanted or wanted == tool.name or _among(name, [wanted])]
+        if wanted and not picked:
+            nearest = ", ".join(difflib.get_close_matches(wanted, listing, n=5, cutoff=0)) or "none"
+            raise ToolError(f"The MCP server {server} has no tool {wanted!r}. The nearest: {nearest}.")
+        return picked
+
+    def _config(self, server: str) -> McpServerConfig:
+        if server not in self._configs:
+            raise ToolError(f"There is no [mcp.{server}] in wakeful.toml.")
+        return self._configs[server]
+
+    def _connection(self, server: str) -> Connection:
+        connection = self._current.get(server)
+        if connection is None or not connection.usable:
+            connection = self._current[server] = Connection(self._config(server), self._secrets, self._home)
+            self._open = {other for other in self._open if not other.holder.done()} | {connection}
+        return connection
+
+    async def _listing(self, server: str) -> dict[str, Tool]:
+        """By the server's own names. Callers share one request, and its result unless it failed."""
+        config = self._config(server)
+        task = self._listings.get(server)
+        if task is None or (task.done() and (task.cancelled() or task.exception())):
+            task = self._listings[server] = asyncio.create_task(self._list(server, config))
+        return await asyncio.shield(task)
+
+    async def _list(self, server: str, config: McpServerConfig) -> dict[str, Tool]:
+        connection = self._connection(server)
+        try:
+            async with connection.use() as client, asyncio.timeout(start_time(config)):
+                listed = await _all_pages(client)
+        except Exception as error:
+            connection.retire()
+            cause = self._secrets.scrub(str(error)) or "it did not answer in time"
+            raise ToolError(f"The MCP server {server} cannot be reached: {cause}") from error
+        own = {entry.name for entry in listed}
+        return await in_thread(lambda: {entry.name: self._tool(server, config, entry, own) for entry in listed})
+
+    def _tool(self, server: str, config: McpServerConfig, entry: "types.Tool", siblings: set[str]) -> Tool:
+        async def run(arguments: Arguments, context: Context) -> str:
+            return await self._call(server, entry.name, arguments, context.idempotency_key)
+
+        effect: Effect = "idempotent" if _among(entry.name, config.idempotent) else "unsafe"
+        schema = {"type": "object", "properties": {}} | entry.input_schema
+        return Tool(
+            name=_portable(server, entry.name, siblings),
+            description=entry.description or entry.title or entry.name,
+            parameters=schema,
+            # If the schema is faulty, only the server can judge the arguments.
+            validate=dict if schema_problem(schema) else schema_validator(schema),
+            run=run,
+            effect="read" if _among(entry.name, config.read) else effect,
+            # The call's own timeout comes first, since it knows whether anything was sent.
+            timeout=start_time(config) + config.timeout + 5,
+            group=f"mcp:{server}",
+        )
+
+    async def _call(self, server: str, name: str, arguments: Arguments, key: str, *, again: bool = True) -> str:
+        timeout, connection = self._config(server).timeout, self._connection(server)
+        sent = False
+        try:
+            async with connection.use() as client, asyncio.timeout(timeout):
+                sent = True
+                result = await client.call_tool(name, arguments, meta={"wakeful/idempotency-key": key})
+        except Exception as error:
+            if not sent:
+                raise ToolError(f"The MCP server {server} cannot be reached, so nothing was done: {error}") from error
+            if _was_refused(error):
+                raise ToolError(f"The MCP server {server} refused the call: {error}") from error
+            connection.retire()  # It may be hung or gone; the next call gets a fresh one.
+            if _never_arrived(error):
+                if again:
+                    return await self._call(server, name, arguments, key, again=False)
+                raise ToolError(f"The MCP server {server} cannot be reached, so nothing was done: {error}") from error
+            cause = (
+                f"no answer within {timeout:g}s" if isinstance(error, TimeoutError) else connection.last_words(error)
+            )
+            raise UnknownOutcomeError(f"the MCP server {server} failed during the call: {cause}") from error
+        if result.is_error:
+            raise ToolError(_text(result))
+        return _text(result)
+
+
+async def _all_pages(client: "Client") -> list["types.Tool"]:
+    listed, cursor = [], None
+    for _ in range(MOST_PAGES):
+        page = await client.list_tools(cursor=cursor)
+        listed += page.tools
+        if len(listed) > MOST_TOOLS:
+            break
+        if not (cursor := page.next_cursor):
+            return listed
+    raise ValueError(f"it lists more than {MOST_TOOLS:,} tools or {MOST_PAGES:,} pages")
+
+
+def _was_refused(error: Exception) -> bool:
+    """An answer from the server itself. The SDK gives the two excluded codes to answers that were lost or garbled."""
+    from mcp import MCPError, types
+
+    return type(error) is MCPError and error.code not in (types.INTERNAL_ERROR, types.PARSE_ERROR)
+
+
+def _never_arrived(error: Exception) -> bool:
+    import httpx2
+    from mcp.shared.exceptions import SessionNotFoundError
+
+    cause = error.__cause__
+    # A failed GET is an attempt to resume the answer to a call that did arrive.
+    unconnected = isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout) and cause.request.method == "POST"
+    return unconnected or isinstance(error, SessionNotFoundError)
+
+
+def _among(name: str, patterns: list[str]) -> bool:
+    return any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns)
+
+
+def _portable(server: str, name: str, siblings: set[str]) -> str:
+    """`SERVER_TOOL`, so that two servers never clash, in the characters and length that every provider takes."""
+    already_prefixed = name.startswith(f"{server}_") and name.removeprefix(f"{server}_") not in siblings
+    whole = name if already_prefixed else f"{server}_{name}"
+    plain = re.sub(r"[^A-Za-z0-9_-]", "_", whole)
+    if plain == whole and len(whole) <= 64 and whole not in BUILT_IN_NAMES:
+        return whole
+    return f"{plain[:57]}_{hashlib.sha256(whole.encode()).hexdigest()[:6]}"
+
+
+def _text(result: "types.CallToolResult") -> str:
+    parts = [_block_text(block) for block in result.content]
+    if result.structured_content is not None and not any(block.type == "text" for block in result.content):
+        parts.append(encode(result.structured_content))
+    return "\n".join(parts) or "[No content.]"
+
+
+def _block_text(block: "types.ContentBlock") -> str:
+    match block.type:
+        case "text":
+            return block.text
+        case "resource":
+            return getattr(block.resource, "text", f"[Binary resource {block.resource.uri}, which cannot be shown.]")
+        case "resource_link":
+            return f"[Resource {block.name}: {block.uri}]"
+        case _:
+            return f"[{block.mime_type} content, which cannot be shown.]"

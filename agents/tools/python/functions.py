@@ -1,0 +1,191 @@
+"""Python functions as tools: the signature gives the schema, and the docstring the description."""
+
+import inspect
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, get_args, get_type_hints
+
+from pydantic import BaseModel, ConfigDict, ValidationError, create_model
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+from pydantic_core import to_json
+
+from ....state.common.blocking import SideLoops, in_thread
+from ....state.common.config_types import parse_duration
+from ..base import BUILT_IN_NAMES, Arguments, Context, Effect, Tool, ToolError, UnknownOutcomeError
+from ..decorator import MARK, Declaration
+from .modules import describe_failure, import_tool_file, start_afresh
+
+# By name, since each library has its own family of these and none should be imported for it.
+_CUT_OFF = re.compile(
+    "Timeout|TimedOut|Connection(Error|Closed|Lost)|Disconnect|TransportError|IncompleteRead|ChunkedEncoding"
+    "|ProtocolError|ClientPayloadError|SSLEOF"
+)
+_NEVER_SENT = re.compile("ConnectionRefused|ConnectError|ConnectTimeout|PoolTimeout|ClientConnector|NewConnection")
+_side_loops: dict[str, SideLoops] = {}
+
+
+def as_tool(
+    function: Callable[..., Any],
+    *,
+    effect: Effect | Callable[[Arguments], Effect],
+    group: str = "",
+    approve: bool = False,
+    timeout: float = 60,
+    name: str | None = None,
+    side_loops: SideLoops | None = None,
+) -> Tool:
+    """A plain function runs in a thread; a coroutine on the caller's loop, unless `side_loops` is given."""
+    signature = _Signature(function)
+    is_coroutine = inspect.iscoroutinefunction(function)
+
+    async def call(arguments: Arguments) -> Any:
+        if is_coroutine:
+            return await (side_loops.run(lambda: function(**arguments)) if side_loops else function(**arguments))
+        result = await in_thread(function, **arguments)
+        if inspect.isawaitable(result):  # A coroutine behind a plain decorator.
+            return await (side_loops.run(lambda: result) if side_loops else result)
+        return result
+
+    async def run(arguments: Arguments, context: Context) -> str:
+        if side_loops and signature.context_names:  # The owner's tool may be the first to need the folder.
+            context.workspace.mkdir(parents=True, exist_ok=True)
+        try:
+            return _as_text(await call(arguments | dict.fromkeys(signature.context_names, context)))
+        except SystemExit as error:
+            raise RuntimeError(f"the tool raised {error!r}") from error
+        except Exception as error:
+            if effect in ("unsafe", "idempotent") and _was_cut_off(error):
+                raise UnknownOutcomeError(f"{type(error).__name__}: {error}") from error
+            raise
+
+    name = name or function.__name__
+    if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name):
+        raise ValueError(f"{name!r} cannot name a tool: models accept up to 64 of A-Z, a-z, 0-9, _ and -")
+    description = inspect.getdoc(function) or name.replace("_", " ")
+    return Tool(name, description, signature.schema, signature.validate, run, effect, approve, timeout, group)
+
+
+def load_tools(folder: Path) -> tuple[dict[str, Tool], list[tuple[Path, int, str]]]:
+    """The `@tool` functions in the folder's files as they are now, and each problem as file, line and cause."""
+    tools: dict[str, Tool] = {}
+    places: dict[str, str] = {}
+    problems: list[tuple[Path, int, str]] = []
+    seen: list[Any] = []
+    start_afresh(folder)
+    for file in sorted(folder.glob("[!.]*.py")):
+        try:
+            module = import_tool_file(file)
+        except (Exception, SystemExit) as error:
+            if (problem := describe_failure(error, file)) not in problems:
+                problems.append(problem)
+            continue
+        for function in list(vars(module).values()):
+            declared = inspect.getattr_static(function, MARK, None)
+            if not isinstance(declared, Declaration) or function in seen:
+                continue
+            seen.append(function)
+            code = getattr(inspect.unwrap(function), "__code__", None)
+            path, line = (Path(code.co_filename), code.co_firstlineno) if code else (file, 1)
+            try:
+                made = _declared_tool(function, declared, places)
+            except Exception as error:
+                problems.append((path, line, str(error).partition("\n")[0]))
+            else:
+                tools[made.name], places[made.name] = made, f"{path.name}:{line}"
+    return tools, problems
+
+
+def _declared_tool(function: Callable[..., Any], declared: Declaration, places: dict[str, str]) -> Tool:
+    name = declared.name or function.__name__
+    if name in BUILT_IN_NAMES:
+        raise ValueError(f"{name!r} is the name of a built-in tool; choose another")
+    if name in places:
+        raise ValueError(f"a tool named {name!r} is already defined at {places[name]}")
+    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+        raise ValueError(f"{name} yields; a tool must return its result")
+    return as_tool(
+        function,
+        effect=declared.effect,
+        approve=declared.approve,
+        timeout=parse_duration(declared.timeout),
+        name=name,
+        side_loops=_side_loops.setdefault(function.__module__, SideLoops()),
+    )
+
+
+class _Signature:
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.context_names: list[str] = []
+        self._optional: set[str] = set()
+        hints = get_type_hints(function, localns={"Context": Context}, include_extras=True)
+        # Fields get neutral names, since a parameter may be called `json`, `copy` or `_id`.
+        self._names: dict[str, str] = {}
+        fields: dict[str, Any] = {}
+        for name, parameter in inspect.signature(function).parameters.items():
+            hint = hints.get(name, Any)
+            if hint is Context or Context in get_args(hint) or (name == "ctx" and name not in hints):
+                self.context_names.append(name)
+                continue
+            if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
+                raise ValueError(f"a model passes each argument by name, so a tool cannot take `{parameter}`")
+            field = f"field{len(fields)}"
+            self._names[field] = name
+            fields[field] = (hint, ... if parameter.default is parameter.empty else parameter.default)
+            if parameter.default is not parameter.empty and type(None) not in get_args(hint):
+                self._optional.add(name)
+        config = ConfigDict(extra="forbid", coerce_numbers_to_str=True, alias_generator=self._names.__getitem__)
+        self._model: type[BaseModel] = create_model("Arguments", __config__=config, **fields)
+        self.schema = self._model.model_json_schema(schema_generator=_Compact)
+
+    def validate(self, arguments: Arguments) -> Arguments:
+        # Models write null for an argument that they mean to leave out.
+        given = {name: value for name, value in arguments.items() if value is not None or name not in self._optional}
+        try:
+            values = self._model.model_validate(given).__dict__
+        except ValidationError as error:
+            faults = [f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors()[:10]]
+            takes = ", ".join(self._names.values()) or "no arguments"
+            raise ToolError(f"Invalid arguments. {'; '.join(faults)}. This tool takes: {takes}.") from None
+        return {name: values[field] for field, name in self._names.items()}
+
+
+class _Compact(GenerateJsonSchema):
+    """Titles only repeat names, and would be paid for in every prompt."""
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+    def generate(self, schema: Any, mode: Any = "validation") -> JsonSchemaValue:
+        whole = super().generate(schema, mode)
+        for part in (whole, *whole.get("$defs", {}).values()):
+            part.pop("title", None)
+        return whole
+
+
+def _as_text(result: Any) -> str:
+    if isinstance(result, str):
+        return result
+    if isinstance(result, bytes):
+        return result.decode(errors="replace")
+    try:
+        return to_json(result, inf_nan_mode="null", fallback=str).decode()
+    except ValueError:  # The effect has happened, so the call must not look failed.
+        return repr(result)
+
+
+def _was_cut_off(error: BaseException) -> bool:
+    """Whether a timeout or a broken connection is behind the error, unless it came before anything was sent."""
+    chain: list[BaseException] = []
+    cause: BaseException | None = error
+    while cause is not None and cause not in chain and not isinstance(cause, ToolError):
+        if isinstance(cause, BaseExceptionGroup):
+            return any(map(_was_cut_off, cause.exceptions))
+        chain.append(cause)
+        cause = cause.__cause__ or cause.__context__
+    # The outermost decides: a refusal further in may be that of an earlier attempt.
+    for link in chain:
+        family = " ".join(kind.__name__ for kind in type(link).__mro__)
+        if _CUT_OFF.search(family):
+            return not _NEVER_SENT.search(f"{family} {link}")
+    return False
