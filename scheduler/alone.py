@@ -10,7 +10,7 @@ from ..agents.runtime import Runtime
 from ..state.db.store import Store
 from ..state.db.transaction import Row, Tx
 from ..state.queue import leases, live_output, runs
-from ..triggers import after
+from ..triggers.after import source
 from . import lock, logs, node
 from .crew import Crew
 from .notify.relay import Relay
@@ -27,7 +27,7 @@ async def run_alone(path: Path, run_id: str, store: Store | None = None) -> None
         await node.save_definitions(store, home)
         relay = Relay(store)
         if own_store:
-            await relay.configure(home, after.subscriptions(node.triggers_of(home)))
+            await relay.configure(home, source.subscriptions(node.triggers_of(home)))
         runtime = await node.start_runtime(home, store, stack, lock.ALONE)
         runtime.note_follower(run_id, await store.read(live_output.until, run_id))
         await _work(runtime, run_id)

@@ -15,7 +15,7 @@ from ..state.db.transaction import Row
 from ..state.outbox import alerts
 from ..state.queue import definitions
 from ..state.queue.journal import Line
-from ..triggers import after
+from ..triggers.after import source
 from ..triggers.service import Triggers
 from . import logs, node, systemd
 from .dispatcher import Dispatcher
@@ -122,7 +122,7 @@ class Daemon:
             if before is None or problem not in before.problems:
                 log.error("problem in the home", problem=str(problem))
         armed = node.triggers_of(home)
-        await self._relay.configure(home, after.subscriptions(armed))
+        await self._relay.configure(home, source.subscriptions(armed))
         await node.save_definitions(self.store, home)
         await self.store.write(definitions.reconsider_budgets)
         await self._triggers.arm(armed)

@@ -16,7 +16,8 @@ from ..state.common.clock import Clock
 from ..state.db.store import Store
 from ..state.db.transaction import Tx, new_id
 from ..state.queue import definitions
-from ..triggers.config import AgentTriggers, WebhookTrigger
+from ..triggers.base import AgentTriggers
+from ..triggers.webhook.config import WebhookTrigger
 from . import lock
 from .home.loader import Home, load_home
 from .home.settings import open_store, read_settings

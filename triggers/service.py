@@ -8,12 +8,13 @@ from ..state.common.secrets import Secrets
 from ..state.common.tasks import keep_going, stop
 from ..state.db.store import Store
 from ..state.outbox.messages import AFTER
-from . import after, wakes
-from .config import AgentTriggers
-from .room import Room
-from .timetable import Timetable
-from .watcher import Watcher
-from .webhooks import Webhooks
+from . import self_scheduled
+from .after import source
+from .backpressure import Room
+from .base import AgentTriggers
+from .files.source import Watcher
+from .schedule.source import Timetable
+from .webhook.asgi import Webhooks
 
 
 class Triggers:
@@ -27,7 +28,11 @@ class Triggers:
         self._tasks: list[asyncio.Task[None]] = []
 
     async def start(self) -> None:
-        loops = {"time": self._timetable.run, "files": self._watcher.run, "wakes": partial(wakes.run, self._store)}
+        loops = {
+            "time": self._timetable.run,
+            "files": self._watcher.run,
+            "wakes": partial(self_scheduled.run, self._store),
+        }
         self._tasks = [keep_going(name, loop) for name, loop in loops.items()]
 
     async def arm(self, agents: Mapping[str, AgentTriggers]) -> None:
@@ -40,14 +45,14 @@ class Triggers:
     async def fire_due(self) -> None:
         """Fire the slots and wakes that are due, without waiting for the timer."""
         await self._timetable.fire_due()
-        await wakes.fire_due(self._store)
+        await self_scheduled.fire_due(self._store)
 
     async def after(self, target: str, run_id: str) -> None:
         """Take the outbox's word that a run is done. Being told twice does no harm."""
         name = target.removeprefix(AFTER)
         if name not in self._agents:  # The outbox tries again, perhaps on a node that has it.
             raise LookupError(f"the agent {name} is not loaded")
-        await after.follow(self._store, self._agents[name], run_id)
+        await source.follow(self._store, self._agents[name], run_id)
 
     async def close(self) -> None:
         await stop(*self._tasks)

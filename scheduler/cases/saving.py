@@ -13,7 +13,7 @@ from ...state.common.text import decode
 from ...state.db.store import Store
 from ...state.db.transaction import RefusedError, Tx
 from ...state.queue import inbox
-from ...triggers.expressions import EVENT_FIELDS
+from ...triggers.filters import EVENT_FIELDS
 from ..home.reading import LARGEST
 from ..reports import UsageError, timeline
 from ..reports.history import Report

@@ -7,7 +7,7 @@ from ...state.db.engine import Database
 from ...state.db.store import Store
 from ...state.db.transaction import RefusedError, Tx
 from ...state.queue import inbox, journal, runs
-from ...triggers.arrivals import manual
+from ...triggers.routing import manual
 from ..alone import run_alone
 from ..home.loader import Home
 from ..reports import timeline

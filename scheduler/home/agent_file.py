@@ -10,7 +10,8 @@ from pydantic import Field, ValidationError
 from ...agents.config import AgentConfig
 from ...state.common.config_types import Many, Place
 from ...state.common.text import front_matter
-from ...triggers.config import Expression, TriggerConfig
+from ...triggers.base import Expression
+from ...triggers.registry import TriggerConfig
 from ..notify.config import NotifyConfig
 from .problems import ConfigurationError, Problem, refusal
 from .validation import faults

@@ -13,7 +13,9 @@ from ...agents.memory.config import embeddings_problem
 from ...agents.models.catalog import Catalog
 from ...agents.validation import Checks, Finding, missing_secret
 from ...state.common.secrets import Secrets
-from ...triggers.config import AfterTrigger, AgentTriggers, trigger_problems
+from ...triggers.after.config import AfterTrigger
+from ...triggers.base import AgentTriggers
+from ...triggers.registry import trigger_problems
 from ..notify.config import NotifyConfig
 from .agent_file import AgentFile, find_agent_files, parse_agent_file
 from .problems import ConfigurationError, Problem

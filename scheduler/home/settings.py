@@ -19,7 +19,7 @@ from ...agents.models.config import ModelConfig, ProviderConfig
 from ...agents.tools.config import McpServerConfig
 from ...state.common.config_types import Count, Duration, Many, Place
 from ...state.common.secrets import Secrets
-from ...triggers.config import ZoneName
+from ...triggers.schedule.config import ZoneName
 from ..notify.config import NotifyConfig
 from .problems import ConfigurationError, Problem, refusal
 from .settings_files import DOTENV, TOML, read_dotenv, read_toml, toml_line

@@ -38,7 +38,7 @@ async def send(target: Target, letter: Letter, secrets: Secrets) -> None:
 
 
 def _signing_key(secret: str) -> bytes:
-    from ...triggers.schemes import SCHEMES
+    from ...triggers.webhook.signatures import SCHEMES
 
     try:
         return SCHEMES["standard"].key(secret)

@@ -9,7 +9,7 @@ from ...state.common.clock import iso
 from ...state.db.transaction import Tx
 from ...state.queries import lookups
 from ...state.triggers import scheduled_runs as stored_wakes
-from ...triggers.coming import describe, next_fires
+from ...triggers.schedule.upcoming import describe, next_fires
 from ..home.loader import Definition, Home
 from .history import Report, run_report
 from .lookup import find_definition

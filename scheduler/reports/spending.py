@@ -10,7 +10,7 @@ from ...agents.config import Budget, DailyBudget
 from ...state.db.transaction import Tx
 from ...state.queries import lookups
 from ...state.queue.ledger import HOME, day_of
-from ...triggers.coming import next_fires
+from ...triggers.schedule.upcoming import next_fires
 from ..home.loader import Definition, Home
 from .history import Report, usd
 

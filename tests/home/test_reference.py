@@ -13,7 +13,7 @@ from wakeful.scheduler.home.agent_file import FrontMatter
 from wakeful.scheduler.home.settings import Settings, read_settings
 from wakeful.scheduler.home.yaml_text import parse_yaml
 from wakeful.scheduler.notify.config import NotifyConfig
-from wakeful.triggers.config import KINDS
+from wakeful.triggers.registry import KINDS
 
 DOCS = Path(__file__).parents[2] / "docs"
 SPELT_OUT = (Budget, DailyBudget, StretchConfig, MemoryConfig)

@@ -10,7 +10,8 @@ from wakeful.state.common.text import decode
 from wakeful.state.db.engine import Database
 from wakeful.state.db.store import Store
 from wakeful.state.queue import definitions, leases, runs
-from wakeful.triggers.config import AgentTriggers, TriggerConfig
+from wakeful.triggers.base import AgentTriggers
+from wakeful.triggers.registry import TriggerConfig
 from wakeful.triggers.service import Triggers
 
 PARSE = TypeAdapter(list[TriggerConfig]).validate_python

@@ -1,8 +1,8 @@
 import pytest
 
 from wakeful.state.queue import runs
-from wakeful.triggers.after import subscriptions
-from wakeful.triggers.arrivals import manual
+from wakeful.triggers.after.source import subscriptions
+from wakeful.triggers.routing import manual
 
 
 async def test_after_holds_the_result_fires_once_and_stops_a_loop(rig):

@@ -8,7 +8,7 @@ import pytest
 
 from support.clock import MovableClock
 from wakeful.state.queue import admin
-from wakeful.triggers.coming import describe, next_fires
+from wakeful.triggers.schedule.upcoming import describe, next_fires
 
 
 def at(text):

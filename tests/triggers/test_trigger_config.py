@@ -2,7 +2,7 @@ import pytest
 from pydantic import TypeAdapter, ValidationError
 
 from wakeful.state.common.secrets import Secrets
-from wakeful.triggers.config import TriggerConfig, trigger_problems
+from wakeful.triggers.registry import TriggerConfig, trigger_problems
 
 parse = TypeAdapter(list[TriggerConfig]).validate_python
 

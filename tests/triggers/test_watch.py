@@ -14,9 +14,9 @@ from support.home import until
 from wakeful.state.common.secrets import Secrets
 from wakeful.state.queue import journal
 from wakeful.state.triggers import watched_files
-from wakeful.triggers import scans, watcher
-from wakeful.triggers.patterns import Scope
-from wakeful.triggers.room import Room
+from wakeful.triggers.backpressure import Room
+from wakeful.triggers.files import scans, source
+from wakeful.triggers.files.patterns import Scope
 
 WATCH = {"watch": "inbox/**/*.txt", "settle": "50ms"}
 
@@ -78,7 +78,7 @@ async def test_a_writer_that_no_notice_told_of_is_waited_for_too(rig, inbox):
 
 async def test_a_writer_that_never_closes_is_not_waited_for_forever(rig, inbox, monkeypatch):
     for module in ("scans", "watch"):
-        monkeypatch.setattr(f"wakeful.triggers.{module}.OPEN_FILE_SETTLES", 0.3)
+        monkeypatch.setattr(f"wakeful.triggers.files.{module}.OPEN_FILE_SETTLES", 0.3)
     with open(inbox / "log.txt", "w", buffering=1) as file:
         file.write("1\n")
         assert fired(await rig.until_events(1)) == [("log.txt", b"1\n")]
@@ -96,7 +96,7 @@ open("new/unheard.txt", "w").write("1")
 
 
 async def test_notices_that_the_kernel_drops_lose_no_file_and_no_folder(rig, monkeypatch):
-    monkeypatch.setattr(watcher, "SHORTEST_PAUSE", 600)
+    monkeypatch.setattr(source, "SHORTEST_PAUSE", 600)
     inbox = rig.folder / "work/a/inbox"
     await rig.start(rig.agent(WATCH))
     await all_fired(rig, inbox)
@@ -194,7 +194,7 @@ async def test_files_from_before_the_start_and_from_downtime_fire_once(rig):
 
 
 async def test_a_change_that_nothing_announces_is_swept_up(rig, monkeypatch):
-    monkeypatch.setattr(watcher, "SHORTEST_PAUSE", 0.1)
+    monkeypatch.setattr(source, "SHORTEST_PAUSE", 0.1)
     (rig.folder / "work/a/inbox").mkdir(parents=True)
     (rig.folder / "other-name").write_text("1")
     os.link(rig.folder / "other-name", rig.folder / "work/a/inbox/a.txt")
@@ -294,9 +294,9 @@ async def test_two_nodes_fire_each_file_once(rig, other_node, inbox):
 
 
 async def test_files_stay_outside_a_full_queue(rig, monkeypatch):
-    monkeypatch.setattr("wakeful.triggers.watch.RETRY", 0.1)
-    monkeypatch.setattr("wakeful.triggers.room.TRUSTED_FOR", 0.05)
-    service = watcher.Watcher(rig.store, Secrets({}), Room(rig.store, most_queued=2))
+    monkeypatch.setattr("wakeful.triggers.files.watch.RETRY", 0.1)
+    monkeypatch.setattr("wakeful.triggers.backpressure.TRUSTED_FOR", 0.05)
+    service = source.Watcher(rig.store, Secrets({}), Room(rig.store, most_queued=2))
     await service.arm({"a": rig.agent(WATCH)})
     for number in range(3):
         (rig.folder / f"work/a/inbox/{number}.txt").write_text("x")

@@ -7,14 +7,14 @@ from typing import Any
 
 import structlog
 
-from ..state.common.secrets import Secrets
-from ..state.common.text import encode
-from ..state.db.store import Store, UnavailableError
-from ..state.queue import inbox
-from .config import AgentTriggers
-from .deliveries import Address, addresses
-from .room import NoRoomError, Room
-from .schemes import Delivery, Headers, UnprovenError
+from ...state.common.secrets import Secrets
+from ...state.common.text import encode
+from ...state.db.store import Store, UnavailableError
+from ...state.queue import inbox
+from ..backpressure import NoRoomError, Room
+from ..base import AgentTriggers
+from .endpoints import Address, addresses
+from .signatures import Delivery, Headers, UnprovenError
 
 Message = MutableMapping[str, Any]
 Receive = Callable[[], Awaitable[Message]]

@@ -10,14 +10,15 @@ from typing import Any
 from apscheduler.schedulers.asyncio import AsyncIOScheduler
 from apscheduler.triggers.base import BaseTrigger
 
-from ..state.common.batching import portions
-from ..state.common.clock import LONGEST_NAP, Clock
-from ..state.db.store import Store
-from ..state.triggers import cursors
-from ..state.triggers.cursors import Advance, Name
-from .config import AgentTriggers, TimeTrigger
+from ...state.common.batching import portions
+from ...state.common.clock import LONGEST_NAP, Clock
+from ...state.db.store import Store
+from ...state.triggers import cursors
+from ...state.triggers.cursors import Advance, Name
+from ..base import AgentTriggers
+from .catch_up import Timed
+from .config import TimeTrigger
 from .schedules import schedule_of
-from .slots import Timed
 
 # Both keep a commit to a few milliseconds.
 CURSORS_PER_COMMIT = 250

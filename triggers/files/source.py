@@ -9,14 +9,15 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from ..state.common.secrets import Secrets
-from ..state.db.store import Store
-from ..state.triggers.cursors import Name
+from ...state.common.secrets import Secrets
+from ...state.db.store import Store
+from ...state.triggers.cursors import Name
+from ..backpressure import Room
+from ..base import AgentTriggers
 from . import scans
-from .config import AgentTriggers, WatchTrigger
-from .notices import Notices
+from .config import WatchTrigger
+from .inotify import Notices
 from .patterns import is_within
-from .room import Room
 from .watch import Commons, Watch
 
 # Sweeps come as often as this share of a core allows, within these bounds.

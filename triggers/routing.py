@@ -5,8 +5,8 @@ from typing import Any
 from ..state.common.secrets import Secrets
 from ..state.common.text import encode, shorten
 from ..state.queue.inbox import Arrival, event_data, fit_key
-from . import expressions
-from .config import AgentTriggers, Trigger
+from . import filters
+from .base import AgentTriggers, Trigger
 
 DEEPEST_CAUSE = 10
 
@@ -34,7 +34,7 @@ def arrive(
         options=trigger.options,
     )
     try:
-        if trigger.filter and not expressions.holds(trigger.filter, data):
+        if trigger.filter and not filters.holds(trigger.filter, data):
             arrival.fate, arrival.reason = "filtered", f"the filter does not hold: {trigger.filter}"
             return arrival
     except Exception as error:  # Odd data gets errors of Python's own out of jmespath.
@@ -81,7 +81,7 @@ def _fields_of(event: Any) -> dict[str, Any]:
     if isinstance(event, dict):
         if {"trigger", "fate", "run_id"} <= event.keys() and isinstance(event.get("data"), dict):
             return event["data"]
-        if {"body", "path"} & event.keys() and event.keys() <= {*expressions.EVENT_FIELDS}:
+        if {"body", "path"} & event.keys() and event.keys() <= {*filters.EVENT_FIELDS}:
             return event
     return {"body": event}
 
@@ -89,7 +89,7 @@ def _fields_of(event: Any) -> dict[str, Any]:
 def _into_thread(agent: AgentTriggers, arrival: Arrival) -> Arrival:
     if agent.thread or agent.own_threads:
         try:
-            key = expressions.evaluate(agent.thread, arrival.data) if agent.thread else None
+            key = filters.evaluate(agent.thread, arrival.data) if agent.thread else None
             arrival.thread = arrival.data["id"] if key in (None, "") else fit_key(_as_text(key))
         except Exception as error:
             return skip(arrival, "thread", f"the thread expression failed: {shorten(str(error), 300)}")

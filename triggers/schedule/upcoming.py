@@ -6,12 +6,16 @@ from itertools import dropwhile, islice
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
-from ..state.common.clock import iso
-from ..state.common.formatting import spell_duration
-from ..state.db.transaction import Tx
-from ..state.triggers import cursors
+from ...state.common.clock import iso
+from ...state.common.formatting import spell_duration
+from ...state.db.transaction import Tx
+from ...state.triggers import cursors
+from ..after.config import AfterTrigger
+from ..base import AgentTriggers, Trigger
+from ..files.config import WatchTrigger
+from ..webhook.config import WebhookTrigger
 from . import cron
-from .config import AfterTrigger, AgentTriggers, TimeTrigger, Trigger, WatchTrigger, WebhookTrigger
+from .config import TimeTrigger
 from .schedules import Cron, Every, due_at, schedule_of
 
 

@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 from itertools import takewhile
 
-from ..state.common.clock import iso
-from ..state.common.formatting import spell_duration
-from ..state.queue.inbox import Arrival, event_data
-from ..state.triggers.cursors import Advance, Cursor, Name, Start
-from .arrivals import arrive, record_only
-from .config import AgentTriggers, TimeTrigger
+from ...state.common.clock import iso
+from ...state.common.formatting import spell_duration
+from ...state.queue.inbox import Arrival, event_data
+from ...state.triggers.cursors import Advance, Cursor, Name, Start
+from ..base import AgentTriggers
+from ..routing import arrive, record_only
+from .config import TimeTrigger
 from .schedules import MOST_CAUGHT_UP, MOST_MISSED_SINGLY, Once, Schedule, backlog, due_at, next_slot
 
 ON_TIME = 30

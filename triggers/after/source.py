@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Mapping
 
-from ..state.common.text import decode
-from ..state.db.store import Store
-from ..state.outbox.messages import AFTER
-from ..state.queue import inbox, runs
-from .arrivals import arrive
-from .config import AfterTrigger, AgentTriggers
+from ...state.common.text import decode
+from ...state.db.store import Store
+from ...state.outbox.messages import AFTER
+from ...state.queue import inbox, runs
+from ..base import AgentTriggers
+from ..routing import arrive
+from .config import AfterTrigger
 
 
 def subscriptions(agents: Mapping[str, AgentTriggers]) -> set[tuple[str, str, str]]:

@@ -7,10 +7,10 @@ import re
 from collections.abc import Iterable
 from pathlib import PurePath
 
-from ..state.db.transaction import Tx
-from ..state.triggers import recent_calls
-from ..state.triggers.recent_calls import Call
-from .arrivals import DEEPEST_CAUSE
+from ...state.db.transaction import Tx
+from ...state.triggers import recent_calls
+from ...state.triggers.recent_calls import Call
+from ..routing import DEEPEST_CAUSE
 
 SHORT_CALL = 0.5
 # File times are coarser than the clock.

@@ -10,8 +10,9 @@ from itertools import count, takewhile
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
+from ..base import AgentTriggers
 from . import cron
-from .config import AgentTriggers, AtTrigger, CronTrigger, EveryTrigger, TimeTrigger
+from .config import AtTrigger, CronTrigger, EveryTrigger, TimeTrigger
 
 MOST_CAUGHT_UP = 100
 MOST_MISSED_SINGLY = 20

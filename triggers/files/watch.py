@@ -11,21 +11,22 @@ from typing import Any
 
 import structlog
 
-from ..state.common.batching import portions
-from ..state.common.secrets import Secrets
-from ..state.common.tasks import stop
-from ..state.db.store import Store, UnavailableError
-from ..state.db.transaction import Row
-from ..state.outbox import alerts
-from ..state.queue.inbox import Arrival, event_data, fit_key
-from ..state.triggers import watched_files
-from . import causes, scans
-from .arrivals import arrive, skip
-from .config import AgentTriggers, WatchTrigger
-from .hints import Heard, Hints
-from .notices import Notices, Subscription
+from ...state.common.batching import portions
+from ...state.common.secrets import Secrets
+from ...state.common.tasks import stop
+from ...state.db.store import Store, UnavailableError
+from ...state.db.transaction import Row
+from ...state.outbox import alerts
+from ...state.queue.inbox import Arrival, event_data, fit_key
+from ...state.triggers import watched_files
+from ..backpressure import NoRoomError, Room
+from ..base import AgentTriggers
+from ..routing import arrive, skip
+from . import loop_detection, scans
+from .config import WatchTrigger
+from .dirty_paths import Heard, Hints
+from .inotify import Notices, Subscription
 from .patterns import Scope, is_under
-from .room import NoRoomError, Room
 from .scans import OPEN_FILE_SETTLES, Reading, Scan, Signature
 
 GATHER = 0.02
@@ -199,7 +200,7 @@ class Watch:
         if readings:
             skew = self._store.clock.now() - time.time()
             changes = {path: batch[path].signature.changed / 1e9 + skew for path in readings}
-            depths = await self._store.read(causes.depths, self.agent.agent, self.writers, changes)
+            depths = await self._store.read(loop_detection.depths, self.agent.agent, self.writers, changes)
             settled = [self._settled(path, batch[path], reading, depths[path]) for path, reading in readings.items()]
             overtaken = await self._store.write(watched_files.record, self._name, settled)
             again |= {path for path in readings if self._key(path) in overtaken}

@@ -7,12 +7,13 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from ..state.common.secrets import Secrets
-from ..state.queue.inbox import Arrival, event_data
+from ...state.common.secrets import Secrets
+from ...state.queue.inbox import Arrival, event_data
+from ..base import AgentTriggers
+from ..routing import arrive, record_only
 from . import bodies
-from .arrivals import arrive, record_only
-from .config import AgentTriggers, WebhookTrigger
-from .schemes import SCHEMES, Delivery, Headers, UnprovenError
+from .config import WebhookTrigger
+from .signatures import SCHEMES, Delivery, Headers, UnprovenError
 
 _CREDENTIAL = re.compile(r"authorization|cookie|token|secret|signature|passw|credential|api.?key|\b(auth|jwt)\b")
 

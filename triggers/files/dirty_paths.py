@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable
 from typing import NamedTuple
 
-from .notices import Change
+from .inotify import Change
 from .patterns import Scope
 from .scans import Signature
 

@@ -1,0 +1,28 @@
+"""The keys of `watch`."""
+
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
+
+from ...state.common.config_types import Duration, Many
+from ..base import Trigger
+
+
+def _glob(pattern: str) -> str:
+    if not pattern.strip() or "\x00" in pattern:
+        raise ValueError("write a path or a pattern, such as inbox/*.pdf")
+    return pattern.strip()
+
+
+Glob = Annotated[str, AfterValidator(_glob)]
+
+
+class WatchTrigger(Trigger):
+    kind = "watch"
+    watch: Annotated[Many[Glob], Field(min_length=1)]
+    ignore: Many[Glob] = Field(default_factory=list)
+    settle: Duration = 1
+
+    @property
+    def source(self) -> str:
+        return ", ".join(sorted(self.watch))

@@ -1,0 +1,1 @@
+"""The `cron`, `every` and `at` triggers."""
