@@ -11,7 +11,7 @@ from wakeful.scheduler.cli.running import serve
 from wakeful.state.db.engine import DatabaseError
 
 for name in (
-    "wakeful.scheduler.daemon",
+    "wakeful.scheduler.daemon.main",
     "wakeful.agents.models.connection",
     "wakeful.agents.models.http",
     "pydantic_ai.models.openai",

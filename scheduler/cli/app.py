@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from . import history, memory, running, setup, standing, steering, storage, testing
+from . import control, history, memory, running, setup, status, storage, testing
 from .common import HomeOption, JsonOption, exit_code, fail, say
 
 _COMMANDS: dict[str, tuple[Callable[..., None], list[str]]] = {
@@ -17,22 +17,22 @@ _COMMANDS: dict[str, tuple[Callable[..., None], list[str]]] = {
     "check": (setup.check, ["", "--json"]),
     "serve": (running.serve, ["", "--home ./agents-home"]),
     "run": (running.run, ['digest "Only the news on storage"', "triage --event issue.json --dry-run"]),
-    "status": (standing.status, ["", "--json"]),
-    "agents": (standing.agents, ["", "--json"]),
+    "status": (status.status, ["", "--json"]),
+    "agents": (status.agents, ["", "--json"]),
     "runs": (history.runs, ["--agent digest --limit 5", "--status waiting --json"]),
     "show": (history.show, ["3f2a", "3f2a --prompt --full", "3f2a --follow"]),
     "events": (history.events, ["--agent triage --limit 100"]),
-    "why": (standing.why, ["digest"]),
-    "next": (standing.next_, ["digest", "digest --after 2027-03-27T12:00 --count 3 --json"]),
-    "cost": (standing.cost, ["", "--agent digest --days 7"]),
-    "approve": (steering.approve, ["3f2a"]),
-    "deny": (steering.deny, ['3f2a "Not on a Friday"']),
-    "answer": (steering.answer, ['3f2a "Use the staging database"']),
-    "cancel": (steering.cancel, ["3f2a"]),
-    "resume": (steering.resume, ["3f2a", "--agent triage --status failed"]),
-    "pause": (steering.pause, ["triage"]),
-    "unpause": (steering.unpause, ["triage"]),
-    "wakes": (standing.wakes, ["assistant", "assistant --cancel dentist"]),
+    "why": (status.why, ["digest"]),
+    "next": (status.next_, ["digest", "digest --after 2027-03-27T12:00 --count 3 --json"]),
+    "cost": (status.cost, ["", "--agent digest --days 7"]),
+    "approve": (control.approve, ["3f2a"]),
+    "deny": (control.deny, ['3f2a "Not on a Friday"']),
+    "answer": (control.answer, ['3f2a "Use the staging database"']),
+    "cancel": (control.cancel, ["3f2a"]),
+    "resume": (control.resume, ["3f2a", "--agent triage --status failed"]),
+    "pause": (control.pause, ["triage"]),
+    "unpause": (control.unpause, ["triage"]),
+    "wakes": (status.wakes, ["assistant", "assistant --cancel dentist"]),
     "notes": (memory.notes, ["assistant --search tea", 'assistant --set Drinks "Green tea, no sugar"']),
     "state": (memory.state, ["digest", "digest --set last_seen 4711"]),
     "test": (testing.test, ["", "crash-report --json", "--save 3f2a crash-report"]),

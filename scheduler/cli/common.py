@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, NoReturn, TypeVar
 
 import typer
 
-from ..wording import plain
+from ..formatting import plain
 from .output import print_json, print_table, say
 
 if TYPE_CHECKING:

@@ -4,12 +4,12 @@ import asyncio
 import time
 
 from ...state.queue import live_output
-from ..lock import daemon_is_up
+from ..daemon.lock import daemon_is_up
+from ..formatting import Report
 from ..reports import timeline
-from ..wording import Report
 from .common import REFUSED, WAITING, Opened
 from .output import print_json, say
-from .story import Story
+from .run_printer import Story
 
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.03, 0.5
 _DAEMON_CHECK = 1.0
@@ -31,7 +31,7 @@ class Follower:
     async def see_through(self) -> None:
         """Until the run ends or waits. Whenever no daemon is up, this process does the work."""
         while not await self.beside_daemon():
-            from ..alone import run_alone
+            from ..daemon.standalone import run_alone
             from ..errors import HomeBusyError
 
             alone = asyncio.create_task(run_alone(self._opened.path, self._run_id))

@@ -7,11 +7,11 @@ from typing import Annotated, Any
 
 import typer
 
-from ..wording import Report, cost_of
+from ..formatting import Report, cost_of
 from .arguments import AgentOption, BeforeOption, FullOption, LimitOption, RunArgument
 from .common import HomeOption, JsonOption, Opened, print_json, print_table, say, with_store
-from .wording import as_json as json_text
-from .wording import local, status_of
+from .formatting import as_json as json_text
+from .formatting import local, status_of
 
 
 def runs(
@@ -58,7 +58,7 @@ def show(
 ) -> None:
     """Show a run step by step."""
     from ..reports import history, timeline
-    from .story import Story, in_order
+    from .run_printer import Story, in_order
 
     async def tell(opened: Opened) -> None:
         shown = await opened.store.try_read(timeline.show, run)

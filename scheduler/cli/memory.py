@@ -47,7 +47,7 @@ def notes(
     as_json: JsonOption = False,
 ) -> None:
     """List, search and change an agent's notes."""
-    from .. import memory, memory_files
+    from ..admin import memory, memory_export
     from ..home.loader import load_home
     from ..reports.lookup import find_definition
 
@@ -68,11 +68,11 @@ def notes(
             note = await store.try_read(memory.note, whose, show, thread=thread)
             _done(note, note["text"], as_json)
         elif import_:
-            _counted("imported", await memory_files.import_notes(store, secrets, whose, import_, thread), as_json)
+            _counted("imported", await memory_export.import_notes(store, secrets, whose, import_, thread), as_json)
         elif export:
             found = await store.try_read(memory.list_notes, whose, thread=thread)
-            sheets = (memory_files.Sheet(note["title"], note["text"], note["thread"]) for note in found)
-            _counted("exported", memory_files.export(export, sheets), as_json)
+            sheets = (memory_export.Sheet(note["title"], note["text"], note["thread"]) for note in found)
+            _counted("exported", memory_export.export(export, sheets), as_json)
         elif history is not None:
             _print(await store.try_read(memory.note_history, whose, history, thread=thread, limit=limit), zone, as_json)
         elif search is not None:
@@ -98,7 +98,7 @@ def state(
     as_json: JsonOption = False,
 ) -> None:
     """List and change the values that an agent is shown at every wake."""
-    from .. import memory, memory_files
+    from ..admin import memory, memory_export
     from ..reports.lookup import check_agent
 
     _at_most_one(set_, remove, history, search, export, import_)
@@ -107,16 +107,16 @@ def state(
         store, secrets, zone = opened.store, opened.secrets, opened.settings.zone
         await store.try_read(check_agent, opened.path, agent)
         if set_:
-            values = {set_[0]: memory_files.value_of(_typed(set_[1]))}
+            values = {set_[0]: memory_export.value_of(_typed(set_[1]))}
             _done(await store.try_write(memory.set_state, secrets, agent, values, thread=thread), "Saved.", as_json)
         elif remove is not None:
             _done(await store.try_write(memory.remove_state, agent, remove, thread=thread), "Removed.", as_json)
         elif import_:
-            _counted("imported", await memory_files.import_state(store, secrets, agent, import_, thread), as_json)
+            _counted("imported", await memory_export.import_state(store, secrets, agent, import_, thread), as_json)
         elif export:
             found = await store.try_read(memory.list_state, agent, thread=thread)
-            sheets = (memory_files.Sheet(each["key"], _as_text(each), each["thread"]) for each in found)
-            _counted("exported", memory_files.export(export, sheets), as_json)
+            sheets = (memory_export.Sheet(each["key"], _as_text(each), each["thread"]) for each in found)
+            _counted("exported", memory_export.export(export, sheets), as_json)
         elif history is not None:
             _print(await store.try_read(memory.state_history, agent, history, thread=thread), zone, as_json)
         else:
@@ -127,7 +127,7 @@ def state(
 
 async def _search(opened: Opened, home: "Home", agent: "Agent", query: str, thread: str | None, limit: int) -> Reports:
     from ...agents.memory.retrieval import Retriever
-    from .. import memory
+    from ..admin import memory
 
     found = await opened.store.try_read(memory.find_notes, agent, query, thread=thread)
     retriever = Retriever(opened.store, home.catalog, home.settings.memory)
@@ -178,7 +178,7 @@ def _counted(verb: str, count: int, as_json: bool) -> None:
 
 
 def _print(reports: Reports, zone: tzinfo, as_json: bool) -> None:
-    from .wording import local
+    from .formatting import local
 
     if as_json:
         print_json(reports)

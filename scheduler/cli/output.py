@@ -8,7 +8,7 @@ from typing import Any
 
 import typer
 
-from ..wording import one_line, plain
+from ..formatting import one_line, plain
 
 _COLOURS = {
     **dict.fromkeys(("done", "accepted", "passed"), "green"),

@@ -17,10 +17,10 @@ def serve(home: HomeOption = None) -> None:
     """Run the daemon: triggers, agents, the API and the page."""
     import uvloop
 
-    from .. import daemon
+    from ..daemon import main
     from ..home.settings import find_home
 
-    uvloop.run(daemon.serve(find_home(home)))
+    uvloop.run(main.serve(find_home(home)))
 
 
 def run(
@@ -42,10 +42,10 @@ def run(
     With no TEXT or event, an agent that has one schedule runs as that would have it, with its `when` and `prompt`.
     Exits with 0 when it is done or skipped, 1 when it ended otherwise, and 3 when it waits.
     """
-    from .. import actions
+    from ..admin import actions
     from ..home.loader import load_home
     from .follower import Follower
-    from .story import Story
+    from .run_printer import Story
 
     data = _read_event(event) if event else None
 

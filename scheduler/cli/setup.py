@@ -21,8 +21,8 @@ def init(
     """Write a small home to start from. No file is overwritten."""
     from ...state.common.config_types import did_you_mean
     from ..home.loader import inspect_home
+    from ..home.scaffold import example_names, write_home
     from ..home.settings import find_home
-    from ..home.starter import example_names, write_home
 
     example, names = example and example.strip("/ ").lower(), example_names()
     if example is not None and example not in names:
@@ -49,9 +49,9 @@ def init(
 
 def check(home: HomeOption = None, as_json: JsonOption = False) -> None:
     """Load everything, and name each problem by file and line. Exits with 2 if there is one."""
+    from ..formatting import counted, unpriced
     from ..home.loader import inspect_home
     from ..home.settings import find_home
-    from ..wording import counted, unpriced
 
     path = find_home(home)
     agents, problems, models = inspect_home(path)

@@ -43,8 +43,8 @@ def move(
     """Copy the home's SQLite database into PostgreSQL, whole. Runs in flight go on there."""
     from ...state.db.copy import copy_tables
     from ...state.db.engine import Database
+    from ..daemon.lock import holding
     from ..home.settings import find_home, read_settings
-    from ..lock import holding
 
     path = find_home(home)
     configured = read_settings(path)[0].database or ""

@@ -5,10 +5,10 @@ from typing import Annotated
 
 import typer
 
-from ..wording import Report, cost_of, one_line
+from ..formatting import Report, cost_of, one_line
 from .common import REFUSED, HomeOption, JsonOption, fail, log_warnings_only, print_json, say, with_store
+from .formatting import spent_by
 from .output import colour_of
-from .wording import spent_by
 
 
 def test(
@@ -41,13 +41,13 @@ def test(
 
 
 async def _try_all(option: Path | None, wanted: list[str], *, quiet: bool, verbose: bool) -> list[Report]:
-    from ..cases.case import read_cases
-    from ..cases.trial import try_case
+    from ..evals.case import read_cases
+    from ..evals.runner import try_case
     from ..home.loader import load_home
     from ..home.settings import find_home
     from ..reports import UsageError
     from ..reports.lookup import find_definition
-    from .story import Story, in_order
+    from .run_printer import Story, in_order
 
     home = load_home(find_home(option))
     cases = read_cases(home.path, wanted)
@@ -74,7 +74,7 @@ async def _try_all(option: Path | None, wanted: list[str], *, quiet: bool, verbo
 
 
 def _save(home: Path | None, run: str, names: list[str], as_json: bool) -> None:
-    from ..cases.saving import save_case
+    from ..evals.record import save_case
 
     if len(names) > 1:
         fail("--save writes one case; give it at most one name")

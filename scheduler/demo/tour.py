@@ -14,16 +14,16 @@ from typing import Any
 from ...agents.models.local.server import cache_folder
 from ...state.common.blocking import in_thread
 from ...state.common.formatting import money
+from ..admin.tokens import owner_token
 from ..cli.common import REFUSED, Opened
 from ..cli.follower import Follower
 from ..cli.output import print_json, say
-from ..cli.story import Story
+from ..cli.run_printer import Story
 from ..errors import StartError
+from ..formatting import Report, counted, unpriced
 from ..home.loader import Home
 from ..home.settings import open_store
-from ..links import owner_token
 from ..reports import history
-from ..wording import Report, counted, unpriced
 from .stage import WAKEFUL, Stage
 
 ORDER = {"customer": "Maple Cafe", "item": "green teapot", "quantity": 2}

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from ...agents.tools.base import Tool
 from ...agents.tools.python.functions import load_tools
+from .fingerprints import Stamps, stamps
 from .problems import Problem
-from .stamps import Stamps, stamps
 
 
 @dataclass(frozen=True, slots=True)

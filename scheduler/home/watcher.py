@@ -12,8 +12,8 @@ from watchdog.observers import Observer
 from watchdog.observers.api import BaseObserver
 
 from ...state.common.tasks import keep_going, stop
+from .fingerprints import Stamps, stamps
 from .settings_files import DOTENV, TOML
-from .stamps import Stamps, stamps
 
 FOLDERS = ("agents", "tools", "skills")
 QUIET = 0.2

@@ -12,9 +12,9 @@ from ...state.db.transaction import Row, Tx
 from ...state.outbox.alerts import SHARED_CAUSES, is_request
 from ...state.outbox.messages import EVERY_AGENT
 from ...state.queue import journal, runs
-from ..links import approval_link, owner_token
+from ..admin.tokens import approval_link, owner_token
+from ..formatting import counted
 from ..reports.history import run_report
-from ..wording import counted
 
 if TYPE_CHECKING:
     from ..home.loader import Home

@@ -17,8 +17,8 @@ from ...state.queries import lookups
 from ...state.queue import journal, live_output
 from ...state.queue.journal import Line
 from . import NotFoundError
+from .blockers import blocker, what_holds
 from .history import Report, event_report, run_report, time_of, usd
-from .holds import blocker, what_holds
 from .lookup import find_run
 
 SHOWN_EVENTS = 100

@@ -8,13 +8,13 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from pydantic import AwareDatetime, NaiveDatetime
 
 from ...state.common.config_types import parse_moment
-from .. import actions, memory
-from ..reports import UsageError, agents, history, spending, standing, timeline
+from ..admin import actions, memory
+from ..reports import UsageError, agents, health, history, spending, timeline
 from ..reports.history import PAGE, Report
 from ..reports.lookup import check_agent
+from .dependencies import Here
 from .paging import LARGEST_PAGE, Before, Limit, Number, Offset, page_of, page_of_notes
-from .shapes import Answer, Approval, Denial, Event, Refusal, Run, Selection, Start
-from .site import Here
+from .schemas import Answer, Approval, Denial, Event, Refusal, Run, Selection, Start
 
 # The gate has checked the token by now; this only tells OpenAPI of it.
 router = APIRouter(
@@ -33,7 +33,7 @@ def _linked(response: Response, page: list[Report], more: str | None) -> list[Re
 @router.get("/api/status", include_in_schema=False)
 @router.get("/api/overview")
 async def overview(site: Here) -> Report:
-    return await site.read(standing.overview, site.home)
+    return await site.read(health.overview, site.home)
 
 
 @router.get("/api/agents")
@@ -51,8 +51,8 @@ async def show_agent(site: Here, name: str) -> Report:
 
 
 @router.get("/api/agents/{name}/why")
-async def why(site: Here, name: str, limit: Limit = standing.SHOWN) -> Report:
-    return await site.read(standing.why, site.home, name, limit=limit)
+async def why(site: Here, name: str, limit: Limit = health.SHOWN) -> Report:
+    return await site.read(health.why, site.home, name, limit=limit)
 
 
 @router.get("/api/agents/{name}/next")
@@ -198,7 +198,7 @@ async def cost(site: Here, agent: str | None = None, days: Annotated[int, Query(
 
 @router.get("/api/nodes")
 async def list_nodes(site: Here) -> list[Report]:
-    return await site.read(standing.nodes)
+    return await site.read(health.nodes)
 
 
 @router.get("/metrics", response_class=Response)

@@ -11,12 +11,12 @@ from starlette.staticfiles import StaticFiles
 
 from ...state.db.store import UnavailableError
 from ...state.db.transaction import RefusedError
-from ..links import LinkError
+from ..admin.tokens import LinkError
 from ..reports import NotFoundError, UsageError
 from . import api, approval, forms, login, pages
-from .gate import Gate
+from .auth import Gate
+from .dependencies import Site
 from .rendering import refusal
-from .site import Site
 
 LARGEST_BODY = 1_000_000
 _STATUSES = {NotFoundError: 404, UsageError: 400, LinkError: 403, RefusedError: 409}

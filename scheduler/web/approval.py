@@ -8,12 +8,12 @@ from starlette.responses import Response
 
 from ...state.db.transaction import RefusedError, Tx
 from ...state.queue import runs
-from ..links import Link, read_link
+from ..admin.tokens import Link, read_link
 from ..reports.history import Report
 from ..reports.timeline import request_of
+from .dependencies import Here
 from .forms import Decision, Text, decide
 from .rendering import render
-from .site import Here
 
 router = APIRouter()
 

@@ -8,11 +8,11 @@ from starlette.responses import Response
 
 from ...state.common.secrets import Secrets
 from ...state.db.transaction import Tx
-from .. import actions
+from ..admin import actions
 from ..reports.history import Report
 from . import sessions
+from .dependencies import Here
 from .login import go_back
-from .site import Here
 
 Field = Annotated[str, Form()]
 # Browsers send each line break of a text area as CRLF.

@@ -7,8 +7,8 @@ from fastapi import APIRouter, Form, Request
 from starlette.responses import RedirectResponse, Response
 
 from . import sessions
+from .dependencies import Here
 from .rendering import render
-from .site import Here
 
 router = APIRouter()
 

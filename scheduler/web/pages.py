@@ -10,15 +10,15 @@ from ...state.db.transaction import Tx
 from ...state.queries import metrics
 from ...state.queue import journal, live_output
 from ...state.tables.runs import STATUSES
-from .. import memory
-from ..actions import RESUMABLE
+from ..admin import memory
+from ..admin.actions import RESUMABLE
 from ..home.loader import Home
-from ..reports import agents, history, spending, standing, timeline
+from ..reports import agents, health, history, spending, timeline
 from ..reports.history import PAGE, Report
 from ..reports.lookup import find_run
+from .dependencies import Here
 from .paging import Before, Number, Offset, page_of, page_of_notes
 from .rendering import render
-from .site import Here
 
 AGENTS_A_PAGE = 48
 SHORT_STRIP, LONG_STRIP = 16, 40
@@ -35,9 +35,9 @@ async def overview_page(request: Request, site: Here) -> Response:
 
 
 def _overview(tx: Tx, home: Home) -> Report:
-    return standing.overview(tx, home) | {
-        "most": standing.SHOWN,
-        "most_requests": standing.SHOWN_REQUESTS,
+    return health.overview(tx, home) | {
+        "most": health.SHOWN,
+        "most_requests": health.SHOWN_REQUESTS,
         "recent": history.runs(tx, limit=RECENT),
         "days": spending.daily(tx, home.settings.zone),
         "held_up": [_HOLD_UPS[reason] for reason in metrics.waits(tx) if reason in _HOLD_UPS],
@@ -60,7 +60,7 @@ async def agent_page(request: Request, site: Here, name: str) -> Response:
 
 
 def _agent(tx: Tx, home: Home, name: str) -> Report:
-    report, definition = standing.why(tx, home, name), home.agents.get(name)
+    report, definition = health.why(tx, home, name), home.agents.get(name)
     waiting = history.runs(tx, agent=name, status="waiting", limit=PAGE)
     requests = (run | {"request": timeline.request_of(tx, find_run(tx, run["id"]))} for run in waiting)
     asking = [run for run in requests if run["request"]]

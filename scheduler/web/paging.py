@@ -4,10 +4,10 @@ from typing import Annotated
 
 from fastapi import Path, Query, Request
 
-from .. import memory
+from ..admin import memory
 from ..reports.history import Report
 from ..reports.lookup import find_definition
-from .site import Site
+from .dependencies import Site
 
 LARGEST_PAGE = 1000
 LARGEST_NUMBER = 2**63 - 1

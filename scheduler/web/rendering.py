@@ -10,8 +10,8 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, JSONResponse, Response
 
-from ..wording import plain
-from . import wording
+from ..formatting import plain
+from . import formatting
 
 
 def _as_text(value: Any) -> Any:
@@ -28,7 +28,7 @@ _templates = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.filters.update(wording.FILTERS)
+_templates.filters.update(formatting.FILTERS)
 
 
 async def render(request: Request, template: str, status: int = 200, /, **values: Any) -> HTMLResponse:

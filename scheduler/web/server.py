@@ -10,8 +10,8 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ...state.db.store import Store, UnavailableError
 from ...state.queries import metrics
-from ..links import TOKEN_VARIABLE, owner_token
-from .listening import Listeners
+from ..admin.tokens import TOKEN_VARIABLE, owner_token
+from .http_server import Listeners
 
 if TYPE_CHECKING:
     from ..home.loader import Home
@@ -68,9 +68,9 @@ class WebServer:
 
     def _build_site(self) -> ASGIApp:
         """A daemon that nobody looks at never loads FastAPI or Jinja."""
+        from ..observability.metrics import Metrics
         from .app import build_app
-        from .metrics import Metrics
-        from .site import Site
+        from .dependencies import Site
 
         return build_app(Site(self._store, self._home, Metrics(self._counted_from)))
 

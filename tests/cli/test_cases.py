@@ -3,8 +3,8 @@ import yaml
 
 from support.home import HOOK_SECRET
 from support.model_server import call, finish
-from wakeful.scheduler.cases.case import parse_case
-from wakeful.scheduler.cases.judge import failures, matches
+from wakeful.scheduler.evals.assertions import failures, matches
+from wakeful.scheduler.evals.case import parse_case
 
 LABEL = {"type": "object", "properties": {"label": {"type": "string"}}}
 

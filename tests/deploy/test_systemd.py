@@ -11,8 +11,8 @@ import pytest
 
 from support.home import HOOK
 from support.model_server import call, finish
-from wakeful.scheduler import systemd
-from wakeful.scheduler.daemon import DRAIN
+from wakeful.scheduler.daemon import systemd
+from wakeful.scheduler.daemon.main import DRAIN
 
 ALLOW, REFUSE = 0x7FFF0000, 0x00050000 | errno.EPERM
 

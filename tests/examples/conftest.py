@@ -2,7 +2,7 @@ import pytest
 from aiohttp import web
 
 from support.postgres import free_port
-from wakeful.scheduler.home.starter import write_home
+from wakeful.scheduler.home.scaffold import write_home
 
 
 class Site:

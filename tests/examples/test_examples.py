@@ -8,7 +8,7 @@ import pytest
 
 from support.home import until
 from support.model_server import call, calls, fail, finish
-from wakeful.scheduler import actions
+from wakeful.scheduler.admin import actions
 from wakeful.scheduler.reports import history
 
 DAY = 86400

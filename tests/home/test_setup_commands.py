@@ -5,7 +5,7 @@ import pytest
 from typer.testing import CliRunner
 
 from wakeful.scheduler.cli.app import app
-from wakeful.scheduler.home.starter import example_names
+from wakeful.scheduler.home.scaffold import example_names
 
 
 def wakeful(home, *words):

@@ -2,7 +2,7 @@ import asyncio
 
 from support.home import until
 from support.model_server import call, finish
-from wakeful.scheduler.alone import run_alone
+from wakeful.scheduler.daemon.standalone import run_alone
 from wakeful.scheduler.home.settings import open_store, read_settings
 from wakeful.state.queue import admin, inbox, runs
 from wakeful.state.queue.inbox import Arrival, event_data

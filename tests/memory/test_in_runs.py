@@ -5,7 +5,7 @@ import pytest
 from support.home import HOOK_SECRET
 from support.model_server import call, calls, finish
 from wakeful.agents.memory.skills import skill_problem
-from wakeful.scheduler import actions, memory
+from wakeful.scheduler.admin import actions, memory
 from wakeful.state.memory import notes
 from wakeful.state.memory.collections import Book
 

@@ -8,7 +8,7 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer
 
 from wakeful.scheduler.home.loader import load_home
-from wakeful.scheduler.notify.relay import Relay
+from wakeful.scheduler.notify.sender import Relay
 
 SETTINGS = """
 model = "lab:small"

@@ -13,8 +13,8 @@ from structlog.testing import capture_logs
 from support.home import until
 from support.postgres import free_port
 from support.run_states import column, finish
-from wakeful.scheduler.notify.relay import LEASE, MOST_ATTEMPTS, Relay
-from wakeful.scheduler.reports import standing
+from wakeful.scheduler.notify.sender import LEASE, MOST_ATTEMPTS, Relay
+from wakeful.scheduler.reports import health
 from wakeful.state.db.engine import Database
 from wakeful.state.db.store import Store
 from wakeful.state.outbox import messages
@@ -34,7 +34,7 @@ async def test_a_retry_is_the_same_signed_message(store, relay, receiver, load, 
     assert len({(post.headers["webhook-id"], post.body) for post in receiver.posts["team"]}) == 1
     for post in receiver.posts["team"]:
         assert Webhook(key).verify(post.body, post.headers)["id"] == run_id
-    assert await store.read(standing.undelivered, None) == []
+    assert await store.read(health.undelivered, None) == []
 
 
 async def test_a_target_that_hangs_holds_up_no_other(store, relay, receiver):
@@ -71,7 +71,7 @@ async def test_a_message_that_is_given_up_stays_visible(store, relay, receiver, 
     for _ in range(MOST_ATTEMPTS + 2):
         await relay.drain()
         clock.advance(3600)
-    [shown] = await store.read(standing.undelivered, "a")
+    [shown] = await store.read(health.undelivered, "a")
     assert (shown["run_id"], shown["error"], shown["retry_at"]) == (run_id, f"HTTP {answer}", None)
     assert len(receiver.posts["team"]) == attempts
 
@@ -90,7 +90,7 @@ async def test_a_failure_names_its_cause_and_never_the_url(store, relay, receive
     await store.write(finish)
     with caplog.at_level(logging.INFO), capture_logs() as logs:
         await relay.drain()
-    [shown] = await store.read(standing.undelivered, None)
+    [shown] = await store.read(health.undelivered, None)
     assert cause in shown["error"]
     assert logs
     assert "private-path" not in f"{shown} {logs} {caplog.text}"

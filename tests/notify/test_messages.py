@@ -6,10 +6,10 @@ import pytest
 from pydantic import ValidationError
 
 from support.run_states import begin, column, finish, wait_for_owner
+from wakeful.scheduler.admin.tokens import LinkError, approval_link, owner_token, read_link
 from wakeful.scheduler.home.loader import load_home
-from wakeful.scheduler.links import LinkError, approval_link, owner_token, read_link
 from wakeful.scheduler.notify.config import NotifyConfig
-from wakeful.scheduler.notify.relay import Relay
+from wakeful.scheduler.notify.sender import Relay
 from wakeful.scheduler.reports import history
 from wakeful.state.common.secrets import Secrets
 from wakeful.state.outbox import alerts, messages

@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from support.run_states import begin, column, finish, wait_for_owner
-from wakeful.scheduler.upkeep import Upkeep
+from wakeful.scheduler.daemon.pruner import Upkeep
 from wakeful.state.db import retention
 from wakeful.state.memory import notes, thread_state
 from wakeful.state.memory.collections import Book

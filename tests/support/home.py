@@ -13,7 +13,7 @@ import httpx
 import yaml
 
 from support.postgres import free_port
-from wakeful.scheduler.daemon import Daemon
+from wakeful.scheduler.daemon.main import Daemon
 from wakeful.state.queue import inbox, journal, runs
 from wakeful.state.queue.inbox import Arrival, event_data
 from wakeful.state.tables.runs import ENDED

@@ -3,7 +3,7 @@ import re
 import pytest
 
 from support.run_states import column, wait_for_owner
-from wakeful.scheduler.links import approval_link
+from wakeful.scheduler.admin.tokens import approval_link
 from wakeful.state.queue import journal, runs
 
 

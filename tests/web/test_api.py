@@ -2,7 +2,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from support.run_states import begin, finish, wait_for_owner
-from wakeful.scheduler import memory
+from wakeful.scheduler.admin import memory
 
 
 async def all_pages(api, address):

@@ -5,7 +5,7 @@ import httpx
 from support import model_server as script
 from support.home import OWNER_TOKEN
 from support.run_states import begin, column, finish, wait_for_owner
-from wakeful.scheduler import memory
+from wakeful.scheduler.admin import memory
 from wakeful.scheduler.home.loader import load_home
 from wakeful.state.queue import journal, leases, live_output, runs
 

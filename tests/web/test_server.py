@@ -8,7 +8,7 @@ import pytest
 from support.postgres import Cluster
 from wakeful.scheduler.errors import StartError
 from wakeful.scheduler.home.loader import load_home
-from wakeful.scheduler.web import gate, listening
+from wakeful.scheduler.web import auth, http_server
 from wakeful.scheduler.web.server import WebServer
 from wakeful.state.db.engine import Database
 from wakeful.state.db.store import Store
@@ -67,12 +67,12 @@ async def test_a_busy_port_is_named(served, monkeypatch):
     ids=["silent", "first head", "second head", "unread body"],
 )
 async def test_a_dawdling_client_is_hung_up_on(served, monkeypatch, pieces):
-    monkeypatch.setattr(listening, "HEAD_SECONDS", 0.15)
+    monkeypatch.setattr(http_server, "HEAD_SECONDS", 0.15)
     assert (await exchange(served, *pieces)).count(b"HTTP/1.1 200") <= 1
 
 
 async def test_a_connection_between_requests_is_kept(served, monkeypatch):
-    monkeypatch.setattr(listening, "HEAD_SECONDS", 0.1)
+    monkeypatch.setattr(http_server, "HEAD_SECONDS", 0.1)
     request = b"GET /healthz HTTP/1.1\r\nHost: x\r\n"
     answers = await exchange(served, request + b"\r\n", *[b""] * 10, request + b"Connection: close\r\n\r\n")
     assert answers.count(b"HTTP/1.1 200") == 2
@@ -85,7 +85,7 @@ async def test_endless_headers_are_refused(served):
 
 async def test_a_body_must_come_in_time_and_be_small(served, api, monkeypatch):
     assert (await api.post("/api/agents/a/run", json={"text": "x" * 1_100_000})).status_code == 413
-    monkeypatch.setattr(gate, "BODY_SECONDS", 0.1)
+    monkeypatch.setattr(auth, "BODY_SECONDS", 0.1)
     head = b"POST /login HTTP/1.1\r\nHost: x\r\nContent-Type: application/x-www-form-urlencoded\r\nContent-Length: 9"
     assert (await exchange(served, head + b"\r\n\r\nto")).startswith(b"HTTP/1.1 408")
 

@@ -8,7 +8,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from support.home import until
 from support.model_server import call, say
 from support.run_states import begin
-from wakeful.scheduler.telemetry import tracer_from
+from wakeful.scheduler.observability.tracing import tracer_from
 from wakeful.state.common.secrets import Secrets
 from wakeful.state.queue.journal import Line
 

@@ -6,7 +6,7 @@ import sys
 import structlog
 from structlog.typing import EventDict, Processor, WrappedLogger
 
-from ..state.common.secrets import Secrets
+from ...state.common.secrets import Secrets
 
 
 def configure(secrets: Secrets, level: int = logging.INFO) -> None:

@@ -3,10 +3,10 @@
 import asyncio
 from collections.abc import Callable
 
-from ..state.common.batching import portions
-from ..state.common.tasks import keep_going, stop
-from ..state.db import retention
-from ..state.db.store import Store
+from ...state.common.batching import portions
+from ...state.common.tasks import keep_going, stop
+from ...state.db import retention
+from ...state.db.store import Store
 
 LONGEST_INTERVAL = 3600
 SETUP_INTERVAL = 86400

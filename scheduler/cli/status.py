@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ...state.common.formatting import money
-from ..wording import Report, cost_of, counted, projected, unpriced
+from ..formatting import Report, cost_of, counted, projected, unpriced
 from .arguments import AgentArgument, AgentOption, LimitOption
 from .common import HomeOption, JsonOption, Opened, fail, print_json, print_table, say, with_store
+from .formatting import against_limits, local, status_of
 from .history import print_runs
-from .wording import against_limits, local, status_of
 
 if TYPE_CHECKING:
     from ..home.loader import Home
@@ -20,12 +20,12 @@ _NO_DAEMON = "no daemon is up, so nothing fires and queued runs wait; start one 
 
 def status(home: HomeOption = None, as_json: JsonOption = False) -> None:
     """Show what needs you, what failed, today's spend and what is next."""
-    from ..lock import daemon_is_up
-    from ..reports import standing
-    from .story import tell_request
+    from ..daemon.lock import daemon_is_up
+    from ..reports import health
+    from .run_printer import tell_request
 
     async def report(opened: Opened) -> None:
-        found = await opened.store.try_read(standing.overview, await _as_armed(opened))
+        found = await opened.store.try_read(health.overview, await _as_armed(opened))
         found["daemon"] = daemon_is_up(opened.path, opened.store)
         if as_json:
             print_json(found)
@@ -78,11 +78,11 @@ def agents(home: HomeOption = None, as_json: JsonOption = False) -> None:
 
 def why(agent: AgentArgument, limit: LimitOption = 10, home: HomeOption = None, as_json: JsonOption = False) -> None:
     """Explain why an agent ran, or did not."""
-    from ..lock import daemon_is_up
-    from ..reports import standing
+    from ..daemon.lock import daemon_is_up
+    from ..reports import health
 
     async def report(opened: Opened) -> None:
-        found = await opened.store.try_read(standing.why, await _as_armed(opened, agent), agent, limit=limit)
+        found = await opened.store.try_read(health.why, await _as_armed(opened, agent), agent, limit=limit)
         if not daemon_is_up(opened.path, opened.store):
             found["holds"].insert(0, _NO_DAEMON)
         if as_json:
@@ -146,7 +146,7 @@ def wakes(
     as_json: JsonOption = False,
 ) -> None:
     """List or cancel the wakes that an agent has set itself."""
-    from .. import actions
+    from ..admin import actions
     from ..reports import agents as reports
     from ..reports.lookup import check_agent
 
@@ -200,7 +200,7 @@ def cost(
 
 async def _as_armed(opened: Opened, only: str | None = None) -> "Home":
     """The home as a daemon has it: an agent whose file is broken keeps its last good definition."""
-    from ..node import read_home
+    from ..daemon.bootstrap import read_home
 
     return await read_home(opened.path, opened.store, only)
 

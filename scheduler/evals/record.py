@@ -18,8 +18,8 @@ from ..home.reading import LARGEST
 from ..reports import UsageError, timeline
 from ..reports.history import Report
 from ..reports.lookup import find_run
+from .assertions import calls_of
 from .case import FOLDER, parse_case
-from .judge import calls_of
 
 _ROOM = 2
 """A later run may take this many times the steps and the money."""

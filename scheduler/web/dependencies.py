@@ -8,9 +8,9 @@ from fastapi import Depends, Request
 
 from ...state.db.store import Store, UnavailableError
 from ...state.db.transaction import Tx
+from ..admin.tokens import owner_token
 from ..home.loader import Home
-from ..links import owner_token
-from .metrics import Metrics
+from ..observability.metrics import Metrics
 
 P = ParamSpec("P")
 T = TypeVar("T")

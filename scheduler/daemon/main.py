@@ -10,22 +10,23 @@ from typing import Any, Protocol, Self
 
 import structlog
 
-from ..state.common.clock import Clock
-from ..state.db.transaction import Row
-from ..state.outbox import alerts
-from ..state.queue import definitions
-from ..state.queue.journal import Line
-from ..triggers.after import source
-from ..triggers.service import Triggers
-from . import logs, node, systemd
+from ...state.common.clock import Clock
+from ...state.db.transaction import Row
+from ...state.outbox import alerts
+from ...state.queue import definitions
+from ...state.queue.journal import Line
+from ...triggers.after import source
+from ...triggers.service import Triggers
+from ..home.loader import Home, load_home
+from ..home.problems import ConfigurationError
+from ..home.watcher import HomeWatcher
+from ..notify.sender import Relay
+from ..observability import logs
+from ..observability.tracing import tracer_from
+from ..web.server import WebServer
+from . import bootstrap, systemd
 from .dispatcher import Dispatcher
-from .home.loader import Home, load_home
-from .home.problems import ConfigurationError
-from .home.watcher import HomeWatcher
-from .notify.relay import Relay
-from .telemetry import tracer_from
-from .upkeep import Upkeep
-from .web.server import WebServer
+from .pruner import Upkeep
 
 DRAIN = 60.0
 _READ_AT_START = ("listen", "hooks_listen", "database")
@@ -61,14 +62,14 @@ class Daemon:
 
     async def _start(self) -> None:
         stack = self._stack
-        self.store = store = await node.take_store(self._path, stack, self._clock, patience=0.5)
+        self.store = store = await bootstrap.take_store(self._path, stack, self._clock, patience=0.5)
         watcher = HomeWatcher(self._path, self.reload)  # Before the home is read, so that no edit falls between.
-        self.home = home = await node.read_home(self._path, store)
+        self.home = home = await bootstrap.read_home(self._path, store)
         logs.configure(home.secrets)
         # One broken file must not keep the other agents down after a reboot.
         if home.problems and not home.agents:
             raise ConfigurationError(home.problems)
-        self._runtime = await node.start_runtime(home, store, stack)
+        self._runtime = await bootstrap.start_runtime(home, store, stack)
         self._runtime.observe = self._observe
         self._tracer = tracer_from(home.secrets)
         if self._tracer:
@@ -85,7 +86,7 @@ class Daemon:
         stack.push_async_callback(self.dispatcher.close, DRAIN)
         await self._run(Upkeep(store, lambda: self.home.settings.retention))
         await self._run(watcher)
-        await node.prepare_for_webhooks(self._runtime, home)
+        await bootstrap.prepare_for_webhooks(self._runtime, home)
         self._ready = True
 
     async def _run(self, service: Service) -> None:
@@ -105,7 +106,7 @@ class Daemon:
                 if getattr(home.settings, key) != getattr(before.settings, key):
                     log.warning("this setting takes effect at the next start", setting=key)
             self.home = home
-            node.update_runtime(self._runtime, home)
+            bootstrap.update_runtime(self._runtime, home)
             self.dispatcher.concurrency = home.settings.concurrency
             await self._arm(home, before)
             self.dispatcher.look_afresh()
@@ -121,9 +122,9 @@ class Daemon:
         for problem in home.problems:
             if before is None or problem not in before.problems:
                 log.error("problem in the home", problem=str(problem))
-        armed = node.triggers_of(home)
+        armed = bootstrap.triggers_of(home)
         await self._relay.configure(home, source.subscriptions(armed))
-        await node.save_definitions(self.store, home)
+        await bootstrap.save_definitions(self.store, home)
         await self.store.write(definitions.reconsider_budgets)
         await self._triggers.arm(armed)
 

@@ -6,29 +6,30 @@ import logging
 import math
 from pathlib import Path
 
-from ..agents.runtime import Runtime
-from ..state.db.store import Store
-from ..state.db.transaction import Row, Tx
-from ..state.queue import leases, live_output, runs
-from ..triggers.after import source
-from . import lock, logs, node
-from .crew import Crew
-from .notify.relay import Relay
-from .reports.holds import SHORT_WAIT
+from ...agents.runtime import Runtime
+from ...state.db.store import Store
+from ...state.db.transaction import Row, Tx
+from ...state.queue import leases, live_output, runs
+from ...triggers.after import source
+from ..notify.sender import Relay
+from ..observability import logs
+from ..reports.blockers import SHORT_WAIT
+from . import bootstrap, lock
+from .worker import Crew
 
 
 async def run_alone(path: Path, run_id: str, store: Store | None = None) -> None:
     """Until it ends, or waits for long. With a `store` of the caller's, it takes no lock and tells nobody."""
     async with contextlib.AsyncExitStack() as stack:
         own_store = store is None
-        store = store or await node.take_store(path, stack, None, patience=0.1)
-        home = await node.read_home(path, store)
+        store = store or await bootstrap.take_store(path, stack, None, patience=0.1)
+        home = await bootstrap.read_home(path, store)
         logs.configure(home.secrets, logging.ERROR)
-        await node.save_definitions(store, home)
+        await bootstrap.save_definitions(store, home)
         relay = Relay(store)
         if own_store:
-            await relay.configure(home, source.subscriptions(node.triggers_of(home)))
-        runtime = await node.start_runtime(home, store, stack, lock.ALONE)
+            await relay.configure(home, source.subscriptions(bootstrap.triggers_of(home)))
+        runtime = await bootstrap.start_runtime(home, store, stack, lock.ALONE)
         runtime.note_follower(run_id, await store.read(live_output.until, run_id))
         await _work(runtime, run_id)
         if own_store:

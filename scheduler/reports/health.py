@@ -9,8 +9,8 @@ from ...state.queue import leases, runs
 from ...state.queue.ledger import HOME
 from ..home.loader import Definition, Home
 from . import agents, history
+from .blockers import doing, what_holds
 from .history import Report, run_report
-from .holds import doing, what_holds
 from .spending import DAY, spent_today
 from .timeline import request_of
 

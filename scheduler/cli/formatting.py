@@ -5,7 +5,7 @@ from datetime import datetime, tzinfo
 from typing import Any
 
 from ...state.common.formatting import money
-from ..wording import NO_PRICE, Report, cost_of, counted, one_line
+from ..formatting import NO_PRICE, Report, cost_of, counted, one_line
 
 _GIST = 120
 

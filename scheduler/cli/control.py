@@ -6,14 +6,14 @@ from typing import Annotated
 
 import typer
 
-from ..wording import Report, counted
+from ..formatting import Report, counted
 from .arguments import AgentArgument, AgentOption, OptionalRunArgument, RunArgument
 from .common import HomeOption, JsonOption, Opened, fail, print_json, say, with_store
 
 
 def approve(run: RunArgument, home: HomeOption = None, as_json: JsonOption = False) -> None:
     """Let a run make the one call that it waits for."""
-    from .. import actions
+    from ..admin import actions
 
     _steer(home, as_json, "Approved", lambda opened: opened.store.try_write(actions.approve, run))
 
@@ -25,7 +25,7 @@ def deny(
     as_json: JsonOption = False,
 ) -> None:
     """Refuse the call that a run waits for; the run goes on."""
-    from .. import actions
+    from ..admin import actions
 
     _steer(home, as_json, "Denied", lambda opened: opened.store.try_write(actions.deny, opened.secrets, run, text))
 
@@ -37,14 +37,14 @@ def answer(
     as_json: JsonOption = False,
 ) -> None:
     """Answer a run's question."""
-    from .. import actions
+    from ..admin import actions
 
     _steer(home, as_json, "Answered", lambda opened: opened.store.try_write(actions.answer, opened.secrets, run, text))
 
 
 def cancel(run: RunArgument, home: HomeOption = None, as_json: JsonOption = False) -> None:
     """End a run and its sub-agents, also in the middle of a call."""
-    from .. import actions
+    from ..admin import actions
 
     _steer(home, as_json, "Cancelled", lambda opened: opened.store.try_write(actions.cancel, run))
 
@@ -57,7 +57,7 @@ def resume(
     as_json: JsonOption = False,
 ) -> None:
     """Go on with stopped or failed runs, on a fresh budget."""
-    from .. import actions
+    from ..admin import actions
     from ..reports.lookup import check_agent
 
     if (run is None) == (agent is None and status is None):
@@ -90,7 +90,7 @@ def unpause(agent: AgentArgument, home: HomeOption = None, as_json: JsonOption =
 
 
 def _pause(home: Path | None, as_json: bool, agent: str, paused: bool) -> None:
-    from .. import actions
+    from ..admin import actions
 
     report = with_store(home, lambda opened: opened.store.try_write(actions.pause, opened.path, agent, paused))
     if as_json:
@@ -113,7 +113,7 @@ def _steer(home: Path | None, as_json: bool, done: str, action: Callable[[Opened
 
 
 def _warn_without_daemon(opened: Opened) -> None:
-    from ..lock import daemon_is_up
+    from ..daemon.lock import daemon_is_up
 
     if not daemon_is_up(opened.path, opened.store):
         say("No daemon is up; the work goes on with `wakeful serve`.", err=True)

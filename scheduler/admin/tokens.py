@@ -9,8 +9,8 @@ from pathlib import Path
 from secrets import token_urlsafe
 from typing import NamedTuple
 
-from ..state.common.secrets import Secrets
-from ..state.db.transaction import RefusedError
+from ...state.common.secrets import Secrets
+from ...state.db.transaction import RefusedError
 
 TOKEN_VARIABLE = "WAKEFUL_TOKEN"
 

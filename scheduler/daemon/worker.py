@@ -7,14 +7,14 @@ from collections.abc import Callable
 
 import structlog
 
-from ..agents.definition import Agent
-from ..agents.loop import main
-from ..agents.loop.stretch import Stretch
-from ..agents.runtime import Runtime
-from ..state.common.tasks import keep_going, stop
-from ..state.db.transaction import Row
-from ..state.queue import leases
-from ..state.queue.journal import LeaseLostError
+from ...agents.definition import Agent
+from ...agents.loop import main
+from ...agents.loop.stretch import Stretch
+from ...agents.runtime import Runtime
+from ...state.common.tasks import keep_going, stop
+from ...state.db.transaction import Row
+from ...state.queue import leases
+from ...state.queue.journal import LeaseLostError
 
 HEARTBEAT = 2.0
 FOREVER = 1e10

@@ -8,22 +8,22 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import yaml
 
-from ..agents.memory.scopes import notebook
-from ..state.common.batching import portions
-from ..state.common.secrets import Secrets
-from ..state.common.text import front_matter
-from ..state.db.store import Store
-from ..state.db.transaction import RefusedError, Tx
-from ..state.memory import notes
-from ..state.memory.collections import Book, Passage
-from ..state.queue.inbox import MAIN_THREAD
+from ...agents.memory.scopes import notebook
+from ...state.common.batching import portions
+from ...state.common.secrets import Secrets
+from ...state.common.text import front_matter
+from ...state.db.store import Store
+from ...state.db.transaction import RefusedError, Tx
+from ...state.memory import notes
+from ...state.memory.collections import Book, Passage
+from ...state.queue.inbox import MAIN_THREAD
+from ..home.reading import read_text
+from ..home.yaml_text import parse_yaml
+from ..reports import UsageError
 from . import memory
-from .home.reading import read_text
-from .home.yaml_text import parse_yaml
-from .reports import UsageError
 
 if TYPE_CHECKING:
-    from ..agents.definition import Agent
+    from ...agents.definition import Agent
 
 _HEADING = re.compile(r"\s*# +(.+)\n?")
 _NOTES_AT_ONCE = 50

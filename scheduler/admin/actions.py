@@ -9,21 +9,21 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..state.common.batching import portions
-from ..state.common.secrets import Secrets
-from ..state.common.text import clean
-from ..state.db.store import Store
-from ..state.db.transaction import RefusedError, Tx
-from ..state.queries import lookups
-from ..state.queue import admin, inbox, live_output
-from ..state.triggers import scheduled_runs
-from .reports import NotFoundError, UsageError, history
-from .reports.history import Report
-from .reports.lookup import check_agent, check_status, find_definition, find_run
+from ...state.common.batching import portions
+from ...state.common.secrets import Secrets
+from ...state.common.text import clean
+from ...state.db.store import Store
+from ...state.db.transaction import RefusedError, Tx
+from ...state.queries import lookups
+from ...state.queue import admin, inbox, live_output
+from ...state.triggers import scheduled_runs
+from ..reports import NotFoundError, UsageError, history
+from ..reports.history import Report
+from ..reports.lookup import check_agent, check_status, find_definition, find_run
 
 if TYPE_CHECKING:
-    from ..triggers.base import Trigger
-    from .home.loader import Definition, Home
+    from ...triggers.base import Trigger
+    from ..home.loader import Definition, Home
 
 RESUMABLE = ("stopped", "failed")
 _RESUMED_AT_ONCE = 50
@@ -41,8 +41,8 @@ def start(
     follow: bool = False,
 ) -> Report:
     """Queue a run by hand. With `follow`, its first reply already streams."""
-    from ..triggers.routing import manual
-    from ..triggers.webhook.bodies import parse_json
+    from ...triggers.routing import manual
+    from ...triggers.webhook.bodies import parse_json
 
     definition = find_definition(home, agent)
     if not definition.agent.config.enabled:
@@ -65,7 +65,7 @@ def start(
 
 def _stood_in_for(definition: "Definition", name: str | None, *, bare: bool) -> "Trigger | None":
     """The trigger whose `prompt` and `when` a run by hand takes. With nothing else to go on, the one schedule."""
-    from ..triggers.schedule.config import TimeTrigger
+    from ...triggers.schedule.config import TimeTrigger
 
     triggers = definition.triggers.triggers
     if name is None:

@@ -6,19 +6,19 @@ for state, its name. With no `thread`, a report covers all of the agent's thread
 
 from typing import TYPE_CHECKING, Any
 
-from ..agents.memory.scopes import notebook
-from ..state.common.secrets import Secrets
-from ..state.common.text import clean, decode
-from ..state.db.transaction import Row, Tx
-from ..state.memory import collections, notes, revisions, thread_state
-from ..state.memory.bm25 import Found, rank
-from ..state.memory.collections import Book
-from ..state.queue.inbox import MAIN_THREAD
-from .reports import NotFoundError, UsageError
-from .reports.history import Report, time_of
+from ...agents.memory.scopes import notebook
+from ...state.common.secrets import Secrets
+from ...state.common.text import clean, decode
+from ...state.db.transaction import Row, Tx
+from ...state.memory import collections, notes, revisions, thread_state
+from ...state.memory.bm25 import Found, rank
+from ...state.memory.collections import Book
+from ...state.queue.inbox import MAIN_THREAD
+from ..reports import NotFoundError, UsageError
+from ..reports.history import Report, time_of
 
 if TYPE_CHECKING:
-    from ..agents.definition import Agent
+    from ...agents.definition import Agent
 
 ALL = 2**62
 MOST_FOUND = 20

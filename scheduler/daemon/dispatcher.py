@@ -7,9 +7,9 @@ import math
 
 import structlog
 
-from ..agents.runtime import Runtime
-from ..state.queue import leases
-from .crew import Crew
+from ...agents.runtime import Runtime
+from ...state.queue import leases
+from .worker import Crew
 
 SWEEP = 60.0
 """A signal can be lost with the process that sent it, so now and then the dispatcher looks for itself."""

@@ -6,21 +6,21 @@ import os
 import socket
 from pathlib import Path
 
-from ..agents.memory.service import Memory
-from ..agents.models.client import Models
-from ..agents.models.messages import ModelFaultError
-from ..agents.runtime import Runtime
-from ..agents.tools.mcp.servers import McpServers
-from ..state.common.batching import portions
-from ..state.common.clock import Clock
-from ..state.db.store import Store
-from ..state.db.transaction import Tx, new_id
-from ..state.queue import definitions
-from ..triggers.base import AgentTriggers
-from ..triggers.webhook.config import WebhookTrigger
+from ...agents.memory.service import Memory
+from ...agents.models.client import Models
+from ...agents.models.messages import ModelFaultError
+from ...agents.runtime import Runtime
+from ...agents.tools.mcp.servers import McpServers
+from ...state.common.batching import portions
+from ...state.common.clock import Clock
+from ...state.db.store import Store
+from ...state.db.transaction import Tx, new_id
+from ...state.queue import definitions
+from ...triggers.base import AgentTriggers
+from ...triggers.webhook.config import WebhookTrigger
+from ..home.loader import Home, load_home
+from ..home.settings import open_store, read_settings
 from . import lock
-from .home.loader import Home, load_home
-from .home.settings import open_store, read_settings
 
 
 async def take_store(path: Path, stack: contextlib.AsyncExitStack, clock: Clock | None, patience: float) -> Store:

@@ -8,12 +8,12 @@ from ...state.db.store import Store
 from ...state.db.transaction import RefusedError, Tx
 from ...state.queue import inbox, journal, runs
 from ...triggers.routing import manual
-from ..alone import run_alone
+from ..daemon.standalone import run_alone
 from ..home.loader import Home
 from ..reports import timeline
 from ..reports.history import Report
+from .assertions import failures
 from .case import Case
-from .judge import failures
 
 
 async def try_case(home: Home, case: Case) -> Report:

@@ -11,7 +11,7 @@ from jinja2.runtime import Context
 from ...agents.config import Budget
 from ...state.common.formatting import money, spell_duration
 from ...state.common.text import shorten
-from ..wording import cost_of, counted, one_line, projected, repeats_output, unpriced
+from ..formatting import cost_of, counted, one_line, projected, repeats_output, unpriced
 
 LONGEST_TEXT = 100_000
 

@@ -7,9 +7,9 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from ..state.db.store import Store
-from ..state.queue import leases
-from .errors import HomeBusyError
+from ...state.db.store import Store
+from ...state.queue import leases
+from ..errors import HomeBusyError
 
 ALONE = "run:"
 """Begins the node name of a command that works one run, and so is no daemon."""

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import structlog
 
-from ..state.common.secrets import Secrets
-from ..state.db.transaction import Row
-from ..state.queue.journal import Line
-from ..state.queue.ledger import NANOS_PER_USD
+from ...state.common.secrets import Secrets
+from ...state.db.transaction import Row
+from ...state.queue.journal import Line
+from ...state.queue.ledger import NANOS_PER_USD
 
 if TYPE_CHECKING:
     from opentelemetry.sdk.trace import TracerProvider

@@ -6,9 +6,9 @@ from datetime import tzinfo
 from ...state.common.formatting import spell_duration
 from ...state.common.text import shorten
 from ...state.outbox.alerts import NEEDS_OWNER
-from ..wording import Report, cost_of, counted, one_line, repeats_output
+from ..formatting import Report, cost_of, counted, one_line, repeats_output
+from .formatting import as_json, call_of, gist_of, local, spent_by, status_of
 from .output import colour_of, say
-from .wording import as_json, call_of, gist_of, local, spent_by, status_of
 
 _SHORT = 600
 _INDENT = "    "

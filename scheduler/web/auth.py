@@ -10,8 +10,8 @@ from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from . import sessions
+from .dependencies import Site
 from .rendering import for_programs, refusal
-from .site import Site
 
 BODY_SECONDS = 30
 _OPEN = ("/static/", "/approve/")
