@@ -33,7 +33,7 @@ class StretchConfig(Section):
     rest: Duration
 
 
-class Book(Section):
+class NamedNotes(Section):
     book: str
 
 
@@ -46,8 +46,8 @@ def _sandbox(value: Any) -> Any:
 
 
 def _notes(value: Any) -> Any:
-    if isinstance(value, dict | Book):
-        return Book.model_validate(value)
+    if isinstance(value, dict | NamedNotes):
+        return NamedNotes.model_validate(value)
     if lowered(value) not in ("thread", "shared"):
         raise ValueError("write `thread`, `shared` or {book: NAME}")
     return lowered(value)
@@ -73,8 +73,8 @@ def _entry(value: Any) -> Any:
     return re.sub(r":\s+", ":", value.strip()) if isinstance(value, str) else value
 
 
-Entry = Annotated[str, BeforeValidator(_entry)]
-Entries = Annotated[list[Entry], BeforeValidator(_names)]
+ListedName = Annotated[str, BeforeValidator(_entry)]
+ListedNames = Annotated[list[ListedName], BeforeValidator(_names)]
 _DEFAULT_SANDBOX = SandboxConfig()
 
 
@@ -85,10 +85,10 @@ class AgentConfig(Section):
     model_settings: dict[str, Any] = Field(default_factory=dict)
     concurrency: Count | None = None
     history: AnyCase[Literal["fresh", "keep"]] = "fresh"
-    notes: Annotated[Literal["thread", "shared"] | Book, BeforeValidator(_notes)] = "thread"
-    tools: Entries = Field(default_factory=lambda: list(DEFAULT_TOOLS))
+    notes: Annotated[Literal["thread", "shared"] | NamedNotes, BeforeValidator(_notes)] = "thread"
+    tools: ListedNames = Field(default_factory=lambda: list(DEFAULT_TOOLS))
     hosted_tools: Many[AnyCase[Literal["web_search", "code_execution"]]] = Field(default_factory=list)
-    approve: Entries | None = None
+    approve: ListedNames | None = None
     approval_timeout: Duration = 3 * 86400
     network: Many[HostRule] = Field(default_factory=list)
     workspace: str | None = None
@@ -105,7 +105,7 @@ class AgentConfig(Section):
     output: dict[str, Any] | None = None
     then: str | None = None
     then_timeout: Duration = 300
-    skills: Entries = Field(default_factory=list)
+    skills: ListedNames = Field(default_factory=list)
     knowledge: Many[str] = Field(default_factory=list)
 
     @property

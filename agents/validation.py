@@ -33,7 +33,7 @@ class Finding(NamedTuple):
     cause: str
     in_settings: bool = False
     """The place is in wakeful.toml rather than in the agent's file."""
-    bars: bool = False
+    fatal: bool = False
     """Running the agent would be unsafe or impossible, so not even a definition that loaded before may stay."""
 
 
@@ -64,7 +64,7 @@ class Checks:
     def command(self, place: Place, command: str | None) -> Iterator[Finding]:
         """Of one that runs outside the sandbox."""
         if command and (cause := self._command_problem(command)):
-            yield Finding(place, cause, bars=True)
+            yield Finding(place, cause, fatal=True)
 
     def reference(self, place: Place, name: str) -> Iterator[Finding]:
         if name not in self._agents:
@@ -74,23 +74,23 @@ class Checks:
         config = agent.config
         inherited = "model" not in config.model_fields_set
         if not config.model:
-            yield Finding(("model",), NO_MODEL, in_settings=True, bars=True)
+            yield Finding(("model",), NO_MODEL, in_settings=True, fatal=True)
         for index, name in enumerate(config.model):
             if cause := self._model_problem(name):
-                yield Finding(("model", index), cause, inherited, bars=True)
+                yield Finding(("model", index), cause, inherited, fatal=True)
                 continue
             if cause := self._catalog.missing_key(name):
                 yield Finding(("model", index), cause, inherited)
-            if config.model_settings and (cause := settings_problem(config.model_settings, self._catalog.facts(name))):
-                yield Finding(("model_settings",), cause, bars=True)
+            if config.model_settings and (cause := settings_problem(config.model_settings, self._catalog.info(name))):
+                yield Finding(("model_settings",), cause, fatal=True)
             for budget in (config.budget, self._budget):
                 for key in sorted(budget.model_fields_set & {"usd", "daily_usd"}):
-                    if not self._catalog.facts(name).priced:
+                    if not self._catalog.info(name).priced:
                         cause = (
                             f"budget.{key} cannot be kept, as {name} has no known price; give input_usd and "
                             f'output_usd under [models."{name}"] in wakeful.toml, or limit tokens instead'
                         )
-                        yield Finding(("budget", key), cause, budget is self._budget, bars=True)
+                        yield Finding(("budget", key), cause, budget is self._budget, fatal=True)
 
     def _tools(self, agent: Agent) -> Iterator[Finding]:
         for index, entry in enumerate(agent.config.tools):
@@ -111,7 +111,7 @@ class Checks:
             yield Finding(place, f"there is no [mcp.{name}] in wakeful.toml{did_you_mean(name, self._servers)}")
             return
         if cause := self._command_problem(shlex.join(server.command)):
-            yield Finding(("mcp", name, "command"), cause, in_settings=True, bars=True)
+            yield Finding(("mcp", name, "command"), cause, in_settings=True, fatal=True)
         for variable in (server.token_env, *server.env.values(), *server.headers_env.values()):
             yield from missing_secret(self._catalog.secrets, ("mcp", name), variable, in_settings=True)
 
@@ -137,9 +137,9 @@ class Checks:
         # What holds for a folder holds for the plain folders in it, which spares a search of the home for each.
         plain = workspace.name != ".." and _is_folder_or_absent(workspace)
         if (not plain or self._folder_problem(workspace.parent)) and (cause := self._folder_problem(workspace)):
-            yield Finding(("workspace",), cause, bars=True)
+            yield Finding(("workspace",), cause, fatal=True)
         if config.runs_commands and (cause := sandbox_problem(agent.confinement)):
-            yield Finding(("tools",) if "shell" in config.tools else ("verify",), cause, bars=True)
+            yield Finding(("tools",) if "shell" in config.tools else ("verify",), cause, fatal=True)
         secrets = self._catalog.secrets
         for index, rule in enumerate(config.network):
             yield from missing_secret(secrets, ("network", index, "token_env"), rule.token_env)

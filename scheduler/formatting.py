@@ -10,7 +10,7 @@ Report = dict[str, Any]
 
 # Controls but tab and newline, marks that reorder a line, and lone surrogates.
 _ACTIVE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-_LONGEST_LINE = 200
+_MAX_LINE = 200
 NO_PRICE = "no price"
 
 
@@ -19,7 +19,7 @@ def plain(text: str) -> str:
     return _ACTIVE.sub(lambda found: f"\\u{ord(found[0]):04x}", text.replace("\r\n", "\n"))
 
 
-def one_line(text: str, limit: int = _LONGEST_LINE) -> str:
+def one_line(text: str, limit: int = _MAX_LINE) -> str:
     line = " ".join(text[: limit * 4].split())
     return line if len(line) <= limit else line[: limit - 1] + "…"
 

@@ -12,16 +12,16 @@ from ..state.db.store import Store
 from ..state.outbox import alerts
 from ..state.queue import inbox
 
-MOST_QUEUED = 100_000
-LEAST_FREE_BYTES = 250 * 2**20
-LEAST_FREE_SHARE = 0.05
+MAX_QUEUED = 100_000
+MIN_FREE_BYTES = 250 * 2**20
+MIN_FREE_SHARE = 0.05
 TRUSTED_FOR = 1.0
 TELL_EVERY = 3600.0
 
 log = structlog.get_logger()
 
 
-class NoRoomError(Exception):
+class QueueFullError(Exception):
     """The message says which limit is reached."""
 
 
@@ -32,10 +32,10 @@ class _Estimate:
     until: float
 
 
-class Room:
+class Backpressure:
     """Counts an agent's queue at most once a second, and keeps a tally in between."""
 
-    def __init__(self, store: Store, most_queued: int = MOST_QUEUED) -> None:
+    def __init__(self, store: Store, most_queued: int = MAX_QUEUED) -> None:
         self._store = store
         self._most_queued = most_queued
         self._estimates: dict[str, _Estimate] = {}
@@ -65,7 +65,7 @@ class Room:
             detail = f"webhooks get 503 and files wait, because {limit}"
             log.warning("no room for events", agent=agent, cause=limit)
             await self._store.try_write(alerts.announce, agent, "problem", cause=cause, detail=detail)
-        raise NoRoomError(limit)
+        raise QueueFullError(limit)
 
     def _is_stale(self, agent: str) -> bool:
         return agent not in self._estimates or self._estimates[agent].until < time.monotonic()
@@ -74,4 +74,4 @@ class Room:
         if self._store.database.postgres:  # Its disk is elsewhere, and shows as an outage.
             return False
         disk = shutil.disk_usage(self._store.database.folder)
-        return disk.free < min(LEAST_FREE_BYTES, disk.total * LEAST_FREE_SHARE)
+        return disk.free < min(MIN_FREE_BYTES, disk.total * MIN_FREE_SHARE)

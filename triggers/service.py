@@ -10,7 +10,7 @@ from ..state.db.store import Store
 from ..state.outbox.messages import AFTER
 from . import self_scheduled
 from .after import source
-from .backpressure import Room
+from .backpressure import Backpressure
 from .base import AgentTriggers
 from .files.source import Watcher
 from .schedule.source import Timetable
@@ -20,7 +20,7 @@ from .webhook.asgi import Webhooks
 class Triggers:
     def __init__(self, store: Store, secrets: Secrets) -> None:
         self._store = store
-        room = Room(store)
+        room = Backpressure(store)
         self.webhooks = Webhooks(store, secrets, room)
         self._timetable = Timetable(store)
         self._watcher = Watcher(store, secrets, room)

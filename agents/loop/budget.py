@@ -8,11 +8,11 @@ from functools import partial
 
 from ...state.common.formatting import money
 from ...state.queue import ledger
-from ...state.queue.ledger import HOME, NANOS_PER_USD, Amount, Denial, Payers, Quote
-from ..models.info import Facts
+from ...state.queue.ledger import HOME, NANOS_PER_USD, Amount, BudgetRefusal, Payers, Quote
+from ..models.info import ModelInfo
 from ..models.messages import Usage
 from ..prompt import token_limits
-from .stretch import Dormant, Ended, Stretch, Wait
+from .stretch import EndRun, Stretch, Suspend, Wait
 
 # Room that is only reserved is often free again within moments, sooner than a run could be parked and claimed.
 _QUICK_RETRIES = (0.01, 0.04, 0.1)
@@ -34,11 +34,11 @@ def allow(stretch: Stretch) -> None:
     stretch.stage(ledger.allow, stretch.run, amount(config.budget.tokens, config.budget.usd))
 
 
-def quote(facts: Facts, input_tokens: int, output_tokens: int, hosted: list[str], overshoot: int) -> Quote:
+def quote(info: ModelInfo, input_tokens: int, output_tokens: int, hosted: list[str], overshoot: int) -> Quote:
     """`overshoot` is the length of a recent reply that ignored its limit."""
-    extra_tokens, fees = facts.hosted_bound(hosted)
+    extra_tokens, fees = info.hosted_bound(hosted)
     input_tokens += extra_tokens
-    per_input, per_output = facts.worst_rates(input_tokens)
+    per_input, per_output = info.worst_rates(input_tokens)
     fixed = Amount(input_tokens + overshoot, math.ceil(input_tokens * per_input + overshoot * per_output) + fees)
     return Quote(fixed, math.ceil(per_output), min(token_limits.USEFUL_OUTPUT, output_tokens), output_tokens)
 
@@ -48,7 +48,7 @@ async def reserve(stretch: Stretch, quote: Quote) -> int:
     payers = _payers(stretch)
     pauses = iter(_QUICK_RETRIES)
     hold = partial(ledger.reserve, payers=payers, quote=quote)
-    while isinstance(granted := await stretch.commit_before_effect(hold), Denial):
+    while isinstance(granted := await stretch.commit_before_effect(hold), BudgetRefusal):
         if granted.level != "held" or not (pause := next(pauses, None)):
             raise _refusal(stretch, granted, quote)
         await asyncio.sleep(pause)
@@ -84,16 +84,16 @@ def _payers(stretch: Stretch) -> Payers:
     return Payers(numbers, today, runtime.node if runtime.store.database.postgres else "", daily)
 
 
-def _refusal(stretch: Stretch, denial: Denial, quote: Quote) -> Ended | Dormant:
+def _refusal(stretch: Stretch, denial: BudgetRefusal, quote: Quote) -> EndRun | Suspend:
     least = quote.cost(quote.least)
     need = f"{least.tokens:,} tokens" if denial.limit == "tokens" else money(least.nanos / NANOS_PER_USD)
     daily = f"daily_{denial.limit} of {denial.scope or 'the home'}"
     if denial.level == "run":
-        return Ended(
+        return EndRun(
             "stopped", denial.limit, f"its next call could take {need}, more than is left of its {denial.limit}"
         )
     if denial.level == "never":
-        return Ended("stopped", denial.limit, f"its next call could take {need}, more than all of {daily}")
+        return EndRun("stopped", denial.limit, f"its next call could take {need}, more than all of {daily}")
     if denial.level == "held":
         wait = Wait("budget", "waits for calls in flight to be billed", stretch.now() + random.uniform(0.5, 1.5))
     else:
@@ -102,4 +102,4 @@ def _refusal(stretch: Stretch, denial: Denial, quote: Quote) -> Ended | Dormant:
         wait = Wait("budget", f"{daily} is used up for today", datetime.combine(tomorrow, time(), zone).timestamp())
     last = stretch.transcript.last
     wait.recorded = bool(last and last.kind == "wait" and last.body["text"] == wait.text)
-    return Dormant(wait)
+    return Suspend(wait)

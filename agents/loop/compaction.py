@@ -3,10 +3,10 @@
 from ...state.common.text import shorten
 from ..prompt import digest, token_limits
 from . import model_call, opening
-from .stretch import Ended, Stretch
+from .stretch import EndRun, Stretch
 
 FULL = 0.85
-MOST_OVERFLOWS = 5
+MAX_OVERFLOWS = 5
 STEPS_TO_AFFORD = 10
 _NOT_WORTH_A_SUMMARY = 3000
 _SYSTEM = (
@@ -23,7 +23,7 @@ def is_due(stretch: Stretch) -> bool:
     if transcript.opening and not transcript.reply and _is_too_dear(stretch):
         return True
     window = token_limits.window(stretch)
-    reply = min(token_limits.output_limit(stretch, token_limits.facts_of(stretch)), window // 4)
+    reply = min(token_limits.output_limit(stretch, token_limits.info_of(stretch)), window // 4)
     return len(transcript.turns) > 1 and token_limits.input_estimate(stretch) + reply > FULL * window
 
 
@@ -37,9 +37,9 @@ def _is_too_dear(stretch: Stretch) -> bool:
 async def compact(stretch: Stretch) -> None:
     """One move: ask for the summary, or begin the prompt that follows it."""
     transcript = stretch.transcript
-    if transcript.carried.overflows >= MOST_OVERFLOWS:
+    if transcript.carried.overflows >= MAX_OVERFLOWS:
         detail = "the prompt does not fit the model, even when shortened; set its `context` under [models]"
-        raise Ended("failed", "context", detail)
+        raise EndRun("failed", "context", detail)
     if transcript.summarised or len(transcript.turns) == 1:
         await opening.begin_prompt(stretch, None)
         return

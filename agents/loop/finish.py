@@ -4,13 +4,13 @@ from ...state.common.formatting import spell_duration
 from ...state.common.text import encode, shorten
 from ..sandbox.process import Finished, run_command
 from ..tools.base import ToolError
-from ..tools.finish import Claim
+from ..tools.finish import FinalAnswer
 from . import opening, results
 from .harness import CallHarness
-from .stretch import Ended, Stretch
-from .transcript import Task
+from .stretch import EndRun, Stretch
+from .transcript import PendingCall
 
-LONGEST_VERDICT = 8000
+MAX_VERDICT = 8000
 _REVIEW = (
     "Review this result of the agent {agent}. If it does all that was asked, call finish with outcome ok. "
     "If not, call finish with outcome failed, and say in the summary what must change.\n\n"
@@ -18,7 +18,7 @@ _REVIEW = (
 )
 
 
-async def finish(stretch: Stretch, task: Task) -> None:
+async def finish(stretch: Stretch, task: PendingCall) -> None:
     """End the run, or give the model the reason why not."""
     try:
         claim = _claim(stretch, task)
@@ -32,11 +32,11 @@ async def finish(stretch: Stretch, task: Task) -> None:
         return
     results.give(stretch, task, "Finished." if task.call else "", repeatable=True)
     if claim.outcome == "failed":
-        raise Ended("failed", "declared", claim.summary, result=claim.summary, output=claim.output)
-    raise Ended("done", "quiet" if claim.outcome == "quiet" else None, result=claim.summary, output=claim.output)
+        raise EndRun("failed", "declared", claim.summary, result=claim.summary, output=claim.output)
+    raise EndRun("done", "quiet" if claim.outcome == "quiet" else None, result=claim.summary, output=claim.output)
 
 
-def _claim(stretch: Stretch, task: Task) -> Claim:
+def _claim(stretch: Stretch, task: PendingCall) -> FinalAnswer:
     assert stretch.transcript.reply
     if task.call:
         return opening.finish_of(stretch).claim(results.arguments_of(task))
@@ -45,7 +45,7 @@ def _claim(stretch: Stretch, task: Task) -> Claim:
     return opening.finish_of(stretch).claim_of_reply(stretch.transcript.reply.text)
 
 
-def _refuse_if_premature(stretch: Stretch, task: Task) -> None:
+def _refuse_if_premature(stretch: Stretch, task: PendingCall) -> None:
     if stretch.config.plan == "approve" and not stretch.transcript.carried.planned:
         raise ToolError("Not finished. First reply with your plan in plain text, calling no tool.")
     others = [other for other in stretch.transcript.tasks.values() if other is not task and other.call]
@@ -53,11 +53,11 @@ def _refuse_if_premature(stretch: Stretch, task: Task) -> None:
         raise ToolError("Not finished: another call of this reply failed. Look at its result first.")
 
 
-def _work(stretch: Stretch, claim: Claim) -> str:
+def _work(stretch: Stretch, claim: FinalAnswer) -> str:
     return encode({"event": stretch.event, "result": claim.summary, "output": claim.output})
 
 
-async def _verify(stretch: Stretch, task: Task, claim: Claim) -> None:
+async def _verify(stretch: Stretch, task: PendingCall, claim: FinalAnswer) -> None:
     config = stretch.config
     if not config.verify:
         return
@@ -65,14 +65,14 @@ async def _verify(stretch: Stretch, task: Task, claim: Claim) -> None:
         try:
             passed, text = await (_ask_critic if config.critic else _run_verifier)(stretch, task, claim)
         except (ToolError, OSError) as error:
-            raise Ended("failed", "verify", f"the verifier cannot run: {error}", result=claim.summary) from None
-        stretch.record("verdict", call=task.key, passed=passed, text=shorten(stretch.scrub(text), LONGEST_VERDICT))
+            raise EndRun("failed", "verify", f"the verifier cannot run: {error}", result=claim.summary) from None
+        stretch.record("verdict", call=task.key, passed=passed, text=shorten(stretch.scrub(text), MAX_VERDICT))
     assert task.outcome is not None
     if not task.outcome.get("passed"):
         raise ToolError(f"Not finished: the verifier refused. Put this right, then finish.\n{task.outcome.get('text')}")
 
 
-async def _ask_critic(stretch: Stretch, task: Task, claim: Claim) -> tuple[bool, str]:
+async def _ask_critic(stretch: Stretch, task: PendingCall, claim: FinalAnswer) -> tuple[bool, str]:
     critic, agent = stretch.config.critic or "", stretch.agent
     request = _REVIEW.format(agent=agent.name, instructions=agent.instructions, work=_work(stretch, claim))
     answer = CallHarness(stretch, task).consult(critic, stretch.scrub(request), as_critic=True)
@@ -81,7 +81,7 @@ async def _ask_critic(stretch: Stretch, task: Task, claim: Claim) -> tuple[bool,
     return answer["verdict"] == "done", answer["text"]
 
 
-async def _run_verifier(stretch: Stretch, _: Task, claim: Claim) -> tuple[bool, str]:
+async def _run_verifier(stretch: Stretch, _: PendingCall, claim: FinalAnswer) -> tuple[bool, str]:
     config, agent = stretch.config, stretch.agent
     await stretch.commit_before_effect()
     async with stretch.on_the_clock():
@@ -96,7 +96,7 @@ async def _run_verifier(stretch: Stretch, _: Task, claim: Claim) -> tuple[bool, 
     return finished.code == 0, report(finished, config.verify_timeout)
 
 
-async def _then(stretch: Stretch, task: Task, claim: Claim) -> None:
+async def _then(stretch: Stretch, task: PendingCall, claim: FinalAnswer) -> None:
     config, kept = stretch.config, {"result": claim.summary, "output": claim.output}
     if not config.then:
         return
@@ -104,7 +104,7 @@ async def _then(stretch: Stretch, task: Task, claim: Claim) -> None:
         if task.intent or "then" in (config.approve or ()):
             again = " again, although it was cut off and may have taken effect" if task.intent else ""
             if refusal := stretch.approval(task, f"then: {config.then}{again}", tool="then", arguments=kept):
-                raise Ended("failed", "then", f"`then` was not run{again and ' again'}. {refusal}", **kept)
+                raise EndRun("failed", "then", f"`then` was not run{again and ' again'}. {refusal}", **kept)
         stretch.check_time()
         stretch.record("intent", call=task.key, tool="then", effect="unsafe")
         await stretch.commit_before_effect()
@@ -117,12 +117,12 @@ async def _then(stretch: Stretch, task: Task, claim: Claim) -> None:
                 timeout=config.then_timeout,
                 secrets=stretch.runtime.secrets,
             )
-        text = shorten(stretch.scrub(report(finished, config.then_timeout)), LONGEST_VERDICT)
+        text = shorten(stretch.scrub(report(finished, config.then_timeout)), MAX_VERDICT)
         if finished.timed_out:
-            raise Ended("failed", "then", f"the outcome of `then` is unknown. {text}", **kept)
+            raise EndRun("failed", "then", f"the outcome of `then` is unknown. {text}", **kept)
         stretch.record("then", call=task.key, code=finished.code, text=text)
     if task.outcome["code"] != 0:
-        raise Ended("failed", "then", f"`then` failed. {task.outcome['text']}", **kept)
+        raise EndRun("failed", "then", f"`then` failed. {task.outcome['text']}", **kept)
 
 
 def owner_variables(stretch: Stretch) -> dict[str, str]:

@@ -17,13 +17,13 @@ from ..prompt import event_text, token_limits
 from ..tools.base import ToolError
 from . import budget
 from .stretch import Change, Stretch, Wait
-from .transcript import Task
+from .transcript import PendingCall
 
 DEEPEST = 3
 
 
 class CallHarness:
-    def __init__(self, stretch: Stretch, task: Task) -> None:
+    def __init__(self, stretch: Stretch, task: PendingCall) -> None:
         self._stretch = stretch
         self._task = task
         self.staged: list[Change] = []

@@ -4,8 +4,8 @@ from ...state.common.formatting import spell_duration
 from ...state.queue import leases
 from ..prompt import token_limits
 from . import budget, compaction, finish, model_call, opening, precheck, results, tool_calls
-from .stretch import Dormant, Ended, Stretch, Wait
-from .transcript import Task
+from .stretch import EndRun, Stretch, Suspend, Wait
+from .transcript import PendingCall
 
 _UNUSABLE = {
     "cut": "Your reply was cut off at the output limit, so nothing in it was run. Work in smaller pieces.",
@@ -33,9 +33,9 @@ async def work(stretch: Stretch) -> None:
                 _keep_to_steps(stretch)
                 await (compaction.compact if compaction.is_due(stretch) else model_call.ask_model)(stretch)
         await stretch.commit(lambda tx: leases.release(tx, stretch.run))
-    except Dormant as dormant:
+    except Suspend as dormant:
         await stretch.park(dormant.waits)
-    except Ended as ended:
+    except EndRun as ended:
         if ended.ending.status == "done":
             precheck.keep(stretch)
         await stretch.end(ended.ending)
@@ -66,7 +66,7 @@ async def _act(stretch: Stretch) -> None:
         await finish.finish(stretch, first)
 
 
-def _take_plan(stretch: Stretch, task: Task, plan: str) -> None:
+def _take_plan(stretch: Stretch, task: PendingCall, plan: str) -> None:
     if task.call:
         stretch.record("notice", planned=True)
         return
@@ -79,12 +79,12 @@ def _take_plan(stretch: Stretch, task: Task, plan: str) -> None:
 
 def _stop_a_loop(stretch: Stretch) -> None:
     if stretch.transcript.repeats() >= results.STOP_AT:
-        raise Ended("stopped", "repetition", f"it did the same {results.STOP_AT} times with the same result")
+        raise EndRun("stopped", "repetition", f"it did the same {results.STOP_AT} times with the same result")
 
 
 def _keep_to_steps(stretch: Stretch) -> None:
     if stretch.steps - stretch.allowance.get("steps", 0) >= stretch.budget.steps:
-        raise Ended("stopped", "steps", f"it reached its limit of {stretch.budget.steps} steps")
+        raise EndRun("stopped", "steps", f"it reached its limit of {stretch.budget.steps} steps")
     pace = stretch.config.stretch
     if pace and stretch.transcript.carried.steps_since_rest >= pace.steps and not stretch.options.get("dry_run"):
-        raise Dormant(Wait("rest", f"rests for {spell_duration(pace.rest)}", stretch.now() + pace.rest))
+        raise Suspend(Wait("rest", f"rests for {spell_duration(pace.rest)}", stretch.now() + pace.rest))

@@ -11,17 +11,17 @@ from ...state.common.formatting import spell_duration
 from ...state.common.text import shorten
 from ...state.queue import inbox, live_output
 from ..models import backoff
-from ..models.messages import ModelFaultError, Prefix, Reply, Said, Turn, Usage
+from ..models.messages import ModelFaultError, Prefix, Reply, Turn, Usage, UserMessage
 from ..prompt import snapshot, token_limits
 from . import budget
-from .stretch import Dormant, Ended, Stretch, Wait
+from .stretch import EndRun, Stretch, Suspend, Wait
 
 PATIENCE = 86400.0
 """How long a run waits for a failing provider before it fails, resumably."""
 DISTRUST = 3600.0
 """How long a reply past the output limit is added to an agent's reservations."""
-LONGEST_ASIDE = 2000
-SMALLEST_WINDOW = 1000
+MAX_ASIDE = 2000
+MIN_WINDOW = 1000
 _WORDS_EVERY = 0.1
 
 
@@ -73,9 +73,9 @@ async def ask_model(stretch: Stretch) -> None:
 async def ask_aside(stretch: Stretch, kind: str, system: str, text: str, otherwise: str = "") -> str | None:
     """A call outside the conversation, recorded as `kind`. `otherwise` stands in for a reply that is of no use."""
     prefix, size = Prefix(system, []), len(text.encode())
-    longest = min(LONGEST_ASIDE, token_limits.window(stretch) // 8)
+    longest = min(MAX_ASIDE, token_limits.window(stretch) // 8)
     bound = snapshot.bound_of(prefix) + size
-    request = _Request(prefix, [Said(text)], lambda _: (bound, 1), size // token_limits.BYTES_PER_TOKEN, longest)
+    request = _Request(prefix, [UserMessage(text)], lambda _: (bound, 1), size // token_limits.BYTES_PER_TOKEN, longest)
     if not (answered := await _first_reply(stretch, request)):
         return None
     reply, bill = answered
@@ -110,12 +110,12 @@ async def _first_reply(stretch: Stretch, request: _Request) -> tuple[Reply, dict
         _warn_of(stretch, refusals)
         return answered
     if not retries:
-        raise Ended("failed", "account" if refusals[0].kind == "account" else "provider", str(refusals[0]))
+        raise EndRun("failed", "account" if refusals[0].kind == "account" else "provider", str(refusals[0]))
     _warn_of(stretch, refusals)
     until, cause = min(retries)
     if stretch.now() - (stretch.transcript.failing_since or stretch.now()) > PATIENCE:
-        raise Ended("failed", "provider", f"no reply for {spell_duration(PATIENCE)}: {cause}")
-    raise Dormant(Wait("provider", cause, until))
+        raise EndRun("failed", "provider", f"no reply for {spell_duration(PATIENCE)}: {cause}")
+    raise Suspend(Wait("provider", cause, until))
 
 
 def _warn_of(stretch: Stretch, refusals: list[ModelFaultError]) -> None:
@@ -132,14 +132,16 @@ def _retry_time(stretch: Stretch, model: str, fault: ModelFaultError) -> float:
 
 
 async def _attempt(stretch: Stretch, request: _Request, model: str) -> tuple[Reply, dict[str, Any]]:
-    runtime, facts = stretch.runtime, stretch.runtime.models.catalog.facts(model)
+    runtime, info = stretch.runtime, stretch.runtime.models.catalog.info(model)
     bound, uncounted = request.bound(model)
-    if attached := [item for turn in request.turns[uncounted:] if isinstance(turn, Said) for item in turn.attachments]:
-        bound += await asyncio.to_thread(lambda: sum(map(facts.attachment_tokens, attached)))
-    space = max(token_limits.window(stretch, facts) - request.estimate, token_limits.USEFUL_OUTPUT)
-    wanted = min(request.longest or token_limits.output_limit(stretch, facts), space)
+    if attached := [
+        item for turn in request.turns[uncounted:] if isinstance(turn, UserMessage) for item in turn.attachments
+    ]:
+        bound += await asyncio.to_thread(lambda: sum(map(info.attachment_tokens, attached)))
+    space = max(token_limits.window(stretch, info) - request.estimate, token_limits.USEFUL_OUTPUT)
+    wanted = min(request.longest or token_limits.output_limit(stretch, info), space)
     overshoot, until = runtime.overshoot.get((stretch.run.agent, model), (0, 0.0))
-    quote = budget.quote(facts, bound, wanted, request.prefix.hosted, overshoot if until > stretch.now() else 0)
+    quote = budget.quote(info, bound, wanted, request.prefix.hosted, overshoot if until > stretch.now() else 0)
     stretch.check_time()
     limit = await budget.reserve(stretch, quote)
     reserved, began = quote.cost(limit), time.monotonic()
@@ -152,9 +154,7 @@ async def _attempt(stretch: Stretch, request: _Request, model: str) -> tuple[Rep
         bill = budget.settle(stretch, reserved, None if fault.billed else Usage())
         # One overflow is met by a summary. A second in a row shows that the window is smaller than was thought.
         again = fault.kind == "overflow" and stretch.transcript.carried.overflows
-        learnt = (
-            max(min(request.estimate, token_limits.window(stretch, facts)) * 3 // 4, SMALLEST_WINDOW) if again else None
-        )
+        learnt = max(min(request.estimate, token_limits.window(stretch, info)) * 3 // 4, MIN_WINDOW) if again else None
         stretch.record("fault", model=model, fault=fault.kind, text=stretch.scrub(str(fault)), window=learnt, **bill)
         raise
     usage = reply.usage

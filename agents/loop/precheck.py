@@ -7,10 +7,10 @@ from ...state.common.text import encode, shorten
 from ...state.queue import prechecks
 from ..sandbox.process import run_command
 from .finish import owner_variables, report
-from .stretch import Ended, Stretch
+from .stretch import EndRun, Stretch
 
-LARGEST_OUTPUT = 4_000_000
-LARGEST_CURSOR = 4_000_000
+MAX_OUTPUT = 4_000_000
+MAX_CURSOR = 4_000_000
 
 
 def is_due(stretch: Stretch) -> bool:
@@ -33,20 +33,20 @@ async def check(stretch: Stretch) -> None:
             env=owner_variables(stretch) | {"WAKEFUL_CURSOR": str(file)},
             timeout=timeout,
             secrets=runtime.secrets,
-            keep=2 * LARGEST_OUTPUT,
+            keep=2 * MAX_OUTPUT,
         )
         if finished.code != 0:
             raise _failure(shorten(stretch.scrub(report(finished, timeout)), 4000))
-        if len(finished.stdout.encode()) > LARGEST_OUTPUT:
-            raise _failure(f"Its output is over {LARGEST_OUTPUT:,} bytes.")
-        if file.exists() and file.stat().st_size > LARGEST_CURSOR:
-            raise _failure(f"Its cursor is over {LARGEST_CURSOR:,} bytes.")
+        if len(finished.stdout.encode()) > MAX_OUTPUT:
+            raise _failure(f"Its output is over {MAX_OUTPUT:,} bytes.")
+        if file.exists() and file.stat().st_size > MAX_CURSOR:
+            raise _failure(f"Its cursor is over {MAX_CURSOR:,} bytes.")
         cursor = file.read_bytes().decode("latin-1") if file.exists() else ""
     output, on_change = stretch.scrub(finished.stdout).strip(), options.get("on_change")
     stretch.stage(prechecks.hold_cursor, stretch.run, cursor)
     if output == (previous if on_change else ""):
         _keep(stretch, None, stretch.now())
-        raise Ended("skipped", "unchanged" if on_change else "no output", "the pre-check found nothing new")
+        raise EndRun("skipped", "unchanged" if on_change else "no output", "the pre-check found nothing new")
     stretch.record("checked", output=output, previous=previous if on_change else None)
 
 
@@ -61,5 +61,5 @@ def _keep(stretch: Stretch, output: str | None, checked_at: float) -> None:
         stretch.stage(prechecks.keep_check, stretch.run, output, checked_at)
 
 
-def _failure(text: str) -> Ended:
-    return Ended("failed", "when", f"the pre-check failed. {text}")
+def _failure(text: str) -> EndRun:
+    return EndRun("failed", "when", f"the pre-check failed. {text}")

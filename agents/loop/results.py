@@ -9,14 +9,14 @@ from ...state.common.text import shorten
 from ..prompt import event_text, token_limits
 from ..tools.base import Arguments, ToolError
 from .stretch import Stretch
-from .transcript import Task
+from .transcript import PendingCall
 
 WARN_AT, STOP_AT = 3, 5
-LARGEST_RESULT = 10_000_000
+MAX_RESULT = 10_000_000
 _REPEATING = "\n\n[You keep doing the same with the same result. Do something else, or the run will be stopped.]"
 
 
-def arguments_of(task: Task) -> Arguments:
+def arguments_of(task: PendingCall) -> Arguments:
     assert task.call
     try:
         arguments = from_json(task.call.arguments.strip() or "{}", allow_inf_nan=False)
@@ -27,9 +27,9 @@ def arguments_of(task: Task) -> Arguments:
     return arguments
 
 
-def give(stretch: Stretch, task: Task, text: str, *, repeatable: bool = False, **details: Any) -> None:
+def give(stretch: Stretch, task: PendingCall, text: str, *, repeatable: bool = False, **details: Any) -> None:
     """Close a task: a call with its result, a plain reply with a notice. A `repeatable` one never counts as a loop."""
-    whole = shorten(stretch.scrub(text), LARGEST_RESULT)
+    whole = shorten(stretch.scrub(text), MAX_RESULT)
     mark = None if repeatable else _mark(stretch, task, whole)
     hint = event_text.paging_hint(stretch, f"{stretch.run.number}-{stretch.position}")
     # A page of `read_file` may run a little over, and must not be cut again.
@@ -49,7 +49,7 @@ def give(stretch: Stretch, task: Task, text: str, *, repeatable: bool = False, *
     )
 
 
-def _mark(stretch: Stretch, task: Task, result: str) -> int:
+def _mark(stretch: Stretch, task: PendingCall, result: str) -> int:
     assert stretch.transcript.reply
     asked = task.fingerprint() if task.call else zlib.crc32(stretch.transcript.reply.text.encode())
     return zlib.crc32(result.encode(), asked)

@@ -19,9 +19,9 @@ from ...state.queue.runs import Ending
 from ..config import AgentConfig, Budget
 from ..definition import Agent
 from ..prompt import snapshot
-from ..prompt.snapshot import Setup
+from ..prompt.snapshot import Snapshot
 from ..runtime import Runtime
-from .transcript import Task, Transcript
+from .transcript import PendingCall, Transcript
 
 Change = Callable[[Tx], Any]
 # A commit that takes longer than this met an outage, or the process was frozen.
@@ -39,14 +39,14 @@ class Wait:
     recorded: bool = False
 
 
-class Dormant(BaseException):
+class Suspend(BaseException):
     """The run waits. Like `Ended`, it is no `Exception`, so that no handler of a tool's errors catches it."""
 
     def __init__(self, *waits: Wait) -> None:
         self.waits = waits
 
 
-class Ended(BaseException):
+class EndRun(BaseException):
     def __init__(self, status: str, reason: str | None = None, detail: str | None = None, **rest: Any) -> None:
         self.ending = Ending(status, reason, detail, **rest)
 
@@ -60,7 +60,7 @@ class Stretch:
         self.options: dict[str, Any] = decode(run.options)
         self.transcript = Transcript()
         self.events: list[dict[str, Any]] = []
-        self.setup: Setup | None = None
+        self.setup: Snapshot | None = None
         self.steps: int = run.steps
         self.position: int = run.length
         self.closing = False
@@ -174,8 +174,8 @@ class Stretch:
             raise self._out_of_time()
         return left
 
-    def _out_of_time(self) -> Ended:
-        return Ended("stopped", "time", f"it reached its limit of {spell_duration(self.budget.time)} awake")
+    def _out_of_time(self) -> EndRun:
+        return EndRun("stopped", "time", f"it reached its limit of {spell_duration(self.budget.time)} awake")
 
     @contextlib.contextmanager
     def off_the_clock(self) -> Iterator[None]:
@@ -189,19 +189,19 @@ class Stretch:
         """Time that was lost to a provider or to the database is not the run's."""
         self._woke += seconds
 
-    def answer_to(self, task: Task, wait: Wait) -> dict[str, Any]:
+    def answer_to(self, task: PendingCall, wait: Wait) -> dict[str, Any]:
         """The answer that ended this wait. Until there is one, the run goes dormant."""
         if wait.reason not in task.answers and task.wait and task.wait["reason"] == wait.reason:
             until = task.wait.get("until")
             if until is None or until > self.now():
-                raise Dormant(Wait(wait.reason, wait.text, until, recorded=True))
+                raise Suspend(Wait(wait.reason, wait.text, until, recorded=True))
             self.record("answer", call=task.key, by="clock", verdict="expired")
         if wait.reason not in task.answers:
             wait.details["call"] = task.key
-            raise Dormant(wait)
+            raise Suspend(wait)
         return task.answers[wait.reason]
 
-    def approval(self, task: Task, text: str, **details: Any) -> str | None:
+    def approval(self, task: PendingCall, text: str, **details: Any) -> str | None:
         """None once the owner has approved; else the refusal, in words for the model."""
         wait = Wait("approval", text, self.now() + self.config.approval_timeout, details)
         answer = self.answer_to(task, wait)

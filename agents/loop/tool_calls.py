@@ -9,10 +9,10 @@ from ...state.common.text import encode
 from ..tools.base import Arguments, Context, Effect, Tool, ToolError, UnknownOutcomeError
 from . import results
 from .harness import CallHarness
-from .stretch import Dormant, Stretch, Wait
-from .transcript import Task
+from .stretch import Stretch, Suspend, Wait
+from .transcript import PendingCall
 
-MOST_SIDE_BY_SIDE = 32
+MAX_SIDE_BY_SIDE = 32
 _CUT_OFF = {
     "unsafe": "The outcome is unknown: the call {} and may or may not have taken effect. Find out if you can. "
     "Another call of this tool will wait for the owner's approval.",
@@ -22,7 +22,7 @@ _CUT_OFF = {
 
 @dataclass(slots=True)
 class _Job:
-    task: Task
+    task: PendingCall
     tool: Tool
     arguments: Arguments
     effect: Effect
@@ -34,10 +34,10 @@ class _Job:
         return self.effect == "read" or self.tool.group.startswith("agent:")
 
 
-async def run_calls(stretch: Stretch, tasks: list[Task]) -> None:
+async def run_calls(stretch: Stretch, tasks: list[PendingCall]) -> None:
     """Run the next call, or the next group of those that can go together."""
     group: list[_Job] = []
-    for task in tasks[:MOST_SIDE_BY_SIDE]:
+    for task in tasks[:MAX_SIDE_BY_SIDE]:
         if not (job := await _check(stretch, task)):
             continue
         if group and (job.approval or not job.side_by_side):
@@ -59,10 +59,10 @@ async def run_calls(stretch: Stretch, tasks: list[Task]) -> None:
         else:
             waits = await asyncio.gather(*(_run(stretch, job) for job in group))
     if any(waits):
-        raise Dormant(*filter(None, waits))
+        raise Suspend(*filter(None, waits))
 
 
-async def _check(stretch: Stretch, task: Task) -> _Job | None:
+async def _check(stretch: Stretch, task: PendingCall) -> _Job | None:
     """The call, ready to run; None if it got its result without running."""
     if task.intent:
         _cut_off(stretch, task, task.intent, "was interrupted")
@@ -84,7 +84,7 @@ async def _check(stretch: Stretch, task: Task) -> _Job | None:
         return None
 
 
-async def _listed(stretch: Stretch, task: Task) -> Tool:
+async def _listed(stretch: Stretch, task: PendingCall) -> Tool:
     assert task.call and stretch.setup
     name = task.call.name
     declared = [tool["name"] for tool in stretch.setup.prefix.tools]
@@ -97,7 +97,7 @@ async def _listed(stretch: Stretch, task: Task) -> Tool:
     raise ToolError(f"The owner has taken {name} away. Do without it.")
 
 
-def _pretended(stretch: Stretch, task: Task, tool: Tool, effect: Effect) -> bool:
+def _pretended(stretch: Stretch, task: PendingCall, tool: Tool, effect: Effect) -> bool:
     if canned := stretch.options.get("canned", {}).get(tool.name):
         turn = min(stretch.transcript.carried.canned.get(tool.name, 0), len(canned) - 1)
         results.give(stretch, task, canned[turn], canned=True)
@@ -106,7 +106,7 @@ def _pretended(stretch: Stretch, task: Task, tool: Tool, effect: Effect) -> bool
     return task.outcome is not None
 
 
-async def _approval(stretch: Stretch, task: Task, tool: Tool, effect: Effect, written: Arguments) -> str | None:
+async def _approval(stretch: Stretch, task: PendingCall, tool: Tool, effect: Effect, written: Arguments) -> str | None:
     if "canned" in stretch.options:
         return None
     if effect != "read" and tool.name in stretch.transcript.carried.doubted:
@@ -133,7 +133,7 @@ async def _run(stretch: Stretch, job: _Job, *, again: bool = True) -> Wait | Non
     try:
         async with limit:
             text, failed = await job.tool.run(job.arguments, context), False
-    except Dormant as dormant:
+    except Suspend as dormant:
         return dormant.waits[0]
     except Exception as error:
         if limit.expired() or isinstance(error, UnknownOutcomeError):
@@ -150,12 +150,12 @@ async def _run(stretch: Stretch, job: _Job, *, again: bool = True) -> Wait | Non
     return None
 
 
-def _key(stretch: Stretch, task: Task) -> str:
+def _key(stretch: Stretch, task: PendingCall) -> str:
     unsettled, own = stretch.transcript.carried.unsettled, f"{stretch.run.id}-{task.key}"
     return unsettled.get(str(task.fingerprint()), own) if unsettled else own
 
 
-def _cut_off(stretch: Stretch, task: Task, effect: str, how: str) -> None:
+def _cut_off(stretch: Stretch, task: PendingCall, effect: str, how: str) -> None:
     key = _key(stretch, task) if effect in ("idempotent", "unsafe") else None
     text = _CUT_OFF.get(effect, "The call {}, twice. It is safe to try again.").format(how)
     results.give(stretch, task, text, error=True, unknown=effect == "unsafe", key=key)

@@ -7,19 +7,19 @@ from typing import Any
 
 from ...state.common.text import decode, encode
 from ...state.queue.journal import Line
-from ..models.messages import Attachment, Call, Reply, Result, Said, Turn
+from ..models.messages import Attachment, Reply, ToolCall, ToolResult, Turn, UserMessage
 
 TURN_OVERHEAD = 32
-LONGEST_CYCLE = 3
-_REMEMBERED_MARKS = 5 * LONGEST_CYCLE
+MAX_CYCLE = 3
+_REMEMBERED_MARKS = 5 * MAX_CYCLE
 
 
 @dataclass(slots=True)
-class Task:
+class PendingCall:
     """Something that the last reply asks for: a call, a plain reply's claim to be done, or the checks of that claim."""
 
     key: str
-    call: Call | None = None
+    call: ToolCall | None = None
     intent: str | None = None
     """The effect of an attempt that began and has no result."""
     wait: dict[str, Any] | None = None
@@ -38,7 +38,7 @@ class Task:
 
 
 @dataclass(slots=True)
-class Carried:
+class Checkpoint:
     """What outlives a prompt. Each new prompt records it, so that a wake need not read what came before."""
 
     checked_at: int | None = None
@@ -66,15 +66,15 @@ class Carried:
 
 class Transcript:
     def __init__(self) -> None:
-        self.carried = Carried()
+        self.carried = Checkpoint()
         self.check: dict[str, Any] | None = None
         self.setup: str | None = None
         self.turns: list[Turn] = []
         self.opening = 0
         """The index in `turns` of this run's own prompt."""
         self.attachments: list[tuple[dict[str, Any], Attachment]] = []
-        self.tasks: dict[str, Task] = {}
-        self.open: list[Task] = []
+        self.tasks: dict[str, PendingCall] = {}
+        self.open: list[PendingCall] = []
         """The last reply's tasks that have no outcome."""
         self.reply: Reply | None = None
         self.last: Line | None = None
@@ -108,14 +108,14 @@ class Transcript:
             text = "The run ended first; the outcome is unknown." if task.intent else "Not run: the run ended."
             self._close(task, {"text": text, "error": True})
 
-    def task(self, key: str) -> Task:
-        return self.tasks.setdefault(key, Task(key))
+    def task(self, key: str) -> PendingCall:
+        return self.tasks.setdefault(key, PendingCall(key))
 
     def repeats(self, mark: int | None = None) -> int:
         """How often the latest call (or this next one) has come round, alone or in a short cycle, with nothing new."""
         marks = self.carried.marks if mark is None else [*self.carried.marks, mark]
         best = min(len(marks), 1)
-        for period in range(1, LONGEST_CYCLE + 1):
+        for period in range(1, MAX_CYCLE + 1):
             matched = 0
             while matched + period < len(marks) and marks[-1 - matched] == marks[-1 - matched - period]:
                 matched += 1
@@ -141,24 +141,24 @@ class Transcript:
     def _on_prompt(self, _: Line, body: dict[str, Any]) -> None:
         if "after" not in body:
             self._forget_turns()
-        self.carried = Carried(**body.get("carried", {}))
+        self.carried = Checkpoint(**body.get("carried", {}))
         self.setup, self.opening, self.reply = body["setup"], len(self.turns), None
         self.summarised, self.must_compact = False, body.get("stale", False)
         attached = [(ref, Attachment(ref["name"], ref["media_type"], b"")) for ref in body.get("attachments", ())]
         self.attachments += attached
-        self._add(Said(body["text"], [attachment for _, attachment in attached]), len(body["text"].encode()))
+        self._add(UserMessage(body["text"], [attachment for _, attachment in attached]), len(body["text"].encode()))
 
     def _on_reply(self, line: Line, body: dict[str, Any]) -> None:
-        calls = [Call(*call) for call in body.get("calls", ())]
+        calls = [ToolCall(*call) for call in body.get("calls", ())]
         self.reply = Reply(body.get("text", ""), calls, body.get("stop", "complete"), native=body.get("native"))
         usage = body.get("usage")
         if usage:
             self.measured, self.measured_turns = (body["model"], usage[0], self.size), len(self.turns)
         size = len(encode([self.reply.text, body.get("calls"), self.reply.native]).encode())
         self._add(self.reply, max(size, usage[1] if usage else 0))
-        self.open = [Task(f"{line.position}.{index}", call) for index, call in enumerate(calls)]
+        self.open = [PendingCall(f"{line.position}.{index}", call) for index, call in enumerate(calls)]
         if not calls and self.reply.stop != "paused":
-            self.open = [Task(f"{line.position}.reply")]
+            self.open = [PendingCall(f"{line.position}.reply")]
         self.tasks = {task.key: task for task in self.open}
         self.carried.steps_since_rest += 1
         self.carried.overflows = 0
@@ -241,13 +241,13 @@ class Transcript:
         # The checks of a result are made afresh, but a `then` of unknown outcome stays one.
         for key, task in self.tasks.items():
             if ":" in key:
-                self.tasks[key] = Task(key, intent=task.intent)
+                self.tasks[key] = PendingCall(key, intent=task.intent)
 
-    def _doubt(self, task: Task) -> None:
+    def _doubt(self, task: PendingCall) -> None:
         if task.call and task.call.name not in self.carried.doubted:
             self.carried.doubted.append(task.call.name)
 
-    def _close(self, task: Task, outcome: dict[str, Any]) -> None:
+    def _close(self, task: PendingCall, outcome: dict[str, Any]) -> None:
         task.outcome = outcome
         self.open.remove(task)
         if self.open:
@@ -256,7 +256,7 @@ class Transcript:
         for done in self.tasks.values():
             text = done.outcome.get("text", "") if done.outcome else ""
             if done.call and done.outcome:
-                self._add(Result(done.call, text, done.outcome.get("error", False)), len(text.encode()))
+                self._add(ToolResult(done.call, text, done.outcome.get("error", False)), len(text.encode()))
             elif text and done.key.endswith(".reply"):
                 self._held_notices.insert(0, text)
         self._release_notices()
@@ -264,7 +264,7 @@ class Transcript:
     def _release_notices(self) -> None:
         while self._held_notices and not self.open:
             text = self._held_notices.pop(0)
-            self._add(Said(text), len(text.encode()))
+            self._add(UserMessage(text), len(text.encode()))
 
     def _forget_turns(self) -> None:
         self.turns, self.attachments, self.size, self.measured, self.measured_turns = [], [], 0, None, 0

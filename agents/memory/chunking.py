@@ -8,13 +8,13 @@ from ...state.memory.tokenizer import query_terms, terms
 
 PASSAGE = 1000
 """Characters; about what a small embedding model reads."""
-SHORTEST_SHOWN = 80
+MIN_SHOWN = 80
 
 _BREAKS = (r"\n\s*\n", r"\n", r"[.!?]\s|\u3002", r"\s")
 _HEADING_OR_FENCE = re.compile(r"(?m)^(?:```|~~~|#{1,6} +(.+)$|\[(Page \d+)\]$)")
 
 
-def cut(text: str, size: int) -> Iterator[str]:
+def split_text(text: str, size: int) -> Iterator[str]:
     """Pieces of at most `size`, ended at a paragraph, line, sentence or word where there is one."""
     start = 0
     while start < len(text):
@@ -48,7 +48,7 @@ def listing(rows: Sequence[Row], query: str, room: int) -> str:
         line, allowed = _line(row.title, row.text), min(room, longest)
         if len(line) > allowed:
             space = allowed - len(_line(row.title, "… …"))
-            if space < SHORTEST_SHOWN:
+            if space < MIN_SHOWN:
                 continue
             line = _line(row.title, f"…{_excerpt(row.text, query, space)}…")
         lines.append(line)
@@ -67,4 +67,6 @@ def _line(title: str, text: str) -> str:
 
 def _excerpt(text: str, query: str, size: int) -> str:
     wanted = set(query_terms(query))
-    return max(cut(" ".join(text.split()), size), key=lambda piece: len(wanted.intersection(terms(piece))), default="")
+    return max(
+        split_text(" ".join(text.split()), size), key=lambda piece: len(wanted.intersection(terms(piece))), default=""
+    )

@@ -16,14 +16,14 @@ from .encoders import DEFAULT_EMBEDDER, LocalModel, ProviderModel
 from .vector_index import STORED
 
 BATCH = 32
-LONGEST_TEXT = 2000
+MAX_TEXT = 2000
 RETRY_AFTER = 30.0
 
 log = structlog.get_logger()
 
 
 def text_of(passage: Row) -> str:
-    return f"{passage.title}: {passage.text}"[:LONGEST_TEXT]
+    return f"{passage.title}: {passage.text}"[:MAX_TEXT]
 
 
 class Embedder:
@@ -46,7 +46,7 @@ class Embedder:
         await self._model.close()
 
     async def of_query(self, query: str) -> np.ndarray:
-        return (await self._embed([clean(query[:LONGEST_TEXT])]))[0]
+        return (await self._embed([clean(query[:MAX_TEXT])]))[0]
 
     async def top_up(self, book: Row) -> None:
         """Before a search, so that a note is found by meaning as soon as it is written."""

@@ -15,7 +15,7 @@ from .config import embeddings_problem
 # The repository, and the file in it.
 DEFAULT_EMBEDDER = ("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx")
 DEFAULT_RERANKER = ("cross-encoder/ms-marco-MiniLM-L6-v2", "onnx/model.onnx")
-MOST_TOKENS = 256
+MAX_TOKENS = 256
 _TOKENIZER = "tokenizer.json"
 
 
@@ -54,7 +54,7 @@ class LocalModel:
 
         onnxruntime.disable_telemetry_events()
         tokenizer = Tokenizer.from_file(str(self._path(_TOKENIZER)))
-        tokenizer.truncation, tokenizer.padding = Truncation(MOST_TOKENS), None
+        tokenizer.truncation, tokenizer.padding = Truncation(MAX_TOKENS), None
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         session = onnxruntime.InferenceSession(self._path(self._file), options, ["CPUExecutionProvider"])

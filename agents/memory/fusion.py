@@ -5,7 +5,7 @@ import numpy as np
 from ...state.db.transaction import Row, Tx
 from ...state.memory import collections
 from ...state.memory.bm25 import Found, Hit
-from .vector_index import Matrix
+from .vector_index import VectorIndex
 
 NEAREST = 200
 TEXT_WEIGHT = 0.25
@@ -15,7 +15,7 @@ SAME, SAMENESS_WEIGHT, VARIED = 0.4, 0.5, 20
 """Among the first `VARIED`, a passage loses by how far its cosine to a better one is above `SAME`."""
 
 
-def fused(tx: Tx, found: Found, matrices: list[Matrix], query: np.ndarray) -> list[Hit]:
+def fused(tx: Tx, found: Found, matrices: list[VectorIndex], query: np.ndarray) -> list[Hit]:
     rows = {hit.passage.number: hit.passage for hit in found.hits}
     vectors: dict[int, np.ndarray] = {}
     for book, matrix in zip(found.books, matrices, strict=True):
@@ -34,13 +34,15 @@ def fused(tx: Tx, found: Found, matrices: list[Matrix], query: np.ndarray) -> li
     return [Hit(float(scores[at]), passages[at]) for at in _varied(scores, placed)]
 
 
-def _add_nearest(tx: Tx, rows: dict[int, Row], book: Row, matrix: Matrix, query: np.ndarray) -> dict[int, np.ndarray]:
+def _add_nearest(
+    tx: Tx, rows: dict[int, Row], book: Row, matrix: VectorIndex, query: np.ndarray
+) -> dict[int, np.ndarray]:
     """Add the book's nearest passages to `rows`, and return the vectors of all its passages there."""
     matched = [number for number, row in rows.items() if row.book == book.number]
     while True:
         vectors = matrix.nearest(query, NEAREST, matched)
         wanted = {number for number, vector in vectors.items() if vector @ query >= UNRELATED} - rows.keys()
-        rows |= {row.number: row for row in collections.passages(tx, wanted)}
+        rows |= {row.number: row for row in collections.chunks(tx, wanted)}
         if not (gone := wanted - rows.keys()):
             return vectors
         matrix.blank(gone)

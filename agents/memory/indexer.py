@@ -11,7 +11,7 @@ from ...state.common.blocking import in_thread
 from ...state.common.tasks import stop
 from ...state.db.store import Store
 from ...state.memory import documents
-from ...state.memory.collections import Book, Passage
+from ...state.memory.collections import Chunk, Collection
 from ..tools.base import ToolError
 
 PATIENCE = 20.0
@@ -22,26 +22,26 @@ REST = 10
 log = structlog.get_logger()
 
 
-class Source(Protocol):
+class DocumentSource(Protocol):
     @property
-    def book(self) -> Book: ...
+    def book(self) -> Collection: ...
 
     def scan(self) -> dict[str, str]:
         """Each document's key, with a stamp that changes when it does."""
         ...
 
-    def read(self, key: str) -> list[Passage]: ...
+    def read(self, key: str) -> list[Chunk]: ...
 
 
 class Indexer:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._passes: dict[Book, asyncio.Task[None]] = {}
-        self._rest_until: dict[Book, float] = {}
-        self._indexed: dict[Book, int] = {}
+        self._passes: dict[Collection, asyncio.Task[None]] = {}
+        self._rest_until: dict[Collection, float] = {}
+        self._indexed: dict[Collection, int] = {}
         self._turns = asyncio.Semaphore(4)
 
-    def begin(self, sources: Iterable[Source]) -> list[asyncio.Task[None]]:
+    def begin(self, sources: Iterable[DocumentSource]) -> list[asyncio.Task[None]]:
         passes = []
         for source in sources:
             if source.book not in self._passes and time.monotonic() >= self._rest_until.get(source.book, 0):
@@ -50,14 +50,14 @@ class Indexer:
                 passes.append(self._passes[source.book])
         return passes
 
-    async def refresh(self, sources: Iterable[Source]) -> None:
+    async def refresh(self, sources: Iterable[DocumentSource]) -> None:
         if passes := self.begin(sources):
             await asyncio.wait(passes, timeout=PATIENCE)
 
     async def close(self) -> None:
         await stop(*self._passes.values())
 
-    async def _pass(self, source: Source) -> None:
+    async def _pass(self, source: DocumentSource) -> None:
         book = source.book
         try:
             async with self._turns:
@@ -71,7 +71,7 @@ class Indexer:
         finally:
             del self._passes[book]
 
-    async def _update(self, source: Source, stamps: dict[str, str]) -> None:
+    async def _update(self, source: DocumentSource, stamps: dict[str, str]) -> None:
         stored = await self._store.read(documents.stamps, source.book)
         for key in stored.keys() - stamps.keys():
             await self._replace(source.book, key, [], None)
@@ -85,13 +85,13 @@ class Indexer:
                     parts = []
                 await self._replace(source.book, key, parts, stamp)
 
-    async def _replace(self, book: Book, key: str, parts: list[Passage], stamp: str | None) -> None:
+    async def _replace(self, book: Collection, key: str, parts: list[Chunk], stamp: str | None) -> None:
         for first in range(0, len(parts), documents.BATCH):
             await self._store.write(documents.put_parts, book, key, first, parts[first : first + documents.BATCH])
         while not await self._store.write(documents.conclude, book, key, len(parts), stamp):
             pass
 
 
-def _timed_scan(source: Source) -> tuple[dict[str, str], float]:
+def _timed_scan(source: DocumentSource) -> tuple[dict[str, str], float]:
     began = time.thread_time()
     return source.scan(), time.thread_time() - began

@@ -7,18 +7,18 @@ from pathlib import Path
 
 from ...state.common.secrets import Secrets
 from ...state.common.text import clean
-from ...state.memory.collections import Book, Passage
+from ...state.memory.collections import Chunk, Collection
 from ..definition import Agent
 from ..sandbox.paths import real
 from ..tools.base import ToolError
 from ..tools.files.access import entries, open_file
 from ..tools.files.text import as_text, pdf_lines
 from ..tools.http.html import readable
-from .chunking import PASSAGE, cut, sections
+from .chunking import PASSAGE, sections, split_text
 
-LARGEST_TEXT = 10 * 2**20
-MOST_FILES = 100_000
-LONGEST_HEADING = 100
+MAX_TEXT = 10 * 2**20
+MAX_FILES = 100_000
+MAX_HEADING = 100
 _SKIPPED = ("node_modules", "__pycache__")
 
 
@@ -28,7 +28,7 @@ def stamp_of(status: os.stat_result) -> str:
 
 
 class Folder:
-    def __init__(self, agent: Agent, book: Book, secrets: Secrets) -> None:
+    def __init__(self, agent: Agent, book: Collection, secrets: Secrets) -> None:
         self.book = book
         self._agent = agent
         self._secrets = secrets
@@ -41,18 +41,18 @@ class Folder:
         if not root.exists():
             return {}
         for path, status in self._files(root):
-            if len(stamps) == MOST_FILES:
-                raise OSError(f"it holds more than {MOST_FILES:,} files")
+            if len(stamps) == MAX_FILES:
+                raise OSError(f"it holds more than {MAX_FILES:,} files")
             if (key := str(path.relative_to(root))) == clean(key):
                 stamps[key] = stamp_of(status)
         return stamps
 
-    def read(self, key: str) -> list[Passage]:
+    def read(self, key: str) -> list[Chunk]:
         source = " ".join(os.path.normpath(os.path.join(self.book.owner, key)).split())
         return [
-            Passage.of(f"{source} ({heading[:LONGEST_HEADING]})" if heading else source, piece)
+            Chunk.of(f"{source} ({heading[:MAX_HEADING]})" if heading else source, piece)
             for heading, body in sections(self._secrets.scrub(_text_of(self._root() / key)))
-            for piece in list(cut(body, PASSAGE)) or filter(None, [heading])
+            for piece in list(split_text(body, PASSAGE)) or filter(None, [heading])
         ]
 
     def _root(self) -> Path:
@@ -92,7 +92,7 @@ def _text_of(path: Path) -> str:
         if os.pread(file.fileno(), 5, 0) == b"%PDF-":
             return "".join(line for _, line in pdf_lines(file))
         stream = as_text(file)
-        text = stream.read(LARGEST_TEXT + 1) if stream else ""
-    if len(text) > LARGEST_TEXT:
-        raise ToolError(f"it holds more than {LARGEST_TEXT >> 20} MB of text")
+        text = stream.read(MAX_TEXT + 1) if stream else ""
+    if len(text) > MAX_TEXT:
+        raise ToolError(f"it holds more than {MAX_TEXT >> 20} MB of text")
     return readable(text, "") if path.suffix.lower() in (".html", ".htm") else text

@@ -5,23 +5,23 @@ from typing import TYPE_CHECKING
 from ...state.db.store import Store
 from ...state.db.transaction import Row
 from ...state.memory.bm25 import Found, search
-from ...state.memory.collections import Book
+from ...state.memory.collections import Collection
 from ..models.catalog import Catalog
 from .config import MemoryConfig
 
 if TYPE_CHECKING:
-    from .semantic import Meaning
+    from .semantic import SemanticSearch
 
 
 class Retriever:
     def __init__(self, store: Store, catalog: Catalog, config: MemoryConfig) -> None:
         self._basis = _basis(catalog, config)
-        self.meaning: Meaning | None = None
+        self.meaning: SemanticSearch | None = None
         self._store = store
         if config.embeddings or config.rerank:
             from . import semantic
 
-            self.meaning = semantic.Meaning(store, catalog, config)
+            self.meaning = semantic.SemanticSearch(store, catalog, config)
 
     def stands_for(self, catalog: Catalog, config: MemoryConfig) -> bool:
         return self._basis == _basis(catalog, config)
@@ -31,7 +31,7 @@ class Retriever:
         if self.meaning and self.meaning.embedder:
             self.meaning.embedder.start()
 
-    async def find(self, books: list[Book], query: str, count: int) -> list[Row]:
+    async def find(self, books: list[Collection], query: str, count: int) -> list[Row]:
         return await self.best(await self._store.read(search, books, query), query, count)
 
     async def best(self, found: Found, query: str, count: int) -> list[Row]:

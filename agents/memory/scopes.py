@@ -2,17 +2,17 @@
 
 import os
 
-from ...state.memory.collections import Book
+from ...state.memory.collections import Collection
 from ..definition import Agent
 
 
-def notebook(agent: Agent, thread: str) -> Book:
+def notebook(agent: Agent, thread: str) -> Collection:
     chosen = agent.config.notes
     if chosen == "thread":
-        return Book("thread", agent.name, thread)
-    return Book("agent", agent.name) if chosen == "shared" else Book("named", chosen.book)
+        return Collection("thread", agent.name, thread)
+    return Collection("agent", agent.name) if chosen == "shared" else Collection("named", chosen.book)
 
 
-def folders(agent: Agent) -> list[Book]:
+def folders(agent: Agent) -> list[Collection]:
     """Agents that name the same folder share its index."""
-    return [Book("folder", name) for name in dict.fromkeys(map(os.path.normpath, agent.config.knowledge))]
+    return [Collection("folder", name) for name in dict.fromkeys(map(os.path.normpath, agent.config.knowledge))]

@@ -15,27 +15,27 @@ from .config import MemoryConfig
 from .embedder import RETRY_AFTER, Embedder, text_of
 from .encoders import DEFAULT_RERANKER, LocalModel
 from .fusion import NEAREST, fused
-from .vector_index import Matrix
+from .vector_index import VectorIndex
 
 RERANKED = 20
 PATIENCE = 5.0
 """Seconds that a search waits for a model."""
 IDLE_AFTER = 600
-MOST_HELD = 250_000
+MAX_HELD = 250_000
 """Vectors in memory; past this, those of the books that were searched longest ago are dropped."""
 
 Step = Callable[[Found, str], Awaitable[list[Hit]]]
 log = structlog.get_logger()
 
 
-class Meaning:
+class SemanticSearch:
     def __init__(self, store: Store, catalog: Catalog, config: MemoryConfig) -> None:
         self._store = store
         self._scrub = catalog.secrets.scrub
         self.embedder = Embedder(store, catalog, config.embeddings) if config.embeddings else None
         reranker = config.rerank and config.rerank.removeprefix("local:")
         self._reranker = LocalModel(reranker, DEFAULT_RERANKER, catalog) if reranker else None
-        self._matrices: dict[int, Matrix] = {}
+        self._matrices: dict[int, VectorIndex] = {}
         self._searching = asyncio.Lock()
         self._shunned_until: dict[Step, float] = {}
         self._under_way: set[asyncio.Future[list[Hit]]] = set()
@@ -97,11 +97,11 @@ class Meaning:
         scores = await self._reranker.score(query, [text_of(row) for row in rows])
         return sorted(map(Hit, scores, rows), key=lambda hit: -hit.score) + found.hits[RERANKED:]
 
-    def _matrix(self, book: Row, model: str) -> Matrix:
+    def _matrix(self, book: Row, model: str) -> VectorIndex:
         matrix = self._matrices.pop(book.number, None)
         if matrix is None or matrix.size > 2 * book.size + NEAREST:
-            matrix = Matrix(book.number, model)
-            while self._matrices and book.size + sum(each.size for each in self._matrices.values()) > MOST_HELD:
+            matrix = VectorIndex(book.number, model)
+            while self._matrices and book.size + sum(each.size for each in self._matrices.values()) > MAX_HELD:
                 del self._matrices[next(iter(self._matrices))]
         self._matrices[book.number] = matrix
         return matrix

@@ -9,13 +9,13 @@ from ...state.db.store import Store
 from ...state.db.transaction import Row, Tx
 from ...state.memory import collections, notes, thread_state
 from ...state.memory.bm25 import Found, search
-from ...state.memory.collections import Book
+from ...state.memory.collections import Collection
 from ..definition import Agent
 from ..models.catalog import Catalog
 from ..tools.base import Harness, Tool
 from .chunking import distinct, listing
 from .config import MemoryConfig
-from .indexer import Indexer, Source
+from .indexer import DocumentSource, Indexer
 from .knowledge import Folder
 from .retrieval import Retriever
 from .scopes import folders, notebook
@@ -67,7 +67,7 @@ class Memory:
         return tools
 
     async def keep_note(self, agent: Agent, harness: Harness, title: str, text: str) -> None:
-        stage_note(agent, harness, title, text[: notes.LONGEST_NOTE])
+        stage_note(agent, harness, title, text[: notes.MAX_NOTE])
 
     async def skill_listing(self, agent: Agent) -> str:
         """A line for each skill. The owner's are always named; the agent's own, as far as there is room."""
@@ -110,13 +110,15 @@ class Memory:
 
     async def _skills_for(self, agent: Agent, query: str) -> str:
         await self._indexer.refresh([self._skills(agent)])
-        return listing(await self._retriever.find([Book("skills", agent.name)], query, SKILLS), query, SKILLS_ROOM)
+        return listing(
+            await self._retriever.find([Collection("skills", agent.name)], query, SKILLS), query, SKILLS_ROOM
+        )
 
     def _work_ahead(self) -> None:
         self._indexer.begin(source for agent in self._agents.values() for source in self._folders(agent))
         self._retriever.start()
 
-    def _folders(self, agent: Agent) -> list[Source]:
+    def _folders(self, agent: Agent) -> list[DocumentSource]:
         return [Folder(agent, book, self._catalog.secrets) for book in folders(agent)]
 
     def _skills(self, agent: Agent) -> Skills:

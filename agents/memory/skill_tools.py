@@ -16,7 +16,7 @@ from ..tools.base import Context, Tool, ToolError
 from ..tools.files.access import Workspace, open_file, replace_file, walk
 from ..tools.files.text import as_text, page, pieces
 from ..tools.python.functions import as_tool
-from .skills import LARGEST_SKILL, LONGEST_DESCRIPTION, Skill, Skills, read_skill
+from .skills import MAX_DESCRIPTION, MAX_SKILL, Skill, Skills, read_skill
 
 FILES_NAMED = 40
 
@@ -46,11 +46,11 @@ def save_skill_tool(agent: Agent) -> Tool:
             raise ToolError("A skill's name has up to 64 lower-case letters, digits and hyphens, like `weekly-report`.")
         if name in agent.config.skills:
             raise ToolError(f"{name} is one of the owner's skills. Choose another name.")
-        if not 0 < len(description) <= LONGEST_DESCRIPTION:
-            raise ToolError(f"A description has 1 to {LONGEST_DESCRIPTION:,} characters.")
+        if not 0 < len(description) <= MAX_DESCRIPTION:
+            raise ToolError(f"A description has 1 to {MAX_DESCRIPTION:,} characters.")
         keys = yaml.safe_dump({"name": name, "description": description}, sort_keys=False, allow_unicode=True)
         content = f"---\n{keys}---\n{ctx.harness.scrub(instructions).strip()}\n".encode()
-        if len(content) > LARGEST_SKILL:
+        if len(content) > MAX_SKILL:
             raise ToolError("A skill has at most 1 MB.")
         workspace = Workspace(replace(agent.confinement, protect=tuple(agent.config.protect)))
         path = f"skills/{name}/SKILL.md"

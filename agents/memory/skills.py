@@ -10,7 +10,7 @@ import yaml
 
 from ...state.common.secrets import Secrets
 from ...state.common.text import front_matter
-from ...state.memory.collections import Book, Passage
+from ...state.memory.collections import Chunk, Collection
 from ..definition import Agent
 from ..sandbox.paths import real
 from ..tools.base import ToolError
@@ -18,9 +18,9 @@ from ..tools.files.access import open_file
 from ..tools.files.text import as_text
 from .knowledge import stamp_of
 
-LARGEST_SKILL = 2**20
-LONGEST_FRONT_MATTER = 32_000
-LONGEST_DESCRIPTION = 1024
+MAX_SKILL = 2**20
+MAX_FRONT_MATTER = 32_000
+MAX_DESCRIPTION = 1024
 
 
 class SkillError(ToolError):
@@ -61,10 +61,10 @@ def read_skill(path: Path) -> tuple[str, str]:
     """The description and the body."""
     with open_file(path) as file:
         stream = as_text(file)
-        text = stream.read(LARGEST_SKILL + 1) if stream else ""
-    if len(text) > LARGEST_SKILL:
+        text = stream.read(MAX_SKILL + 1) if stream else ""
+    if len(text) > MAX_SKILL:
         raise SkillError("SKILL.md is larger than 1 MB")
-    found = front_matter(text[:LONGEST_FRONT_MATTER], closing=r"---|\.\.\.")
+    found = front_matter(text[:MAX_FRONT_MATTER], closing=r"---|\.\.\.")
     if not found:
         raise SkillError("SKILL.md must begin with `name` and `description` between two lines of ---")
     try:
@@ -77,7 +77,7 @@ def read_skill(path: Path) -> tuple[str, str]:
     description = keys.get("description") if isinstance(keys, dict) else None
     if not isinstance(description, str) or not description.strip():
         raise SkillError("SKILL.md needs a `description` that says when the skill is of use")
-    return " ".join(description.split())[:LONGEST_DESCRIPTION], text[found.end :].strip()
+    return " ".join(description.split())[:MAX_DESCRIPTION], text[found.end :].strip()
 
 
 def has_library(agent: Agent) -> bool:
@@ -92,7 +92,7 @@ class Skills:
     """An agent's skills as they are on disk now; also a source for the index."""
 
     def __init__(self, agent: Agent, secrets: Secrets) -> None:
-        self.book = Book("skills", agent.name)
+        self.book = Collection("skills", agent.name)
         self._agent = agent
         self._secrets = secrets
 
@@ -120,9 +120,9 @@ class Skills:
     def scan(self) -> dict[str, str]:
         return {name: skill.stamp for name, skill in self.all().items()}
 
-    def read(self, key: str) -> list[Passage]:
+    def read(self, key: str) -> list[Chunk]:
         skill = self.find(key)
-        return [Passage.of(key, skill.description)] if skill else []
+        return [Chunk.of(key, skill.description)] if skill else []
 
     @property
     def _library(self) -> Path:

@@ -45,7 +45,7 @@ def memory_tools(agent: Agent, store: Store, search: Recall) -> list[Tool]:
         with _for_the_model():
             key, encoded = thread_state.draft(ctx.harness.scrub(key), map_strings(ctx.harness.scrub, value))
             # Half a page is what a wake has for memory, so a small window lowers the cap.
-            room = min(thread_state.LARGEST_STATE, ctx.harness.page_size // 2)
+            room = min(thread_state.MAX_STATE, ctx.harness.page_size // 2)
             await store.read(thread_state.require_room, agent.name, ctx.thread, {key: encoded}, room)
         ctx.harness.stage(thread_state.write, agent.name, ctx.thread, key, encoded, ctx.harness.run.id)
         return "State saved."

@@ -9,7 +9,7 @@ PAGE = 2000
 STORED = np.dtype("<f2")
 
 
-class Matrix:
+class VectorIndex:
     """Not safe for two threads at once."""
 
     def __init__(self, book: int, model: str) -> None:

@@ -5,14 +5,14 @@ from dataclasses import dataclass, field
 
 from .messages import ModelFaultError
 
-LONGEST_PAUSE = 900.0
-LONGEST_RETRY_AFTER = 86400.0
+MAX_PAUSE = 900.0
+MAX_RETRY_AFTER = 86400.0
 # One run's request may be what the provider chokes on; only several make it an outage.
 RUNS_FOR_AN_OUTAGE = 3
 
 
 def pause_after(failures: int) -> float:
-    return min(2.0 ** min(failures - 1, 20), LONGEST_PAUSE) * random.uniform(0.8, 1.0)
+    return min(2.0 ** min(failures - 1, 20), MAX_PAUSE) * random.uniform(0.8, 1.0)
 
 
 @dataclass(slots=True)
@@ -39,7 +39,7 @@ class Backoff:
         if len(outage.runs) < RUNS_FOR_AN_OUTAGE:
             outage.runs.add(run_id)
         if fault.retry_after:
-            outage.until = max(outage.until, now + min(fault.retry_after, LONGEST_RETRY_AFTER))
+            outage.until = max(outage.until, now + min(fault.retry_after, MAX_RETRY_AFTER))
         elif len(outage.runs) == RUNS_FOR_AN_OUTAGE and outage.until <= now:
             outage.rounds += 1
             outage.until = now + min(pause_after(outage.rounds), 60)

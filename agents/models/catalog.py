@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from ...state.common.config_types import did_you_mean
 from ...state.common.secrets import Secrets
 from .config import ModelConfig, ProviderConfig
-from .info import Facts
+from .info import ModelInfo
 from .local import source
 from .prices import FixedPrices, ListedPrices
 from .providers import ALIASES, BUILTIN, Endpoint
@@ -38,7 +38,7 @@ class Catalog:
         self._home = home or Path.cwd()
         self._providers = {name.lower(): config for name, config in providers.items()}
         self._models = {self._split(name): config for name, config in models.items()}
-        self._facts: dict[str, Facts] = {}
+        self._info: dict[str, ModelInfo] = {}
 
     def problem(self, name: str) -> str | None:
         """Why the name can never work, whatever keys are set."""
@@ -82,12 +82,12 @@ class Catalog:
             url = f"{'' if '://' in url else 'http://'}{url.rstrip('/').removesuffix('/v1')}/v1"
         return Endpoint(provider, model, known.sdk, known.api, url, self._key(provider))
 
-    def facts(self, name: str) -> Facts:
-        if name not in self._facts:
-            self._facts[name] = self._gather(name)
-        return self._facts[name]
+    def info(self, name: str) -> ModelInfo:
+        if name not in self._info:
+            self._info[name] = self._gather(name)
+        return self._info[name]
 
-    def _gather(self, name: str) -> Facts:
+    def _gather(self, name: str) -> ModelInfo:
         provider, model = self._split(name)
         config = self._models.get((provider, model)) or ModelConfig()
         custom = self._providers.get(provider)
@@ -103,7 +103,7 @@ class Catalog:
             attachments = ["image", "pdf"] if provider in _TAKE_ATTACHMENTS and not custom else []
         anthropic = (custom.api if custom else provider) == "anthropic"
         usual_limit = source.DEFAULT_MAX_TOKENS if small else DEFAULT_MAX_TOKENS
-        return Facts(
+        return ModelInfo(
             model=model,
             context=context,
             max_tokens=config.max_tokens or max(min(usual_limit, context // 4), 1),

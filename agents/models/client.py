@@ -11,14 +11,14 @@ from .messages import ModelFaultError, Prefix, Reply, Turn
 from .providers import Endpoint
 
 if TYPE_CHECKING:
-    from .connection import Connection
+    from .connection import ModelConnection
     from .http import Pools
 
 
 class Models:
     def __init__(self, catalog: Catalog) -> None:
         self.catalog = catalog
-        self._connections: dict[str, Connection] = {}
+        self._connections: dict[str, ModelConnection] = {}
         self._pools: Pools | None = None
         self._building = asyncio.Lock()
         self._embedded: dict[tuple[str, int], EmbeddedServer] = {}
@@ -38,7 +38,7 @@ class Models:
         catalog, server = self.catalog, self._server(name)
         async with server.turn() if server else nullcontext():
             connection = await self._connect(name)
-            return await connection.ask(catalog.facts(name), catalog.secrets, prefix, turns, max_tokens, on_text)
+            return await connection.ask(catalog.info(name), catalog.secrets, prefix, turns, max_tokens, on_text)
 
     async def close(self) -> None:
         while self._embedded:
@@ -48,7 +48,7 @@ class Models:
         if pools:
             await pools.close()
 
-    async def _connect(self, name: str) -> "Connection":
+    async def _connect(self, name: str) -> "ModelConnection":
         endpoint = await self._locate(name)
         if not self._is_current(name, endpoint):
             async with self._building:
@@ -73,19 +73,19 @@ class Models:
         model = self.catalog.embedded(name)
         if not model:
             return None
-        key = (model, self.catalog.facts(name).context)
+        key = (model, self.catalog.info(name).context)
         if key not in self._embedded:
             self._embedded[key] = EmbeddedServer(*key)
         return self._embedded[key]
 
-    def _build(self, name: str, endpoint: Endpoint) -> "Connection":
+    def _build(self, name: str, endpoint: Endpoint) -> "ModelConnection":
         try:
-            from .connection import Connection
+            from .connection import ModelConnection
             from .http import Pools
 
-            self.catalog.facts(name)
+            self.catalog.info(name)
             self._pools = self._pools or Pools()
-            return Connection(name, endpoint, self._pools)
+            return ModelConnection(name, endpoint, self._pools)
         except Exception as error:
             raise ModelFaultError(
                 "rejected", self.catalog.secrets.scrub(f"{name} cannot be set up: {error}")

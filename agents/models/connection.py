@@ -16,12 +16,12 @@ from ...state.common.text import clean
 from . import errors, replies, requests, settings
 from .factory import build_model
 from .http import Pools
-from .info import Facts
+from .info import ModelInfo
 from .messages import ModelFaultError, Prefix, Reply, Turn
 from .providers import Endpoint
 
 
-class Connection:
+class ModelConnection:
     def __init__(self, name: str, endpoint: Endpoint, pools: Pools) -> None:
         self.endpoint = endpoint
         self._name = name
@@ -32,7 +32,7 @@ class Connection:
 
     async def ask(
         self,
-        facts: Facts,
+        info: ModelInfo,
         secrets: Secrets,
         prefix: Prefix,
         turns: list[Turn],
@@ -40,41 +40,41 @@ class Connection:
         on_text: Callable[[str], None] | None,
     ) -> Reply:
         try:
-            parameters, composed, timeout = self._converted(prefix, facts)
-            messages = requests.messages(turns, facts)
+            parameters, composed, timeout = self._converted(prefix, info)
+            messages = requests.messages(turns, info)
         except Exception as error:
-            raise errors.sort(ModelFaultError("rejected", str(error)), self._name, secrets) from error
+            raise errors.classify(ModelFaultError("rejected", str(error)), self._name, secrets) from error
         limited = cast(ModelSettings, settings.limited(composed, max_tokens, self._spellings))
         try:
             async with asyncio.timeout(timeout):
                 response = await self._request(messages, limited, parameters, on_text)
-            return replies.read(response, facts)
+            return replies.read(response, info)
         except TimeoutError:
             message = f"{self._name}: no reply within {spell_duration(timeout)}"
             raise ModelFaultError("passing", message, billed=True) from None
         except Exception as error:
-            raise errors.sort(error, self._name, secrets) from error
+            raise errors.classify(error, self._name, secrets) from error
 
-    def _converted(self, prefix: Prefix, facts: Facts) -> tuple[ModelRequestParameters, dict[str, Any], float]:
+    def _converted(self, prefix: Prefix, info: ModelInfo) -> tuple[ModelRequestParameters, dict[str, Any], float]:
         prefix.converted = prefix.converted or {}
         known = prefix.converted.get(self._name)
-        if known is None or known[0] is not self or known[1] is not facts:
-            known = prefix.converted[self._name] = (self, facts, self._convert(prefix, facts))
+        if known is None or known[0] is not self or known[1] is not info:
+            known = prefix.converted[self._name] = (self, info, self._convert(prefix, info))
         return known[2]
 
-    def _convert(self, prefix: Prefix, facts: Facts) -> tuple[ModelRequestParameters, dict[str, Any], float]:
-        if problem := settings.settings_problem(prefix.settings, facts):
+    def _convert(self, prefix: Prefix, info: ModelInfo) -> tuple[ModelRequestParameters, dict[str, Any], float]:
+        if problem := settings.settings_problem(prefix.settings, info):
             raise ValueError(problem)
         sdk = self.endpoint.sdk
         strict = sdk == "openai" or (sdk == "anthropic" and self._model.profile.get("supports_json_schema_output"))
-        parameters = requests.parameters(prefix, bool(strict) and not facts.small, capped_search=sdk == "anthropic")
+        parameters = requests.parameters(prefix, bool(strict) and not info.small, capped_search=sdk == "anthropic")
         if shape := getattr(self._model, "shape", None):
             parameters = shape(parameters)
         responses = "Responses" in type(self._model).__name__
-        composed = settings.compose(facts, prefix.settings, responses, bool(prefix.hosted))
+        composed = settings.compose(info, prefix.settings, responses, bool(prefix.hosted))
         if not prefix.tools:
             composed.pop("tool_choice", None)
-        return parameters, composed, composed.pop("timeout", facts.timeout)
+        return parameters, composed, composed.pop("timeout", info.timeout)
 
     async def _request(
         self,

@@ -14,8 +14,8 @@ from pydantic_ai import exceptions as ai
 from ...state.common.secrets import Secrets
 from .messages import FaultKind, ModelFaultError
 
-_LONGEST_MESSAGE = 300
-_LONGEST_WAIT = 86400
+_MAX_MESSAGE = 300
+_MAX_WAIT = 86400
 _MARKUP = re.compile(r"<(script|style)\b.*?</\1>|<[!/a-z][^<>]*>", re.DOTALL | re.IGNORECASE)
 # For errors that pydantic-ai leaves unsorted: those inside a 200, and those of servers that it does not know.
 _OVERFLOW = re.compile(
@@ -29,13 +29,13 @@ _RATE_LIMIT = re.compile(r"\b429\b|rate.?limit", re.IGNORECASE)
 _PASSING_STATUSES = (408, 409, 423, 424, 425, 429, 498, 499)
 
 
-def sort(error: Exception, name: str, secrets: Secrets) -> ModelFaultError:
+def classify(error: Exception, name: str, secrets: Secrets) -> ModelFaultError:
     if isinstance(error, ModelFaultError):
         kind, billed, cause = error.kind, error.billed, str(error)
     elif isinstance(error, ai.UserError):
         kind, billed, cause = "rejected", False, str(error)
-    elif unmade := _failure_to_connect(error):
-        kind, billed, cause = "passing", False, f"cannot connect: {unmade}"
+    elif connect_error := _failure_to_connect(error):
+        kind, billed, cause = "passing", False, f"cannot connect: {connect_error}"
     elif isinstance(error, ai.ModelConnectionError) and not isinstance(error, ai.ModelHTTPError):
         kind, billed, cause = "passing", True, f"the connection broke: {[*_causes(error)][-1]}"
     elif isinstance(error, ai.ModelAPIError):
@@ -44,7 +44,7 @@ def sort(error: Exception, name: str, secrets: Secrets) -> ModelFaultError:
         kind, billed, cause = "passing", True, f"unreadable reply: {error!r}"
     # Redacted before it is cut, since a provider may quote the key.
     line = " ".join(_MARKUP.sub(" ", secrets.scrub(cause)[:20_000]).split())
-    line = line if len(line) <= _LONGEST_MESSAGE else f"{line[:_LONGEST_MESSAGE]}…"
+    line = line if len(line) <= _MAX_MESSAGE else f"{line[:_MAX_MESSAGE]}…"
     return ModelFaultError(kind, f"{name}: {line}", billed=billed, retry_after=_retry_after(error))
 
 
@@ -93,10 +93,10 @@ def _failure_to_connect(error: Exception) -> BaseException | None:
     causes = list(_causes(error))
     # The aiohttp transport reports a hang-up as a timeout in connecting, so its own error is the one to trust.
     if any(isinstance(cause, aiohttp.ClientError) for cause in causes):
-        unmade = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError)
+        connect_error = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError)
     else:
-        unmade = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError)
-    return next((cause for cause in causes if isinstance(cause, unmade)), None)
+        connect_error = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError)
+    return next((cause for cause in causes if isinstance(cause, connect_error)), None)
 
 
 def _retry_after(error: Exception) -> float | None:
@@ -105,4 +105,4 @@ def _retry_after(error: Exception) -> float | None:
         # pydantic-ai reads milliseconds, whole seconds and dates, but not `1.5`.
         with suppress(ValueError):
             seconds = float((getattr(error, "headers", None) or {}).get("retry-after", ""))
-    return min(seconds, _LONGEST_WAIT) if seconds is not None and math.isfinite(seconds) and seconds >= 0 else None
+    return min(seconds, _MAX_WAIT) if seconds is not None and math.isfinite(seconds) and seconds >= 0 else None

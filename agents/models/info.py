@@ -20,11 +20,11 @@ _IMAGE_TOKENS = 12_000
 # This family counts an image some thirty times over.
 _INFLATING, _INFLATED_IMAGE_TOKENS = "gpt-4o-mini", 50_000
 _PAGE_TOKENS = 8_000
-_MOST_PAGES = 50
+_MAX_PAGES = 50
 
 
 @dataclass(frozen=True, slots=True)
-class Facts:
+class ModelInfo:
     model: str
     context: int
     max_tokens: int
@@ -71,7 +71,7 @@ class Facts:
         if not pages:
             return 0, "it is damaged or encrypted"
         page_tokens = inflated or _PAGE_TOKENS
-        most_pages = min(_MOST_PAGES, self.context // 2 // page_tokens)
+        most_pages = min(_MAX_PAGES, self.context // 2 // page_tokens)
         if pages > most_pages:
             return 0, f"it has more than {most_pages} pages"
         return pages * page_tokens, None

@@ -12,7 +12,7 @@ class Attachment:
 
 
 @dataclass(slots=True)
-class Call:
+class ToolCall:
     id: str
     name: str
     arguments: str
@@ -31,7 +31,7 @@ class Usage:
 
 
 @dataclass(slots=True)
-class Said:
+class UserMessage:
     """A turn from the harness: an event, a summary or a correction."""
 
     text: str
@@ -42,7 +42,7 @@ class Said:
 @dataclass(slots=True)
 class Reply:
     text: str
-    calls: list[Call]
+    calls: list[ToolCall]
     stop: Literal["complete", "cut", "refused", "empty", "paused"] = "complete"
     """Calls are run only when it is `complete`; `paused` asks to be sent again, to go on."""
     usage: Usage | None = None
@@ -53,15 +53,15 @@ class Reply:
 
 
 @dataclass(slots=True)
-class Result:
-    call: Call
+class ToolResult:
+    call: ToolCall
     text: str
     error: bool = False
     converted: Any = field(default=None, compare=False, repr=False)
 
 
 # Each turn's `converted` keeps the client's form of it, so that a step converts only what is new.
-Turn = Said | Reply | Result
+Turn = UserMessage | Reply | ToolResult
 
 
 @dataclass(slots=True, eq=False)

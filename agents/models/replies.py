@@ -7,8 +7,8 @@ from pydantic_ai import messages as ai
 
 from ...state.common.text import clean
 from ...state.queue.ledger import NANOS_PER_USD
-from .info import CODE_EXECUTION_FEE, Facts
-from .messages import Call, ModelFaultError, Reply, Usage
+from .info import CODE_EXECUTION_FEE, ModelInfo
+from .messages import ModelFaultError, Reply, ToolCall, Usage
 from .prices import FixedPrices
 from .provider_parts import extract
 
@@ -21,10 +21,10 @@ def clean_json(text: str) -> str:
     return _ESCAPE.sub(lambda found: found[1] or r"\ufffd", clean(text)) if "\\u" in text else clean(text)
 
 
-def read(response: ai.ModelResponse, facts: Facts) -> Reply:
+def read(response: ai.ModelResponse, info: ModelInfo) -> Reply:
     text = clean("".join(part.content for part in response.parts if isinstance(part, ai.TextPart)))
     calls = _calls(response)
-    reply = Reply(text, calls, usage=_usage(response, facts), native=extract(response))
+    reply = Reply(text, calls, usage=_usage(response, info), native=extract(response))
     details = response.provider_details or {}
     if response.finish_reason == "length":
         reply.stop = "cut"
@@ -42,27 +42,27 @@ def read(response: ai.ModelResponse, facts: Facts) -> Reply:
     return reply
 
 
-def _calls(response: ai.ModelResponse) -> list[Call]:
-    calls: dict[str, Call] = {}
+def _calls(response: ai.ModelResponse) -> list[ToolCall]:
+    calls: dict[str, ToolCall] = {}
     for part in response.parts:
         if isinstance(part, ai.ToolCallPart):
             call_id = clean(part.tool_call_id).strip()
             while not call_id or call_id in calls:
                 call_id = f"{call_id or 'call'}_{len(calls)}"
             arguments = part.args if isinstance(part.args, str) else json.dumps(part.args or {}, ensure_ascii=False)
-            calls[call_id] = Call(call_id, clean(part.tool_name), clean_json(arguments.strip() or "{}"))
+            calls[call_id] = ToolCall(call_id, clean(part.tool_name), clean_json(arguments.strip() or "{}"))
     return list(calls.values())
 
 
-def _usage(response: ai.ModelResponse, facts: Facts) -> Usage | None:
+def _usage(response: ai.ModelResponse, info: ModelInfo) -> Usage | None:
     usage = response.usage
     counts = (usage.input_tokens, usage.output_tokens, usage.cache_read_tokens, usage.cache_write_tokens)
     # No prompt is empty, so zero stands for a count that is missing.
     if not usage.input_tokens or min(counts) < 0:
         return None
-    if usage.cost is not None and not isinstance(facts.prices, FixedPrices):
+    if usage.cost is not None and not isinstance(info.prices, FixedPrices):
         return Usage(*counts, nanos=max(round(usage.cost * NANOS_PER_USD), 0))
-    if facts.prices is None:
+    if info.prices is None:
         return Usage(*counts)
     ran_code = any(isinstance(p, ai.NativeToolCallPart) and p.tool_name == "code_execution" for p in response.parts)
-    return Usage(*counts, nanos=facts.prices.cost(usage) + ran_code * CODE_EXECUTION_FEE)
+    return Usage(*counts, nanos=info.prices.cost(usage) + ran_code * CODE_EXECUTION_FEE)

@@ -5,7 +5,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from ...state.common.config_types import parse_duration
-from .info import HOSTED_USES, Facts
+from .info import HOSTED_USES, ModelInfo
 from .local import source
 from .prices import ListedPrices
 from .providers import Endpoint
@@ -23,12 +23,12 @@ _ORDINARY = (None, "auto", "default", "standard", "standard_only", "flex")
 _LONG_RETENTION = re.compile(r"\b\d+h\b")
 
 
-def settings_problem(settings: dict[str, Any], facts: Facts) -> str | None:
+def settings_problem(settings: dict[str, Any], info: ModelInfo) -> str | None:
     """Why a model cannot be called with these settings."""
     body = settings.get("extra_body") or {}
     if not isinstance(body, dict):
         return "model_settings.extra_body must be a mapping"
-    if isinstance(facts.prices, ListedPrices):
+    if isinstance(info.prices, ListedPrices):
         for key, value in (settings | body).items():
             costlier = _REPRICING.fullmatch(key) and value not in _ORDINARY
             if costlier or ("cache" in key and _LONG_RETENTION.search(str(value))):
@@ -36,8 +36,8 @@ def settings_problem(settings: dict[str, Any], facts: Facts) -> str | None:
     return None
 
 
-def compose(facts: Facts, own: dict[str, Any], responses: bool, hosted: bool) -> dict[str, Any]:
-    settings: dict[str, Any] = {"cache": True} | (source.DEFAULT_SETTINGS if facts.small else {})
+def compose(info: ModelInfo, own: dict[str, Any], responses: bool, hosted: bool) -> dict[str, Any]:
+    settings: dict[str, Any] = {"cache": True} | (source.DEFAULT_SETTINGS if info.small else {})
     if responses:
         settings["openai_store"] = False
     settings |= _unreserved(own)

@@ -2,10 +2,10 @@
 
 from ...state.common.text import shorten
 from ..loop.stretch import Stretch
-from ..models.messages import Reply, Result, Turn
+from ..models.messages import Reply, ToolResult, Turn
 from . import token_limits
 
-_SMALLEST_SHARE = 200
+_MIN_SHARE = 200
 
 
 def room(stretch: Stretch) -> int:
@@ -15,13 +15,13 @@ def room(stretch: Stretch) -> int:
 
 def retell(turns: list[Turn], room: int) -> str:
     texts = [_retold(turn) for turn in turns]
-    share = max(token_limits.shares([len(text) for text in texts], room), _SMALLEST_SHARE)
+    share = max(token_limits.shares([len(text) for text in texts], room), _MIN_SHARE)
     return shorten("\n".join(shorten(text, share) for text in texts), room)
 
 
 def _retold(turn: Turn) -> str:
     if isinstance(turn, Reply):
         return " ".join(["Agent:", turn.text, *(f"{call.name}({call.arguments})" for call in turn.calls)])
-    if isinstance(turn, Result):
+    if isinstance(turn, ToolResult):
         return f"{'Error' if turn.error else 'Result'} of {turn.call.name}: {turn.text}"
     return f"Input: {turn.text}"

@@ -10,8 +10,8 @@ from ..loop.stretch import Stretch
 from ..tools.files.text import as_text
 from . import token_limits
 
-MOST_FILES_SHOWN = 20
-_SMALLEST_SHARE = 300
+MAX_FILES_SHOWN = 20
+_MIN_SHARE = 300
 _ATTACHED = ("image/png", "image/jpeg", "image/gif", "image/webp", "application/pdf")
 _ON_TIME = ("cron", "every", "at")
 
@@ -34,13 +34,13 @@ async def render(stretch: Stretch, room: int, *, terse: bool) -> tuple[str, list
     """The run's events within the room, and references to the files among them that go as attachments."""
     events, texts, attachments = stretch.events, [], []
     for index, event in enumerate(events):
-        content = await _content(stretch, event) if index < MOST_FILES_SHOWN else None
+        content = await _content(stretch, event) if index < MAX_FILES_SHOWN else None
         if content and event.get("media_type") in _ATTACHED:
             names = {"event": event["id"], "name": event.get("path", "body"), "media_type": event["media_type"]}
             attachments.append({"run": stretch.run.number, **names})
             content = None
         texts.append(await _describe(stretch, event, content, terse))
-    share = max(token_limits.shares([len(text) for text in texts], room), _SMALLEST_SHARE)
+    share = max(token_limits.shares([len(text) for text in texts], room), _MIN_SHARE)
     parts = [
         _framed(event, shorten(text, share, paging_hint(stretch, event["id"])), terse)
         for event, text in zip(events, texts, strict=True)

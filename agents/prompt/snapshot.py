@@ -13,7 +13,7 @@ from ..models.messages import Prefix
 
 
 @dataclass(frozen=True, slots=True)
-class Setup:
+class Snapshot:
     digest: str
     body: str
     config: AgentConfig
@@ -32,17 +32,17 @@ def bound_of(prefix: Prefix) -> int:
 
 
 @lru_cache(maxsize=256)
-def _parse(body: str) -> Setup:
+def _parse(body: str) -> Snapshot:
     fields = decode(body)
     config = AgentConfig.model_validate(fields["config"])
     prefix = Prefix(fields["system"], fields["tools"], list(config.hosted_tools), config.model_settings)
-    return Setup(hashlib.sha256(body.encode()).hexdigest()[:24], body, config, prefix, bound_of(prefix))
+    return Snapshot(hashlib.sha256(body.encode()).hexdigest()[:24], body, config, prefix, bound_of(prefix))
 
 
-def compose(config: AgentConfig, system: str, tools: list[dict[str, Any]]) -> Setup:
+def compose(config: AgentConfig, system: str, tools: list[dict[str, Any]]) -> Snapshot:
     own = config.model_dump(mode="json", include=set(AgentConfig.model_fields), exclude_defaults=True)
     return _parse(encode({"config": own, "system": system, "tools": tools}))
 
 
-async def stored(store: Store, digest: str) -> Setup:
-    return _parse(await store.read(journal.read_setup, digest))
+async def stored(store: Store, digest: str) -> Snapshot:
+    return _parse(await store.read(journal.read_snapshot, digest))

@@ -2,10 +2,10 @@
 
 from ...state.queue.ledger import NANOS_PER_USD
 from ..loop.stretch import Stretch
-from ..models.info import Facts
+from ..models.info import ModelInfo
 
-BYTES_PER_TOKEN, MOST_BYTES_PER_TOKEN = 3, 5
-LARGEST_PAGE = 16_000
+BYTES_PER_TOKEN, MAX_BYTES_PER_TOKEN = 3, 5
+MAX_PAGE = 16_000
 USEFUL_OUTPUT = 256
 
 
@@ -13,34 +13,34 @@ def models_of(stretch: Stretch) -> list[str]:
     return stretch.allowance.get("models") or stretch.config.model
 
 
-def facts_of(stretch: Stretch) -> Facts:
-    return stretch.runtime.models.catalog.facts(models_of(stretch)[0])
+def info_of(stretch: Stretch) -> ModelInfo:
+    return stretch.runtime.models.catalog.info(models_of(stretch)[0])
 
 
-def window(stretch: Stretch, facts: Facts | None = None) -> int:
-    context = (facts or facts_of(stretch)).context
+def window(stretch: Stretch, info: ModelInfo | None = None) -> int:
+    context = (info or info_of(stretch)).context
     return min(context, stretch.transcript.carried.window or context)
 
 
 def affordable(stretch: Stretch) -> int:
     """How many input tokens one run's whole budget buys."""
-    budget, facts = stretch.budget, facts_of(stretch)
-    return _bought(budget.tokens, budget.usd, facts.worst_rates(facts.context)[0])
+    budget, info = stretch.budget, info_of(stretch)
+    return _bought(budget.tokens, budget.usd, info.worst_rates(info.context)[0])
 
 
 def page_size(stretch: Stretch) -> int:
     """In characters, so at most a third of the window."""
-    return min(window(stretch), LARGEST_PAGE)
+    return min(window(stretch), MAX_PAGE)
 
 
-def output_limit(stretch: Stretch, facts: Facts) -> int:
+def output_limit(stretch: Stretch, info: ModelInfo) -> int:
     """The owner's, or one that leaves budget for another try, since a call that is cut off costs all it reserved."""
     if written := stretch.config.model_settings.get("max_tokens"):
         return int(written)
     budget, home = stretch.budget, stretch.runtime.budget
     tokens = min(budget.tokens, budget.daily_tokens, home.daily_tokens)
     usd = min(budget.usd, budget.daily_usd, home.daily_usd)
-    return min(facts.max_tokens, max(_bought(tokens, usd, facts.worst_rates(0)[1]) // 4, USEFUL_OUTPUT))
+    return min(info.max_tokens, max(_bought(tokens, usd, info.worst_rates(0)[1]) // 4, USEFUL_OUTPUT))
 
 
 def _bought(tokens: int, usd: float, nanos_per_token: float) -> int:
@@ -62,7 +62,7 @@ def input_estimate(stretch: Stretch) -> int:
     assert stretch.setup
     _, tokens, size = transcript.measured or ("", stretch.setup.size // 2, 0)
     # A server that cuts a prompt in silence reports less than it was sent.
-    return max(tokens + (transcript.size - size) // BYTES_PER_TOKEN, transcript.size // MOST_BYTES_PER_TOKEN)
+    return max(tokens + (transcript.size - size) // BYTES_PER_TOKEN, transcript.size // MAX_BYTES_PER_TOKEN)
 
 
 def shares(sizes: list[int], room: int) -> int:

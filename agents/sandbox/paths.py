@@ -12,7 +12,7 @@ SYSTEM_SETTINGS = "/etc"
 _HOME_PARTS = ("agents", "tools", "skills", "tests", "state", ".env", "wakeful.toml")
 _PRIVATE_PARTS = ("state", "work", ".env", "wakeful.toml")
 _PROGRAMS = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/nix/store")
-# Of /proc only facts about the machine: nothing of any process.
+# Of /proc only info about the machine: nothing of any process.
 _MACHINE_FACTS = (
     *(f"/proc/{name}" for name in ("cpuinfo", "meminfo", "stat", "loadavg", "uptime", "version", "filesystems")),
     *("/proc/sys/vm", "/sys/devices/system/cpu", "/sys/kernel/mm", "/etc/resolv.conf"),

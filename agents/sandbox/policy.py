@@ -16,7 +16,7 @@ from typing import Any
 from ...state.common.secrets import Secrets
 from ..tools.base import ToolError
 from ..tools.config import SandboxConfig
-from .helper.launch import POLICY_VARIABLE, under_warden
+from .helper.launch import POLICY_VARIABLE, under_helper
 from .paths import path_folders, readable_paths, real, workspace_problem
 
 _PASSED_ON = ("LANG", "LC_ALL", "TZ", "USER", "LOGNAME", "VIRTUAL_ENV", "PYENV_VERSION", "JAVA_HOME", "RUSTUP_HOME")
@@ -64,12 +64,12 @@ class Launch:
         popen = functools.partial(subprocess.Popen, stdin=PIPE, stdout=PIPE, stderr=PIPE, start_new_session=True)
         env = {**self.env, **env}
         if self.policy is None:
-            return popen(under_warden(program), cwd=cwd, env=env)
+            return popen(under_helper(program), cwd=cwd, env=env)
         # The warden is outside the sandbox, so it must not start in the command's folder or with its variables.
         own = {name: os.environ[name] for name in ("LD_LIBRARY_PATH",) if name in os.environ}
         own[POLICY_VARIABLE] = json.dumps(self.policy | {"cwd": str(real(cwd)), "env": env})
         try:
-            warden = popen(under_warden(program), cwd="/", env=own, pass_fds=[self.policy["ruleset"]])
+            warden = popen(under_helper(program), cwd="/", env=own, pass_fds=[self.policy["ruleset"]])
         except BaseException:
             self.abandon()
             raise

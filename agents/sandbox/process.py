@@ -16,11 +16,11 @@ from .policy import Confinement, Launch, prepare_launch, sandbox_rules
 
 KEPT_BYTES = 512 * 1024
 """Of each stream's head, and again of its tail."""
-LONGEST_COMMAND = 120_000
+MAX_COMMAND = 120_000
 """Linux takes no longer argument."""
 SHELL = "/bin/bash" if os.path.exists("/bin/bash") else "/bin/sh"
 CLEAN_UP_TIME = 5.0
-MOST_OUTPUT = 1 << 30
+MAX_OUTPUT = 1 << 30
 """Of one stream. Past it, the command is taken to be in a loop."""
 _REFUSAL = re.compile(r"Permission denied|not permitted|EACCES|EPERM|unreachable|name resolution|not resolve", re.I)
 _ALSO_CLOSED = "Nothing else of this machine can be read but its programs."
@@ -57,8 +57,8 @@ async def run_command(
     """
     if "\0" in command:
         raise ToolError("A command cannot contain a NUL character.")
-    if len(command.encode(errors="replace")) > LONGEST_COMMAND:
-        raise ToolError(f"The command is over {LONGEST_COMMAND:,} bytes. Write it to a file and run that.")
+    if len(command.encode(errors="replace")) > MAX_COMMAND:
+        raise ToolError(f"The command is over {MAX_COMMAND:,} bytes. Write it to a file and run that.")
     launch = await _prepare(confinement, secrets)
     warden = launch.start([SHELL, "-c", command], cwd, env or {})
     assert warden.stdin and warden.stdout and warden.stderr
@@ -79,7 +79,7 @@ async def run_command(
         code = await in_thread(warden.wait)
     output, errors = stdout.text(secrets), stderr.text(secrets)
     if stdout.endless or stderr.endless:
-        errors += f"\nThe command was ended, as it wrote over {MOST_OUTPUT >> 20:,} MB of output."
+        errors += f"\nThe command was ended, as it wrote over {MAX_OUTPUT >> 20:,} MB of output."
     elif code and confinement and confinement.sandbox and _REFUSAL.search(output + errors):
         about_git = [_GIT_RULES] if re.search(r"\bgit\b", command + errors) else []
         errors += " ".join(["\nThis ran in a sandbox.", sandbox_rules(confinement), _ALSO_CLOSED, *about_git])
@@ -130,7 +130,7 @@ class _Output:
         if (excess := len(self._kept) - 2 * self._keep) > 0:
             del self._kept[self._keep : self._keep + excess]
             self._dropped += excess
-        if self._dropped > MOST_OUTPUT and not self.endless:
+        if self._dropped > MAX_OUTPUT and not self.endless:
             self.endless = True
             self._stop()
 

@@ -9,10 +9,10 @@ from pydantic import Field
 from .base import Context, Tool
 from .python.functions import as_tool
 
-LONGEST_SLEEP = 366 * 86400
+MAX_SLEEP = 366 * 86400
 
 
-async def sleep(ctx: Context, seconds: Annotated[float, Field(ge=0, le=LONGEST_SLEEP)]) -> str:
+async def sleep(ctx: Context, seconds: Annotated[float, Field(ge=0, le=MAX_SLEEP)]) -> str:
     """Go dormant for this long, at no cost, and then go on."""
     return ctx.harness.sleep(seconds)
 

@@ -12,7 +12,7 @@ OUTCOMES = ("ok", "quiet", "failed")
 
 
 @dataclass(slots=True)
-class Claim:
+class FinalAnswer:
     summary: str
     outcome: str = "ok"
     output: Any = None
@@ -40,10 +40,10 @@ class Finish:
         output = {} if self._schema is None else {"output": _rebased(self._schema)}
         return {"type": "object", "properties": properties | output, "required": ["summary", *output]}
 
-    def claim(self, arguments: Arguments) -> Claim:
+    def claim(self, arguments: Arguments) -> FinalAnswer:
         """Raises `ToolError` unless the arguments declare a failure or fit the agent's `output`."""
         if self._flat:
-            return Claim(encode(arguments), output=self._fitting(arguments))
+            return FinalAnswer(encode(arguments), output=self._fitting(arguments))
         summary, outcome = arguments.get("summary"), str(arguments.get("outcome") or "ok").strip().lower()
         if outcome not in OUTCOMES:
             raise ToolError(f"outcome must be one of {', '.join(OUTCOMES)}.")
@@ -56,11 +56,11 @@ class Finish:
             summary = encode(output)
         if not isinstance(summary, str) and (summary is not None or outcome == "ok"):
             raise ToolError("summary is required, as text.")
-        return Claim(summary or "", outcome, output)
+        return FinalAnswer(summary or "", outcome, output)
 
-    def claim_of_reply(self, text: str) -> Claim:
+    def claim_of_reply(self, text: str) -> FinalAnswer:
         try:
-            return Claim(text, output=None if self._schema is None else self._fitting(text))
+            return FinalAnswer(text, output=None if self._schema is None else self._fitting(text))
         except ToolError:
             raise ToolError("A plain reply cannot end this run. Call finish with the required output.") from None
 

@@ -9,8 +9,8 @@ from ...state.triggers import scheduled_runs
 from .base import Context, Tool, ToolError
 from .python.functions import as_tool
 
-LONGEST_KEY = 100
-LONGEST_PROMPT = 4000
+MAX_KEY = 100
+MAX_PROMPT = 4000
 FURTHEST = 10 * 365 * 86400
 # The time in a prompt is a little old by the time the model acts on it.
 JUST_PAST = 600
@@ -22,15 +22,15 @@ def schedule_tool(store: Store, zone: ZoneInfo) -> Tool:
         cancels. A key replaces its earlier wake."""
         run, now = ctx.harness.run, store.clock.now()
         key, prompt = ctx.harness.scrub(key).strip(), ctx.harness.scrub(prompt)
-        if not 0 < len(key) <= LONGEST_KEY or len(prompt) > LONGEST_PROMPT:
-            raise ToolError(f"A key has 1 to {LONGEST_KEY} characters, and a prompt at most {LONGEST_PROMPT:,}.")
+        if not 0 < len(key) <= MAX_KEY or len(prompt) > MAX_PROMPT:
+            raise ToolError(f"A key has 1 to {MAX_KEY} characters, and a prompt at most {MAX_PROMPT:,}.")
         pending = {wake.key: wake.at for wake in await store.read(scheduled_runs.pending, run.agent, run.thread)}
         if at is None or not str(at).strip():
             ctx.harness.stage(scheduled_runs.remove, run.agent, run.thread, key)
             done = f"Cancelled {key!r}." if pending.pop(key, None) else "Nothing is scheduled: `at` is empty."
-        elif key not in pending and len(pending) >= scheduled_runs.MOST_PENDING:
+        elif key not in pending and len(pending) >= scheduled_runs.MAX_PENDING:
             raise ToolError(
-                f"A thread has at most {scheduled_runs.MOST_PENDING} pending wakes. Cancel one, or reuse its key."
+                f"A thread has at most {scheduled_runs.MAX_PENDING} pending wakes. Cancel one, or reuse its key."
             )
         else:
             pending[key] = _moment(str(at).strip(), now, zone)

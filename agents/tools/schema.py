@@ -7,7 +7,7 @@ from typing import Any
 from ...state.common.text import shorten
 from .base import ToolError
 
-MOST_FAULTS = 5
+MAX_FAULTS = 5
 
 
 def schema_validator(schema: dict[str, Any]) -> Callable[[Any], Any]:
@@ -21,7 +21,7 @@ def schema_validator(schema: dict[str, Any]) -> Callable[[Any], Any]:
 
     def validate(value: Any) -> Any:
         try:
-            faults = [best_match([fault]) for fault in islice(validator.iter_errors(value), MOST_FAULTS)]
+            faults = [best_match([fault]) for fault in islice(validator.iter_errors(value), MAX_FAULTS)]
         except Unresolvable as error:
             raise ToolError(f"The schema refers to {error.ref}, which is not part of it.") from None
         except RecursionError:

@@ -66,8 +66,8 @@ def _lines(tx: Tx) -> dict[str, int]:
 class Owner:
     """Approves a call only if the ledger does not have it, and resumes runs that were cut off too often."""
 
-    def __init__(self, world: World, patience: float, frozen_since: Callable[[], float] = lambda: math.inf) -> None:
-        self._world, self._patience, self._frozen_since = world, patience, frozen_since
+    def __init__(self, world: World, timeout: float, frozen_since: Callable[[], float] = lambda: math.inf) -> None:
+        self._world, self._patience, self._frozen_since = world, timeout, frozen_since
         self._seen: dict[tuple[str, int], float] = {}
 
     async def run(self, pause: float = 0.1) -> None:

@@ -19,9 +19,9 @@ from wakeful.state.db.engine import Database
 from wakeful.state.db.store import Store
 from wakeful.state.db.transaction import Tx
 from wakeful.state.memory import notes
-from wakeful.state.memory.collections import Book, Passage
+from wakeful.state.memory.collections import Chunk, Collection
 
-BOOK = Book("agent", "recall-benchmark")
+BOOK = Collection("agent", "recall-benchmark")
 KINDS = ("in its words", "paraphrased")
 
 
@@ -30,7 +30,7 @@ def labelled(name: str) -> list[list[str]]:
     return [line.split(" | ") for line in lines if not line.startswith("#")]
 
 
-def write(tx: Tx, drafts: list[Passage]) -> None:
+def write(tx: Tx, drafts: list[Chunk]) -> None:
     for draft in drafts:
         notes.write(tx, BOOK, draft)
 

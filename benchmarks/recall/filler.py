@@ -14,7 +14,7 @@ WORDS = {
         "fix": "a restart,a rollback,a config change,raising the limit,clearing the cache,a patch from the vendor,"
         "rotating the key,adding an index,waiting it out,replacing a cable",
         "role": "the finance lead,the office manager,the support team,the release manager,the legal team,the sales "
-        "director,the night shift,the security officer,the recruiter,the warehouse crew,the designer,the auditor",
+        "director,the night shift,the security officer,the recruiter,the warehouse worker,the designer,the auditor",
         "kind": "bakery,dental clinic,school,hotel,garage,law firm,florist,museum,brewery,gym,bookshop,farm,ferry "
         "line,pharmacy,theatre,library,vineyard,laundry,print shop,charity",
         "city": "Lisbon,Oslo,Lyon,Graz,Leeds,Turin,Gdansk,Malmo,Porto,Ghent,Cork,Brno,Basel,Riga,Utrecht,Bilbao",

@@ -63,8 +63,8 @@ def end(process: psutil.Popen) -> None:
         process.communicate()
 
 
-def until(condition: Callable[[], Any], patience: float = 300, pause: float = 0.005) -> None:
-    deadline = time.monotonic() + patience
+def until(condition: Callable[[], Any], timeout: float = 300, pause: float = 0.005) -> None:
+    deadline = time.monotonic() + timeout
     while not condition():
         assert time.monotonic() < deadline, "waited in vain"
         time.sleep(pause)

@@ -60,7 +60,7 @@ def pruning(bench: Bench) -> Figures:
         oldest = homes.ask(home, "SELECT at FROM events WHERE run_id IS NULL ORDER BY run_id, number LIMIT 1")
         return oldest > began - 1200
 
-    until(is_pruned, patience=600, pause=1)
+    until(is_pruned, timeout=600, pause=1)
     return {"s": time.time() - began, "slowest run meanwhile, ms": max(runs) * 1000}
 
 

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ...state.common.batching import portions
+from ...state.common.batching import batched
 from ...state.common.secrets import Secrets
 from ...state.common.text import clean
 from ...state.db.store import Store
@@ -117,8 +117,8 @@ async def resume_many(store: Store, *, agent: str | None = None, status: str | N
         found += await store.try_read(lookups.resumable, wanted, agent and clean(agent))
     run_ids = [row.id for row in sorted(found)]
     resumed = []
-    for portion in portions(run_ids, _RESUMED_AT_ONCE):
-        resumed += await store.try_write(_resume_each, portion)
+    for batch in batched(run_ids, _RESUMED_AT_ONCE):
+        resumed += await store.try_write(_resume_each, batch)
     return resumed[::-1]
 
 

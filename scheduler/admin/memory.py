@@ -12,7 +12,7 @@ from ...state.common.text import clean, decode
 from ...state.db.transaction import Row, Tx
 from ...state.memory import collections, notes, revisions, thread_state
 from ...state.memory.bm25 import Found, rank
-from ...state.memory.collections import Book
+from ...state.memory.collections import Collection
 from ...state.queue.inbox import MAIN_THREAD
 from ..reports import NotFoundError, UsageError
 from ..reports.history import Report, time_of
@@ -21,8 +21,8 @@ if TYPE_CHECKING:
     from ...agents.definition import Agent
 
 ALL = 2**62
-MOST_FOUND = 20
-MOST_THREADS_SEARCHED = 1000
+MAX_FOUND = 20
+MAX_THREADS_SEARCHED = 1000
 
 
 def list_notes(tx: Tx, agent: "Agent", *, thread: str | None = None, limit: int = ALL) -> list[Report]:
@@ -33,13 +33,13 @@ def list_notes(tx: Tx, agent: "Agent", *, thread: str | None = None, limit: int 
 def find_notes(tx: Tx, agent: "Agent", query: str, *, thread: str | None = None) -> Found:
     """By text. `Retriever.best` adds meaning."""
     shelf = [book for book in _notebooks(tx, agent, thread) if book.size]
-    if len(shelf) > MOST_THREADS_SEARCHED:
+    if len(shelf) > MAX_THREADS_SEARCHED:
         raise UsageError(f"{agent.name} has notes in {len(shelf):,} threads; name the thread to search")
     return Found(shelf, rank(tx, shelf, query))
 
 
 def search_notes(
-    tx: Tx, agent: "Agent", query: str, *, thread: str | None = None, limit: int = MOST_FOUND
+    tx: Tx, agent: "Agent", query: str, *, thread: str | None = None, limit: int = MAX_FOUND
 ) -> list[Report]:
     """By text, the best first."""
     found = find_notes(tx, agent, query, thread=thread)
@@ -91,7 +91,7 @@ def newest_state(tx: Tx, agent: str, limit: int) -> list[Report]:
 
 
 def state_history(tx: Tx, agent: str, key: str, *, thread: str | None = None) -> list[Report]:
-    shelf = _books_of_threads(tx, Book("state", agent), thread)
+    shelf = _books_of_threads(tx, Collection("state", agent), thread)
     threads = {book.number: book.thread for book in shelf}
     if versions := revisions.history(tx, shelf, clean(key), ALL):
         return [_state_report(row, row.text, threads[row.book]) for row in versions]
@@ -117,7 +117,7 @@ def _or_main(thread: str | None) -> str:
     return clean(thread or MAIN_THREAD)
 
 
-def _notebook(agent: "Agent", thread: str | None) -> Book:
+def _notebook(agent: "Agent", thread: str | None) -> Collection:
     return notebook(agent, _or_main(thread))
 
 
@@ -126,7 +126,7 @@ def _notebooks(tx: Tx, agent: "Agent", thread: str | None) -> list[Row]:
     return _books_of_threads(tx, book, thread) if book.thread else list(filter(None, [collections.find(tx, book)]))
 
 
-def _books_of_threads(tx: Tx, book: Book, thread: str | None) -> list[Row]:
+def _books_of_threads(tx: Tx, book: Collection, thread: str | None) -> list[Row]:
     if thread is None:
         return notes.of_threads(tx, book.kind, book.owner)
     return list(filter(None, [collections.find(tx, book._replace(thread=clean(thread)))]))

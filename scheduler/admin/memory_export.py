@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import yaml
 
 from ...agents.memory.scopes import notebook
-from ...state.common.batching import portions
+from ...state.common.batching import batched
 from ...state.common.secrets import Secrets
 from ...state.common.text import front_matter
 from ...state.db.store import Store
 from ...state.db.transaction import RefusedError, Tx
 from ...state.memory import notes
-from ...state.memory.collections import Book, Passage
+from ...state.memory.collections import Chunk, Collection
 from ...state.queue.inbox import MAIN_THREAD
 from ..home.reading import read_text
 from ..home.yaml_text import parse_yaml
@@ -29,7 +29,7 @@ _HEADING = re.compile(r"\s*# +(.+)\n?")
 _NOTES_AT_ONCE = 50
 
 
-class Sheet(NamedTuple):
+class NoteFile(NamedTuple):
     title: str
     text: str
     thread: str | None
@@ -45,7 +45,7 @@ def value_of(typed: str) -> Any:
         return typed
 
 
-def export(folder: Path, sheets: Iterable[Sheet]) -> int:
+def export(folder: Path, sheets: Iterable[NoteFile]) -> int:
     folder.mkdir(parents=True, exist_ok=True)
     if any(folder.iterdir()):
         raise UsageError(f"{folder} is not empty; export into a new folder, so that nothing is overwritten")
@@ -63,8 +63,8 @@ def export(folder: Path, sheets: Iterable[Sheet]) -> int:
 
 async def import_notes(store: Store, secrets: Secrets, agent: "Agent", path: Path, thread: str | None) -> int:
     """Every file is checked before any note is written."""
-    drafts: list[tuple[Book, Passage]] = []
-    origins: dict[tuple[Book, str], Path] = {}
+    drafts: list[tuple[Collection, Chunk]] = []
+    origins: dict[tuple[Collection, str], Path] = {}
     for file, sheet in _read_all(path):
         book = notebook(agent, secrets.scrub(thread or sheet.thread or MAIN_THREAD))
         try:
@@ -73,8 +73,8 @@ async def import_notes(store: Store, secrets: Secrets, agent: "Agent", path: Pat
             raise UsageError(f"{file}: {error}") from None
         _claim(origins, (book, notes.key_of(note.title)), file)
         drafts.append((book, note))
-    for portion in portions(drafts, _NOTES_AT_ONCE):
-        await store.try_write(_write_notes, portion)
+    for batch in batched(drafts, _NOTES_AT_ONCE):
+        await store.try_write(_write_notes, batch)
     return len(drafts)
 
 
@@ -92,7 +92,7 @@ async def import_state(store: Store, secrets: Secrets, agent: str, path: Path, t
     return len(origins)
 
 
-def _write_notes(tx: Tx, drafts: list[tuple[Book, Passage]]) -> None:
+def _write_notes(tx: Tx, drafts: list[tuple[Collection, Chunk]]) -> None:
     for book, note in drafts:
         notes.write(tx, book, note)
 
@@ -107,7 +107,7 @@ def _claim(origins: dict[Any, Path], place: tuple[Any, str], file: Path) -> None
         raise UsageError(f"{origins[place]} and {file} both have the title {place[1]!r}; give one another `title:`")
 
 
-def _read_all(path: Path) -> list[tuple[Path, Sheet]]:
+def _read_all(path: Path) -> list[tuple[Path, NoteFile]]:
     files = [path]
     if path.is_dir():
         found = (file for file in sorted(path.rglob("*")) if file.suffix.lower() in (".md", ".markdown"))
@@ -117,7 +117,7 @@ def _read_all(path: Path) -> list[tuple[Path, Sheet]]:
     return [(file, _read(file)) for file in files]
 
 
-def _read(file: Path) -> Sheet:
+def _read(file: Path) -> NoteFile:
     """The title is that of the front matter, else the heading that the file begins with, else the file's name."""
     text, keys = read_text(Path(), str(file)), {}
     if front := front_matter(text):
@@ -128,4 +128,4 @@ def _read(file: Path) -> Sheet:
     title = keys.get("title")
     if title is None and (heading := _HEADING.match(text)):
         title, text = heading[1], text[heading.end() :]
-    return Sheet(title or file.stem, text.strip(), keys.get("thread"))
+    return NoteFile(title or file.stem, text.strip(), keys.get("thread"))

@@ -15,7 +15,7 @@ from ...state.db.transaction import RefusedError
 TOKEN_VARIABLE = "WAKEFUL_TOKEN"
 
 
-class Link(NamedTuple):
+class ApprovalLink(NamedTuple):
     run_id: str
     call: str
     expires: int
@@ -53,7 +53,7 @@ def approval_link(public_url: str, owner: str, run_id: str, call: str, expires: 
     return f"{public_url.rstrip('/')}/approve/{claim}-{_signature(owner, claim)}"
 
 
-def read_link(owner: str, token: str, now: float) -> Link:
+def read_link(owner: str, token: str, now: float) -> ApprovalLink:
     """What the last part of an approval link stands for. Raises `LinkError`."""
     claim, _, signature = token.rpartition("-")
     if not (token.isascii() and hmac.compare_digest(signature, _signature(owner, claim))):
@@ -62,7 +62,7 @@ def read_link(owner: str, token: str, now: float) -> Link:
     run_id, _, call = about.partition("-")
     if int(expires) <= now:
         raise LinkError("this link has expired")
-    return Link(run_id, call, int(expires))
+    return ApprovalLink(run_id, call, int(expires))
 
 
 def _signature(owner: str, claim: str) -> str:

@@ -9,32 +9,32 @@ from ..formatting import Report
 from ..reports import timeline
 from .common import REFUSED, WAITING, Opened
 from .output import print_json, say
-from .run_printer import Story
+from .run_printer import RunPrinter
 
-_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.03, 0.5
+_MIN_PAUSE, _MAX_PAUSE = 0.03, 0.5
 _DAEMON_CHECK = 1.0
 
 
 class Follower:
     """With no story it prints nothing until the end, and then the run as JSON."""
 
-    def __init__(self, opened: Opened, run_id: str, story: Story | None, *, exclusive: bool = False) -> None:
+    def __init__(self, opened: Opened, run_id: str, story: RunPrinter | None, *, exclusive: bool = False) -> None:
         self._opened = opened
         self._run_id = run_id
         self._story = story
         self._exclusive = exclusive
         self._position = 0
         self._renew_at = 0.0
-        self._pause = _SHORTEST_PAUSE
+        self._pause = _MIN_PAUSE
         self._last: Report = {}
 
     async def see_through(self) -> None:
         """Until the run ends or waits. Whenever no daemon is up, this process does the work."""
         while not await self.beside_daemon():
-            from ..daemon.standalone import run_alone
+            from ..daemon.standalone import run_standalone
             from ..errors import HomeBusyError
 
-            alone = asyncio.create_task(run_alone(self._opened.path, self._run_id))
+            alone = asyncio.create_task(run_standalone(self._opened.path, self._run_id))
             try:
                 while not alone.done():
                     await self._look()
@@ -70,7 +70,7 @@ class Follower:
     async def _look(self) -> Report:
         store = self._opened.store
         seen = await store.read(timeline.progress, self._run_id, self._position, self._exclusive)
-        self._pause = min(self._pause * 1.2, _LONGEST_PAUSE) if seen == self._last else _SHORTEST_PAUSE
+        self._pause = min(self._pause * 1.2, _MAX_PAUSE) if seen == self._last else _MIN_PAUSE
         if self._story:
             for entry in seen["entries"]:
                 self._story.entry(entry)

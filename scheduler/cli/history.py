@@ -58,7 +58,7 @@ def show(
 ) -> None:
     """Show a run step by step."""
     from ..reports import history, timeline
-    from .run_printer import Story, in_order
+    from .run_printer import RunPrinter, in_order
 
     async def tell(opened: Opened) -> None:
         shown = await opened.store.try_read(timeline.show, run)
@@ -66,7 +66,7 @@ def show(
         if as_json:
             print_json(shown | {"prompts": prompts} if prompt else shown)
             return
-        story = Story(opened.settings.zone, full=full)
+        story = RunPrinter(opened.settings.zone, full=full)
         story.heading(shown)
         say(f"Thread {shown['thread']}" + (f", for run {shown['parent']}" if shown["parent"] else ""), dim=True)
         story.events(shown["events"])
@@ -84,7 +84,7 @@ def show(
         from .follower import Follower
 
         found = await opened.store.try_read(history.run, run)
-        story = None if as_json else Story(opened.settings.zone, full=full)
+        story = None if as_json else RunPrinter(opened.settings.zone, full=full)
         if story:
             story.heading(found)
         follower = Follower(opened, found["id"], story)

@@ -71,7 +71,7 @@ def notes(
             _counted("imported", await memory_export.import_notes(store, secrets, whose, import_, thread), as_json)
         elif export:
             found = await store.try_read(memory.list_notes, whose, thread=thread)
-            sheets = (memory_export.Sheet(note["title"], note["text"], note["thread"]) for note in found)
+            sheets = (memory_export.NoteFile(note["title"], note["text"], note["thread"]) for note in found)
             _counted("exported", memory_export.export(export, sheets), as_json)
         elif history is not None:
             _print(await store.try_read(memory.note_history, whose, history, thread=thread, limit=limit), zone, as_json)
@@ -115,7 +115,7 @@ def state(
             _counted("imported", await memory_export.import_state(store, secrets, agent, import_, thread), as_json)
         elif export:
             found = await store.try_read(memory.list_state, agent, thread=thread)
-            sheets = (memory_export.Sheet(each["key"], _as_text(each), each["thread"]) for each in found)
+            sheets = (memory_export.NoteFile(each["key"], _as_text(each), each["thread"]) for each in found)
             _counted("exported", memory_export.export(export, sheets), as_json)
         elif history is not None:
             _print(await store.try_read(memory.state_history, agent, history, thread=thread), zone, as_json)
@@ -132,7 +132,7 @@ async def _search(opened: Opened, home: "Home", agent: "Agent", query: str, thre
     found = await opened.store.try_read(memory.find_notes, agent, query, thread=thread)
     retriever = Retriever(opened.store, home.catalog, home.settings.memory)
     try:
-        best = await retriever.best(found, home.secrets.scrub(query), min(limit, memory.MOST_FOUND))
+        best = await retriever.best(found, home.secrets.scrub(query), min(limit, memory.MAX_FOUND))
     finally:
         await retriever.close()
     return memory.note_reports(found.books, best)

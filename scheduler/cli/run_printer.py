@@ -14,7 +14,7 @@ _SHORT = 600
 _INDENT = "    "
 
 
-class Story:
+class RunPrinter:
     def __init__(self, zone: tzinfo, *, full: bool = False) -> None:
         self._zone = zone
         self._full = full
@@ -82,9 +82,9 @@ class Story:
             say(f"Step {self._steps + 1}", bold=True)
             self._block(entry["text"], whole=True)
         self._steps += 1
-        facts = [entry.get("model"), _bill(entry), _took(entry)]
+        info = [entry.get("model"), _bill(entry), _took(entry)]
         stop = [f"the reply was {entry['stop']}"] if entry.get("stop", "complete") != "complete" else []
-        say(f"  [{', '.join(filter(None, [*facts, *stop]))}]", dim=True)
+        say(f"  [{', '.join(filter(None, [*info, *stop]))}]", dim=True)
         for call in entry["calls"]:
             self._calls[call["call"]] = call
             say(f"  → {call_of(call) if self._full else gist_of(call)}", fg="cyan")
@@ -96,8 +96,8 @@ class Story:
         outcome = "outcome unknown" if entry.get("unknown") else "error" if entry.get("error") else None
         if call["tool"] == "finish" and not outcome:  # The ending tells it.
             return
-        facts = ", ".join(filter(None, [outcome, _took(entry)]))
-        say(f"  ← {one_line(call['tool'])}" + (f" ({facts})" if facts else ""), fg="red" if outcome else "cyan")
+        info = ", ".join(filter(None, [outcome, _took(entry)]))
+        say(f"  ← {one_line(call['tool'])}" + (f" ({info})" if info else ""), fg="red" if outcome else "cyan")
         self._block((self._full and entry.get("whole")) or entry["text"], dim=True)
 
     def _label(self, entry: Report) -> str | None:

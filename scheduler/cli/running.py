@@ -10,7 +10,7 @@ import typer
 from .arguments import AgentArgument, FullOption
 from .common import HomeOption, JsonOption, Opened, fail, say, with_store
 
-LARGEST_EVENT = 25 * 2**20
+MAX_EVENT = 25 * 2**20
 
 
 def serve(home: HomeOption = None) -> None:
@@ -45,7 +45,7 @@ def run(
     from ..admin import actions
     from ..home.loader import load_home
     from .follower import Follower
-    from .run_printer import Story
+    from .run_printer import RunPrinter
 
     data = _read_event(event) if event else None
 
@@ -54,7 +54,7 @@ def run(
         started = await opened.store.try_write(
             actions.start, loaded, agent, text=text, event=data, trigger=trigger, dry_run=dry_run, follow=not as_json
         )
-        story = None if as_json else Story(opened.settings.zone, full=full)
+        story = None if as_json else RunPrinter(opened.settings.zone, full=full)
         if story:
             story.heading(started)
         follower = Follower(opened, started["id"], story, exclusive=loaded.agents[agent].agent.capacity.exclusive)
@@ -71,9 +71,9 @@ def run(
 def _read_event(path: Path) -> Any:
     try:
         with sys.stdin.buffer if str(path) == "-" else path.open("rb") as file:
-            content = file.read(LARGEST_EVENT + 1)
-        if len(content) > LARGEST_EVENT:
-            fail(f"{path}: an event may have at most {LARGEST_EVENT >> 20} MB")
+            content = file.read(MAX_EVENT + 1)
+        if len(content) > MAX_EVENT:
+            fail(f"{path}: an event may have at most {MAX_EVENT >> 20} MB")
         return json.loads(content)
     except OSError as error:
         fail(f"{path}: {error.strerror}")

@@ -47,7 +47,7 @@ async def _try_all(option: Path | None, wanted: list[str], *, quiet: bool, verbo
     from ..home.settings import find_home
     from ..reports import UsageError
     from ..reports.lookup import find_definition
-    from .run_printer import Story, in_order
+    from .run_printer import RunPrinter, in_order
 
     home = load_home(find_home(option))
     cases = read_cases(home.path, wanted)
@@ -67,7 +67,7 @@ async def _try_all(option: Path | None, wanted: list[str], *, quiet: bool, verbo
         say(f"  {file}" + (f"  ({spent_by(trial['run'])})" if trial["run"] else ""))
         for failure in trial["failures"]:
             say(f"        {one_line(failure, 1000)}")
-        story = Story(home.settings.zone)
+        story = RunPrinter(home.settings.zone)
         for entry in in_order(trial["run"]["timeline"]) if verbose and trial["run"] else ():
             story.entry(entry)
     return trials

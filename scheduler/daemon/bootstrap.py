@@ -11,7 +11,7 @@ from ...agents.models.client import Models
 from ...agents.models.messages import ModelFaultError
 from ...agents.runtime import Runtime
 from ...agents.tools.mcp.servers import McpServers
-from ...state.common.batching import portions
+from ...state.common.batching import batched
 from ...state.common.clock import Clock
 from ...state.db.store import Store
 from ...state.db.transaction import Tx, new_id
@@ -23,15 +23,15 @@ from ..home.settings import open_store, read_settings
 from . import lock
 
 
-async def take_store(path: Path, stack: contextlib.AsyncExitStack, clock: Clock | None, patience: float) -> Store:
+async def take_store(path: Path, stack: contextlib.AsyncExitStack, clock: Clock | None, timeout: float) -> Store:
     """Open the database for working its runs, which on SQLite takes the home's lock."""
     store = open_store(path, read_settings(path)[0], clock)
     try:
         if not store.database.postgres:
-            stack.enter_context(lock.holding(path, patience))
+            stack.enter_context(lock.holding(path, timeout))
     finally:
         stack.push_async_callback(store.close)
-    await store.hear_others()
+    await store.subscribe()
     return store
 
 
@@ -60,8 +60,8 @@ async def save_definitions(store: Store, home: Home) -> None:
         for definition in batch:
             definitions.save(tx, *definition)
 
-    for portion in portions(changed, 500):
-        await store.write(save, portion)
+    for batch in batched(changed, 500):
+        await store.write(save, batch)
 
 
 async def start_runtime(home: Home, store: Store, stack: contextlib.AsyncExitStack, prefix: str = "") -> Runtime:

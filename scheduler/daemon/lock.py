@@ -11,15 +11,15 @@ from ...state.db.store import Store
 from ...state.queue import leases
 from ..errors import HomeBusyError
 
-ALONE = "run:"
+STANDALONE = "run:"
 """Begins the node name of a command that works one run, and so is no daemon."""
 
 
 @contextlib.contextmanager
-def holding(home: Path, patience: float = 0.0) -> Iterator[None]:
+def holding(home: Path, timeout: float = 0.0) -> Iterator[None]:
     path = home / "state" / "daemon.lock"
     path.parent.mkdir(mode=0o700, exist_ok=True)
-    deadline = time.monotonic() + patience
+    deadline = time.monotonic() + timeout
     with open(path, "a+") as file:
         while True:
             try:
@@ -38,7 +38,7 @@ def holding(home: Path, patience: float = 0.0) -> Iterator[None]:
 
 def daemon_is_up(home: Path, store: Store) -> bool:
     if store.database.postgres:
-        return any(not node.id.startswith(ALONE) for node in store.read_now(leases.live_nodes))
+        return any(not node.id.startswith(STANDALONE) for node in store.read_now(leases.live_nodes))
     try:
         with open(home / "state" / "daemon.lock") as file:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)

@@ -20,13 +20,13 @@ from ...triggers.service import Triggers
 from ..home.loader import Home, load_home
 from ..home.problems import ConfigurationError
 from ..home.watcher import HomeWatcher
-from ..notify.sender import Relay
+from ..notify.sender import Sender
 from ..observability import logs
 from ..observability.tracing import tracer_from
 from ..web.server import WebServer
 from . import bootstrap, systemd
 from .dispatcher import Dispatcher
-from .pruner import Upkeep
+from .pruner import Pruner
 
 DRAIN = 60.0
 _READ_AT_START = ("listen", "hooks_listen", "database")
@@ -62,7 +62,7 @@ class Daemon:
 
     async def _start(self) -> None:
         stack = self._stack
-        self.store = store = await bootstrap.take_store(self._path, stack, self._clock, patience=0.5)
+        self.store = store = await bootstrap.take_store(self._path, stack, self._clock, timeout=0.5)
         watcher = HomeWatcher(self._path, self.reload)  # Before the home is read, so that no edit falls between.
         self.home = home = await bootstrap.read_home(self._path, store)
         logs.configure(home.secrets)
@@ -75,16 +75,16 @@ class Daemon:
         if self._tracer:
             stack.callback(self._tracer.close)
         self._triggers = Triggers(store, home.secrets)
-        self._relay = Relay(store, self._triggers.after)
+        self._sender = Sender(store, self._triggers.after)
         self.dispatcher = Dispatcher(self._runtime, home.settings.concurrency)
         web = WebServer(store, lambda: self.home, self._triggers.webhooks, lambda: self._ready)
         await self._arm(home, None)
-        for service in (self._triggers, web, self._relay):
+        for service in (self._triggers, web, self._sender):
             await self._run(service)
         self.url = web.url
         await self.dispatcher.start()
         stack.push_async_callback(self.dispatcher.close, DRAIN)
-        await self._run(Upkeep(store, lambda: self.home.settings.retention))
+        await self._run(Pruner(store, lambda: self.home.settings.retention))
         await self._run(watcher)
         await bootstrap.prepare_for_webhooks(self._runtime, home)
         self._ready = True
@@ -123,7 +123,7 @@ class Daemon:
             if before is None or problem not in before.problems:
                 log.error("problem in the home", problem=str(problem))
         armed = bootstrap.triggers_of(home)
-        await self._relay.configure(home, source.subscriptions(armed))
+        await self._sender.configure(home, source.subscriptions(armed))
         await bootstrap.save_definitions(self.store, home)
         await self.store.write(definitions.reconsider_budgets)
         await self._triggers.arm(armed)

@@ -3,18 +3,18 @@
 import asyncio
 from collections.abc import Callable
 
-from ...state.common.batching import portions
+from ...state.common.batching import batched
 from ...state.common.tasks import keep_going, stop
 from ...state.db import retention
 from ...state.db.store import Store
 
-LONGEST_INTERVAL = 3600
-SETUP_INTERVAL = 86400
+MAX_INTERVAL = 3600
+SNAPSHOT_INTERVAL = 86400
 # Longer than any commit stays open, or than the clocks of two nodes differ.
 MARGIN = 60
 
 
-class Upkeep:
+class Pruner:
     def __init__(self, store: Store, retention: Callable[[], float]) -> None:
         self._store = store
         self._retention = retention
@@ -40,20 +40,20 @@ class Upkeep:
         for prune in (retention.prune_events, retention.prune_messages, retention.prune_receipts):
             while await self._store.write(prune, cutoff):
                 pass
-        if self._runs_went and now >= self._setups_pruned_at + SETUP_INTERVAL:
+        if self._runs_went and now >= self._setups_pruned_at + SNAPSHOT_INTERVAL:
             self._setups_pruned_at, self._runs_went = now, False
             await self._prune_setups()
 
     async def _prune_setups(self) -> None:
         since = self._store.clock.now() - MARGIN
-        unused = await self._store.read(retention.unused_setups)
-        for digests in portions(unused, retention.BATCH):
-            await self._store.write(retention.prune_setups, digests, since)
+        unused = await self._store.read(retention.unused_snapshots)
+        for digests in batched(unused, retention.BATCH):
+            await self._store.write(retention.prune_snapshots, digests, since)
 
     async def _keep(self) -> None:
         alarm = asyncio.Event()
         while True:
-            due = self._pruned_at + min(max(self._retention() / 4, 1), LONGEST_INTERVAL)
+            due = self._pruned_at + min(max(self._retention() / 4, 1), MAX_INTERVAL)
             if self._store.clock.now() < due:
                 await self._store.clock.wait(alarm, due)
             else:

@@ -11,48 +11,48 @@ from ...state.db.store import Store
 from ...state.db.transaction import Row, Tx
 from ...state.queue import leases, live_output, runs
 from ...triggers.after import source
-from ..notify.sender import Relay
+from ..notify.sender import Sender
 from ..observability import logs
 from ..reports.blockers import SHORT_WAIT
 from . import bootstrap, lock
-from .worker import Crew
+from .worker import Worker
 
 
-async def run_alone(path: Path, run_id: str, store: Store | None = None) -> None:
+async def run_standalone(path: Path, run_id: str, store: Store | None = None) -> None:
     """Until it ends, or waits for long. With a `store` of the caller's, it takes no lock and tells nobody."""
     async with contextlib.AsyncExitStack() as stack:
         own_store = store is None
-        store = store or await bootstrap.take_store(path, stack, None, patience=0.1)
+        store = store or await bootstrap.take_store(path, stack, None, timeout=0.1)
         home = await bootstrap.read_home(path, store)
         logs.configure(home.secrets, logging.ERROR)
         await bootstrap.save_definitions(store, home)
-        relay = Relay(store)
+        sender = Sender(store)
         if own_store:
-            await relay.configure(home, source.subscriptions(bootstrap.triggers_of(home)))
-        runtime = await bootstrap.start_runtime(home, store, stack, lock.ALONE)
+            await sender.configure(home, source.subscriptions(bootstrap.triggers_of(home)))
+        runtime = await bootstrap.start_runtime(home, store, stack, lock.STANDALONE)
         runtime.note_follower(run_id, await store.read(live_output.until, run_id))
         await _work(runtime, run_id)
         if own_store:
-            await relay.drain()
+            await sender.drain()
 
 
 async def _work(runtime: Runtime, run_id: str) -> None:
     store, changed = runtime.store, asyncio.Event()
-    crew = Crew(runtime, changed.set)
-    await crew.start()
+    worker = Worker(runtime, changed.set)
+    await worker.start()
     try:
         while True:
             family = [run for run in await store.read(_in_the_way_and_own, run_id) if run.agent in runtime.agents]
             for run in family:
                 agent = runtime.agents[run.agent]
                 for claimed in await store.write(leases.claim_one, runtime.node, run.id, agent.capacity):
-                    crew.take(claimed, agent)
+                    worker.take(claimed, agent)
             soonest = min(map(_retry_time, family), default=math.inf)
-            if not len(crew) and not changed.is_set() and soonest > store.clock.now() + SHORT_WAIT:
+            if not len(worker) and not changed.is_set() and soonest > store.clock.now() + SHORT_WAIT:
                 return
             await store.clock.wait(changed, soonest)
     finally:
-        await crew.close(patience=0)
+        await worker.close(timeout=0)
 
 
 def _in_the_way_and_own(tx: Tx, run_id: str) -> list[Row]:

@@ -21,7 +21,7 @@ FOREVER = 1e10
 log = structlog.get_logger()
 
 
-class Crew:
+class Worker:
     def __init__(self, runtime: Runtime, on_free_slot: Callable[[], None]) -> None:
         self._runtime = runtime
         self._store = runtime.store
@@ -66,10 +66,10 @@ class Crew:
         for task in self._working:
             task.cancel()
 
-    async def close(self, patience: float) -> None:
-        if self._working and patience:
+    async def close(self, timeout: float) -> None:
+        if self._working and timeout:
             log.info("letting steps in flight end", runs=len(self._working))
-            await asyncio.wait(self._working, timeout=patience)
+            await asyncio.wait(self._working, timeout=timeout)
         await stop(*self._working, *self._chores)
         self._listeners.close()
         # If the database is away, the next start or another node recovers the runs.

@@ -18,7 +18,7 @@ from ..admin.tokens import owner_token
 from ..cli.common import REFUSED, Opened
 from ..cli.follower import Follower
 from ..cli.output import print_json, say
-from ..cli.run_printer import Story
+from ..cli.run_printer import RunPrinter
 from ..errors import StartError
 from ..formatting import Report, counted, unpriced
 from ..home.loader import Home
@@ -148,7 +148,7 @@ class _Tour:
     async def _tell(self, run: Report) -> Report:
         """Follow the run, and return how it then stands."""
         self._told.add(run["id"])
-        story = None if self._quiet else Story(self._opened.settings.zone)
+        story = None if self._quiet else RunPrinter(self._opened.settings.zone)
         if story:
             story.heading(run)
         follower = Follower(self._opened, run["id"], story)

@@ -8,7 +8,7 @@ from ...state.db.store import Store
 from ...state.db.transaction import RefusedError, Tx
 from ...state.queue import inbox, journal, runs
 from ...triggers.routing import manual
-from ..daemon.standalone import run_alone
+from ..daemon.standalone import run_standalone
 from ..home.loader import Home
 from ..reports import timeline
 from ..reports.history import Report
@@ -24,7 +24,7 @@ async def try_case(home: Home, case: Case) -> Report:
         store = Store(database)
         try:
             run_id = await store.try_write(_enqueue, home, case)
-            await run_alone(home.path, run_id, store=store)
+            await run_standalone(home.path, run_id, store=store)
             run = await store.read(timeline.show, run_id)
             prompts = await store.read(timeline.prompts, run_id)
         except RefusedError as error:

@@ -15,7 +15,7 @@ from ...triggers.registry import TriggerConfig
 from ..notify.config import NotifyConfig
 from .problems import ConfigurationError, Problem, refusal
 from .validation import faults
-from .yaml_text import Document, parse_yaml
+from .yaml_text import YamlDocument, parse_yaml
 
 NAME = re.compile(r"\w[\w.-]{0,63}")
 NAME_RULE = "an agent's name has up to 64 letters, digits, dots, hyphens and underscores"
@@ -107,7 +107,7 @@ def parse_agent_file(source: str, file: str, default_model: list[str]) -> AgentF
     )
 
 
-def _split(source: str, file: str) -> tuple[Document, str]:
+def _split(source: str, file: str) -> tuple[YamlDocument, str]:
     if front := front_matter(source, _FENCE, _FENCE):
         return parse_yaml(front.keys, file, front.line), source[front.end :].strip()
     text = source.lstrip()
@@ -120,4 +120,4 @@ def _split(source: str, file: str) -> tuple[Document, str]:
     if stray := _STRAY_KEYS.search(text):
         cause = "this looks like front matter, which must stand first in the file, between two lines of `---`"
         raise refusal(file, line + text.count("\n", 0, stray.start()), cause)
-    return Document(), text.rstrip()
+    return YamlDocument(), text.rstrip()

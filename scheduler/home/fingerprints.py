@@ -9,21 +9,21 @@ DEEPEST = 4
 _NOT_THE_OWNERS = ("__pycache__", "node_modules")
 
 
-class Stamp(NamedTuple):
+class Fingerprint(NamedTuple):
     inode: int
     size: int
     changed: int
 
 
-Stamps = dict[str, Stamp]
+Stamps = dict[str, Fingerprint]
 
 
 def stamps(path: Path | str, depth: int = DEEPEST) -> Stamps:
     """Of a file, or of the files in a folder that are not hidden. Links are followed."""
     try:
-        facts = os.stat(path)
-        if not stat.S_ISDIR(facts.st_mode):
-            return {str(path): Stamp(facts.st_ino, facts.st_size, facts.st_ctime_ns)}
+        info = os.stat(path)
+        if not stat.S_ISDIR(info.st_mode):
+            return {str(path): Fingerprint(info.st_ino, info.st_size, info.st_ctime_ns)}
         names = os.listdir(path) if depth else []
     except OSError:
         return {}

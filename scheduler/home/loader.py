@@ -55,7 +55,7 @@ class Home:
     def unpriced_models(self) -> list[str]:
         configs = (definition.agent.config for definition in self.agents.values())
         used = {name for config in configs if config.enabled for name in config.model}
-        return sorted(name for name in used if not self.catalog.facts(name).priced)
+        return sorted(name for name in used if not self.catalog.info(name).priced)
 
 
 def load_home(
@@ -134,7 +134,7 @@ class _Loading:
         home.broken[name] = str(problems[0])
         if earlier := self._earlier(name):
             definition = self._define(name, earlier)
-            if not any(found.bars for found in self._findings(definition)):
+            if not any(found.fatal for found in self._findings(definition)):
                 home.agents[name] = definition
 
     def _read_file(self, name: str) -> AgentFile | list[Problem]:

@@ -12,7 +12,7 @@ from .agent_file import AgentFile
 from .problems import Problem
 
 _PLAIN_PATH = re.compile(r"(?!-)[\w ./+@-]+")
-_LONGEST_SHEBANG = 256
+_MAX_SHEBANG = 256
 
 
 def script_problems(home: Path, written: AgentFile) -> list[Problem]:
@@ -52,7 +52,7 @@ def _cannot_start(home: Path, name: str) -> str | None:
         return f"{name} is not executable; run: chmod +x {shlex.quote(str(path))}"
     if os.access(path, os.R_OK):
         with path.open("rb") as file:
-            first = file.readline(_LONGEST_SHEBANG)
+            first = file.readline(_MAX_SHEBANG)
         if first.startswith(b"#!") and first.endswith(b"\r\n"):
             return f"{name} has Windows line ends, which break its #! line"
     return None

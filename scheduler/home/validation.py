@@ -8,7 +8,7 @@ from pydantic_core import ErrorDetails
 
 from ...state.common.config_types import Place, did_you_mean
 
-MOST_FAULTS = 50
+MAX_FAULTS = 50
 _EXPECTED = {
     "string_type": "must be text; put it in quotes",
     "bool_type": "must be true or false",
@@ -20,7 +20,7 @@ _EXPECTED = {
 
 def faults(error: ValidationError, model: type[BaseModel], data: Any) -> Iterator[tuple[Place, str]]:
     """Each fault's place in `data`, and its cause."""
-    for details in error.errors(include_url=False)[:MOST_FAULTS]:
+    for details in error.errors(include_url=False)[:MAX_FAULTS]:
         place, _ = _written(details["loc"], data)
         if details["type"] == "extra_forbidden":
             key, around = str(details["loc"][-1]), details["loc"][:-1]

@@ -17,7 +17,7 @@ from .settings_files import DOTENV, TOML
 
 FOLDERS = ("agents", "tools", "skills")
 QUIET = 0.2
-LONGEST_BURST = 10
+MAX_BURST = 10
 """In periods of `QUIET`. A file that is written without end must not hold up the others."""
 SWEEP = 60
 SWEEP_WITHOUT_HINTS = 5
@@ -67,7 +67,7 @@ class HomeWatcher(events.FileSystemEventHandler):
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(self._sweep if self._observer else min(self._sweep, SWEEP_WITHOUT_HINTS)):
                     await self._hint.wait()
-            for _ in range(LONGEST_BURST):
+            for _ in range(MAX_BURST):
                 if not self._hint.is_set():
                     break
                 self._hint.clear()

@@ -11,7 +11,7 @@ from .problems import ConfigurationError, refusal
 from .reading import plain_layout
 
 DEEPEST = 40
-MOST_VALUES = 50_000
+MAX_VALUES = 50_000
 
 _Parser = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
@@ -21,7 +21,7 @@ _ENTRY = re.compile(r"[ -]*([\w-]+): +([^\[{\"' ].*)")
 
 
 @dataclass
-class Document:
+class YamlDocument:
     data: Any = None
     lines: dict[Place, int] = field(default_factory=dict)
 
@@ -36,7 +36,7 @@ class Document:
         return self.lines.get(known, 1)
 
 
-def parse_yaml(text: str, file: str, first_line: int = 1) -> Document:
+def parse_yaml(text: str, file: str, first_line: int = 1) -> YamlDocument:
     """Raises `ConfigurationError`."""
     return _Reader(plain_layout(text), file, first_line).read()
 
@@ -46,11 +46,11 @@ class _Reader:
 
     def __init__(self, text: str, file: str, first_line: int) -> None:
         self._text, self._file, self._first_line = text, file, first_line
-        self._document = Document()
+        self._document = YamlDocument()
         self._anchors: dict[str, tuple[Any, int]] = {}
         self._values = 0
 
-    def read(self) -> Document:
+    def read(self) -> YamlDocument:
         try:
             self._events = yaml.parse(self._text, _Parser)
             starts = (event for event in self._events if isinstance(event, yaml.DocumentStartEvent))
@@ -105,8 +105,8 @@ class _Reader:
 
     def _count(self, event: Any, size: int, place: Place) -> None:
         self._values += size
-        if self._values > MOST_VALUES:
-            raise self._fault(event, f"there are more than {MOST_VALUES:,} values, with aliases written out")
+        if self._values > MAX_VALUES:
+            raise self._fault(event, f"there are more than {MAX_VALUES:,} values, with aliases written out")
         if len(place) > DEEPEST:
             raise self._fault(event, f"values are nested more than {DEEPEST} deep")
 

@@ -9,7 +9,7 @@ from base64 import b64encode
 
 from ...state.common.secrets import MissingSecretError, Secrets
 from ...state.common.text import encode
-from .compose import Letter
+from .compose import Notification
 from .targets import Target
 
 TIMEOUT = 15
@@ -25,16 +25,16 @@ class DeliveryError(Exception):
         self.final = final
 
 
-async def send(target: Target, letter: Letter, secrets: Secrets) -> None:
+async def send(target: Target, notification: Notification, secrets: Secrets) -> None:
     try:
         url = secrets.get(target.url_env).strip()
         secret = target.secret_env and secrets.get(target.secret_env).strip()
     except MissingSecretError as error:
         raise DeliveryError(str(error)) from None
     if url.lower().startswith(("http://", "https://")):
-        await _post(url, letter, secret)
+        await _post(url, notification, secret)
     else:
-        await asyncio.to_thread(_through_apprise, url, letter)
+        await asyncio.to_thread(_through_apprise, url, notification)
 
 
 def _signing_key(secret: str) -> bytes:
@@ -48,25 +48,25 @@ def _signing_key(secret: str) -> bytes:
         return secret.encode()
 
 
-def _headers(letter: Letter, body: bytes, secret: str | None) -> dict[str, str]:
+def _headers(notification: Notification, body: bytes, secret: str | None) -> dict[str, str]:
     now = str(int(time.time()))
     headers = {"content-type": "application/json", "user-agent": "Wakeful"}
-    headers |= {"webhook-id": letter.id, "webhook-timestamp": now}
+    headers |= {"webhook-id": notification.id, "webhook-timestamp": now}
     if secret:
-        signature = hmac.digest(_signing_key(secret), f"{letter.id}.{now}.".encode() + body, "sha256")
+        signature = hmac.digest(_signing_key(secret), f"{notification.id}.{now}.".encode() + body, "sha256")
         headers["webhook-signature"] = f"v1,{b64encode(signature).decode()}"
     return headers
 
 
-async def _post(url: str, letter: Letter, secret: str | None) -> None:
+async def _post(url: str, notification: Notification, secret: str | None) -> None:
     # Not httpx, which logs the URL of every request.
     import aiohttp
 
-    body = encode(letter.payload).encode()
+    body = encode(notification.payload).encode()
     try:
         async with (
             aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(TIMEOUT), trust_env=True) as session,
-            session.post(url, data=body, headers=_headers(letter, body, secret), allow_redirects=False) as answer,
+            session.post(url, data=body, headers=_headers(notification, body, secret), allow_redirects=False) as answer,
         ):
             status, pause = answer.status, answer.headers.get("retry-after", "")
     except TimeoutError:
@@ -82,7 +82,7 @@ async def _post(url: str, letter: Letter, secret: str | None) -> None:
         raise DeliveryError(f"HTTP {status}", retry_after=int(pause) if pause.isdecimal() else 0, final=status == GONE)
 
 
-def _through_apprise(url: str, letter: Letter) -> None:
+def _through_apprise(url: str, notification: Notification) -> None:
     # Its log lines quote URLs and whatever the service answered.
     logging.getLogger("apprise").disabled = True
     from apprise import Apprise, NotifyFormat, OverflowMode
@@ -94,6 +94,8 @@ def _through_apprise(url: str, letter: Letter) -> None:
         if service.overflow_mode == OverflowMode.UPSTREAM:  # A service may refuse a long message whole.
             service.overflow_mode = OverflowMode.SPLIT
     # Declared as text, it is escaped for services that read HTML or Markdown.
-    with services.notify(letter.body, letter.title, letter.tone, NotifyFormat.TEXT, timeout=TIMEOUT) as outcome:
+    with services.notify(
+        notification.body, notification.title, notification.tone, NotifyFormat.TEXT, timeout=TIMEOUT
+    ) as outcome:
         if not outcome:
             raise DeliveryError(f"{services[0].service_name} did not take the message")

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 Payload = dict[str, Any]
 
-LONGEST_TEXT = 12_000
+MAX_TEXT = 12_000
 LINK_LIFE = 3 * 86400
 
 _HEADLINES = {
@@ -45,7 +45,7 @@ _CHAT_MARKUP = re.compile(r"<(?=[!@#]|\w+:[^\s|>]*\|)|@(?=(?:everyone|here|chann
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
-class Letter(NamedTuple):
+class Notification(NamedTuple):
     id: str
     """The same for every attempt."""
     title: str
@@ -54,7 +54,7 @@ class Letter(NamedTuple):
     payload: Payload
 
 
-def compose(tx: Tx, message: Row, home: "Home") -> Letter | None:
+def compose(tx: Tx, message: Row, home: "Home") -> Notification | None:
     """None for a request that has been settled meanwhile."""
     agent = None if message.agent == EVERY_AGENT else message.agent
     payload: Payload = {"id": None, "agent": agent, "status": None}
@@ -80,7 +80,7 @@ def compose(tx: Tx, message: Row, home: "Home") -> Letter | None:
     body = "\n\n".join(filter(None, paragraphs))
     identity = hashlib.sha256(f"{message.number} {message.created_at!r} {message.target}".encode()).hexdigest()[:32]
     text = {"text": f"{title}\n\n{body}"}
-    return Letter(f"msg_{identity}", title, body, _TONES.get(topic, "warning"), payload | links | text)
+    return Notification(f"msg_{identity}", title, body, _TONES.get(topic, "warning"), payload | links | text)
 
 
 def _open_request(tx: Tx, run: Row, then: Row) -> journal.Line | None:
@@ -117,7 +117,7 @@ def _story(payload: Payload, topic: str) -> list[str]:
     elif topic != "recovered":
         paragraphs += [request.get("text") or payload.get("result") or payload["detail"]]
     hint = f"; `wakeful show {payload['id']}` has them" if payload["id"] else ""
-    return [shorten(paragraph, LONGEST_TEXT, hint) for paragraph in paragraphs if paragraph]
+    return [shorten(paragraph, MAX_TEXT, hint) for paragraph in paragraphs if paragraph]
 
 
 def _next_steps(payload: Payload, topic: str) -> list[str]:

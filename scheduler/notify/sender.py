@@ -19,8 +19,8 @@ from .targets import Subscription, Target, subscriptions_of
 if TYPE_CHECKING:
     from ..home.loader import Home
 
-MOST_ATTEMPTS = 36
-LONGEST_PAUSE = 3600
+MAX_ATTEMPTS = 36
+MAX_PAUSE = 3600
 SWEEP = 60
 # Firing an `after` trigger is quick and can be repeated, so another node need not wait long to take it over.
 LEASE, AFTER_LEASE = 3 * channels.TIMEOUT, 5
@@ -28,7 +28,7 @@ GRACE = 2
 log = structlog.get_logger()
 
 
-class Relay:
+class Sender:
     """Call `configure` first. With no `after`, messages for `after` triggers stay in the outbox for a daemon."""
 
     def __init__(self, store: Store, after: Callable[[str, str], Awaitable[None]] | None = None) -> None:
@@ -80,9 +80,9 @@ class Relay:
         await self._wait_for_lanes(GRACE)
         await stop(self._watcher, *self._lanes.values())
 
-    async def _wait_for_lanes(self, patience: float | None = None) -> None:
+    async def _wait_for_lanes(self, timeout: float | None = None) -> None:
         if self._lanes:
-            await asyncio.wait(self._lanes.values(), timeout=patience)
+            await asyncio.wait(self._lanes.values(), timeout=timeout)
 
     def _may_remove(self, subscription: Subscription) -> bool:
         """Whether this node can tell that the agent who asked for it no longer does."""
@@ -155,21 +155,21 @@ class Relay:
         if self._after and message.target.startswith(messages.AFTER):
             await self._after(message.target, message.run_id)
             return "sent"
-        letter = await self._store.read(compose, message, self._home)
-        if letter is None:
+        notification = await self._store.read(compose, message, self._home)
+        if notification is None:
             return "dropped"
-        await channels.send(Target.parse(message.target), letter, self._home.secrets)
+        await channels.send(Target.parse(message.target), notification, self._home.secrets)
         return "sent"
 
     async def _put_off(self, message: Row, error: Exception) -> None:
         if not isinstance(error, channels.DeliveryError):
             error = channels.DeliveryError(self._home.secrets.scrub(f"{type(error).__name__}: {error}"))
         about = {"target": message.target, "agent": message.agent, "run": message.run_id, "cause": str(error)}
-        if (error.final or message.attempts >= MOST_ATTEMPTS) and not message.target.startswith(messages.AFTER):
+        if (error.final or message.attempts >= MAX_ATTEMPTS) and not message.target.startswith(messages.AFTER):
             log.error("gave up a notification", **about)
             await self._store.write(messages.settle, message, "given up", str(error))
             return
         if message.attempts == 1:
             log.warning("a message was not delivered, and will be tried again", **about)
-        pause = min(max(2 ** (min(message.attempts, MOST_ATTEMPTS) - 1), error.retry_after), LONGEST_PAUSE)
+        pause = min(max(2 ** (min(message.attempts, MAX_ATTEMPTS) - 1), error.retry_after), MAX_PAUSE)
         await self._store.write(messages.settle, message, "pending", str(error), pause)

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from opentelemetry.trace import Span
 
 # A stretch that is cut off reports no end. Its span closes with the run's next stretch, or once this many are open.
-MOST_OPEN = 4096
+MAX_OPEN = 4096
 EXPORT_SECONDS = 3
 _MODEL_CALLS = ("reply", "summary", "lesson", "fault")
 _USAGE = ("input_tokens", "output_tokens", "cache_read.input_tokens", "cache_creation.input_tokens")
@@ -83,7 +83,7 @@ class Tracer:
         if lines[-1].kind in ("end", "wait"):
             self._note_ending(stretch.span, lines[-1])
             self._finish(key)
-        elif len(self._open) > MOST_OPEN:
+        elif len(self._open) > MAX_OPEN:
             self._finish(next(iter(self._open)))
 
     def close(self) -> None:

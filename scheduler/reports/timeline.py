@@ -56,7 +56,7 @@ def prompts(tx: Tx, run_id: str) -> list[Report]:
     found = []
     for line in journal.read(tx, run.number):
         if line.kind == "prompt":
-            setup = decode(journal.read_setup(tx, line.body["setup"]))
+            setup = decode(journal.read_snapshot(tx, line.body["setup"]))
             follows = _run_of(tx, line.body.get("after"))
             found.append(_entry(line) | {"system": setup["system"], "tools": setup["tools"], "follows": follows})
     return found

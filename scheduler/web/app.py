@@ -14,11 +14,11 @@ from ...state.db.transaction import RefusedError
 from ..admin.tokens import LinkError
 from ..reports import NotFoundError, UsageError
 from . import api, approval, forms, login, pages
-from .auth import Gate
+from .auth import AuthMiddleware
 from .dependencies import Site
 from .rendering import refusal
 
-LARGEST_BODY = 1_000_000
+MAX_BODY = 1_000_000
 _STATUSES = {NotFoundError: 404, UsageError: 400, LinkError: 403, RefusedError: 409}
 
 
@@ -28,12 +28,12 @@ def build_app(site: Site) -> FastAPI:
         version=version("wakeful"),
         docs_url=None,
         redoc_url=None,
-        max_body_size=LARGEST_BODY,
+        max_body_size=MAX_BODY,
         # Its spans would carry URLs, and those of the login and of approvals are secret.
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     app.state.site = site
-    app.add_middleware(Gate, site=site)
+    app.add_middleware(AuthMiddleware, site=site)
     app.include_router(api.router)
     for part in (pages, forms, login, approval):
         app.include_router(part.router, include_in_schema=False)
@@ -45,7 +45,7 @@ def build_app(site: Site) -> FastAPI:
 
 async def _explain(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
-        causes = {404: "there is nothing at this address", 413: f"the body is larger than {LARGEST_BODY:,} bytes"}
+        causes = {404: "there is nothing at this address", 413: f"the body is larger than {MAX_BODY:,} bytes"}
         return await refusal(request, error.status_code, causes.get(error.status_code, error.detail), error.headers)
     if isinstance(error, RequestValidationError):
         return await refusal(request, 422, _faults(error))

@@ -8,17 +8,17 @@ from starlette.responses import Response
 
 from ...state.db.transaction import RefusedError, Tx
 from ...state.queue import runs
-from ..admin.tokens import Link, read_link
+from ..admin.tokens import ApprovalLink, read_link
 from ..reports.history import Report
 from ..reports.timeline import request_of
-from .dependencies import Here
+from .dependencies import SiteDep
 from .forms import Decision, Text, decide
 from .rendering import render
 
 router = APIRouter()
 
 
-def _asking(tx: Tx, link: Link) -> Report:
+def _asking(tx: Tx, link: ApprovalLink) -> Report:
     run = runs.find(tx, link.run_id)
     request = run and request_of(tx, run)
     # One call can be put to the owner twice, as after a crash. The expiry tells the two requests apart.
@@ -28,7 +28,7 @@ def _asking(tx: Tx, link: Link) -> Report:
 
 
 @router.api_route("/approve/{token}", methods=["GET", "HEAD"])
-async def show_request(request: Request, site: Here, token: str) -> Response:
+async def show_request(request: Request, site: SiteDep, token: str) -> Response:
     """Changes nothing, since chat programs and mail scanners open links unasked."""
     link = read_link(site.token, token, site.store.clock.now())
     return await render(request, "approval.html", decision=None, **await site.read(_asking, link))
@@ -36,7 +36,7 @@ async def show_request(request: Request, site: Here, token: str) -> Response:
 
 @router.post("/approve/{token}")
 async def decide_request(
-    request: Request, site: Here, token: str, decision: Annotated[Decision, Form()], text: Text = ""
+    request: Request, site: SiteDep, token: str, decision: Annotated[Decision, Form()], text: Text = ""
 ) -> Response:
     link = read_link(site.token, token, site.store.clock.now())
 

@@ -27,7 +27,7 @@ _HEADERS = {
 }
 
 
-class Gate:
+class AuthMiddleware:
     def __init__(self, app: ASGIApp, site: Site) -> None:
         self._app, self._site = app, site
 

@@ -45,4 +45,4 @@ async def _site(request: Request) -> Site:
     return request.app.state.site
 
 
-Here = Annotated[Site, Depends(_site)]
+SiteDep = Annotated[Site, Depends(_site)]

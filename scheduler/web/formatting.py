@@ -13,7 +13,7 @@ from ...state.common.formatting import money, spell_duration
 from ...state.common.text import shorten
 from ..formatting import cost_of, counted, one_line, projected, repeats_output, unpriced
 
-LONGEST_TEXT = 100_000
+MAX_TEXT = 100_000
 
 
 def compact(number: float) -> str:
@@ -71,6 +71,6 @@ FILTERS = {
     **{one.__name__: one for one in (money, compact, duration, relative, local, day, written, gist, sentence)},
     **{one.__name__: one for one in (budget, cost_of, one_line, projected, repeats_output, unpriced)},
     "plural": counted,
-    "cut": lambda text, limit=LONGEST_TEXT: shorten(text, limit),
+    "cut": lambda text, limit=MAX_TEXT: shorten(text, limit),
     "segment": lambda name: quote(name, safe=""),
 }

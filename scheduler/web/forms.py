@@ -11,7 +11,7 @@ from ...state.db.transaction import Tx
 from ..admin import actions
 from ..reports.history import Report
 from . import sessions
-from .dependencies import Here
+from .dependencies import SiteDep
 from .login import go_back
 
 Field = Annotated[str, Form()]
@@ -38,32 +38,32 @@ def decide(tx: Tx, secrets: Secrets, run_id: str, decision: Decision, call: str,
 
 @router.post("/runs/{run_id}/decide")
 async def decide_run(
-    site: Here, run_id: str, decision: Annotated[Decision, Form()], call: Field, text: Text = "", back: Field = "/"
+    site: SiteDep, run_id: str, decision: Annotated[Decision, Form()], call: Field, text: Text = "", back: Field = "/"
 ) -> Response:
     await site.store.try_write(decide, site.home.secrets, run_id, decision, call, text)
     return go_back(back)
 
 
 @router.post("/runs/{run_id}/{action}")
-async def steer_run(site: Here, run_id: str, action: Literal["cancel", "resume"], back: Field = "/") -> Response:
+async def steer_run(site: SiteDep, run_id: str, action: Literal["cancel", "resume"], back: Field = "/") -> Response:
     await site.store.try_write(actions.cancel if action == "cancel" else actions.resume, run_id)
     return go_back(back)
 
 
 @router.post("/agents/{name}/run")
-async def start_run(site: Here, name: str, text: Text = "", dry_run: Annotated[bool, Form()] = False) -> Response:
+async def start_run(site: SiteDep, name: str, text: Text = "", dry_run: Annotated[bool, Form()] = False) -> Response:
     run = await site.store.try_write(actions.start, site.home, name, text=text or None, dry_run=dry_run, follow=True)
     return go_back(f"/runs/{run['id']}")
 
 
 @router.post("/agents/{name}/{action}")
-async def pause_agent(site: Here, name: str, action: Literal["pause", "unpause"], back: Field = "/") -> Response:
+async def pause_agent(site: SiteDep, name: str, action: Literal["pause", "unpause"], back: Field = "/") -> Response:
     await site.store.try_write(actions.pause, site.home.path, name, action == "pause")
     return go_back(back)
 
 
 @router.post("/logout")
-async def log_out(site: Here) -> Response:
+async def log_out(site: SiteDep) -> Response:
     response = go_back("/login")
     sessions.end(response, site.token)
     return response

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 BACKLOG = 4096
 HEAD_SECONDS = 10.0
-LARGEST_HEAD = 64 * 1024
+MAX_HEAD = 64 * 1024
 # Longer than the usual proxies keep theirs, so that none sends a webhook down a connection that is being closed.
 IDLE_SECONDS = 130
 CLOSING_SECONDS = 2.0
@@ -42,7 +42,7 @@ class _Impatient(HttpToolsProtocol):
             self._start_waiting()
         if in_head and self._head_size is not None:
             self._head_size += len(data)
-            if self._head_size > LARGEST_HEAD:
+            if self._head_size > MAX_HEAD:
                 self.send_400_response("The request's headers are too large.")
 
     def on_message_begin(self) -> None:

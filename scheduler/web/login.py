@@ -7,7 +7,7 @@ from fastapi import APIRouter, Form, Request
 from starlette.responses import RedirectResponse, Response
 
 from . import sessions
-from .dependencies import Here
+from .dependencies import SiteDep
 from .rendering import render
 
 router = APIRouter()
@@ -19,7 +19,7 @@ def go_back(back: str) -> RedirectResponse:
 
 
 @router.get("/login")
-async def login_page(request: Request, site: Here, token: str | None = None, back: str = "/") -> Response:
+async def login_page(request: Request, site: SiteDep, token: str | None = None, back: str = "/") -> Response:
     if token is None:
         return await render(request, "login.html", back=back, refused=False)
     return await log_in(request, site, token, back)
@@ -27,7 +27,7 @@ async def login_page(request: Request, site: Here, token: str | None = None, bac
 
 @router.post("/login")
 async def log_in(
-    request: Request, site: Here, token: Annotated[str, Form()] = "", back: Annotated[str, Form()] = "/"
+    request: Request, site: SiteDep, token: Annotated[str, Form()] = "", back: Annotated[str, Form()] = "/"
 ) -> Response:
     if not sessions.same(token.strip(), site.token):
         return await render(request, "login.html", 401, back=back, refused=True)

@@ -16,7 +16,7 @@ from ..home.loader import Home
 from ..reports import agents, health, history, spending, timeline
 from ..reports.history import PAGE, Report
 from ..reports.lookup import find_run
-from .dependencies import Here
+from .dependencies import SiteDep
 from .paging import Before, Number, Offset, page_of, page_of_notes
 from .rendering import render
 
@@ -30,7 +30,7 @@ router = APIRouter()
 
 
 @router.get("/")
-async def overview_page(request: Request, site: Here) -> Response:
+async def overview_page(request: Request, site: SiteDep) -> Response:
     return await render(request, "overview.html", **await site.read(_overview, site.home))
 
 
@@ -45,7 +45,7 @@ def _overview(tx: Tx, home: Home) -> Report:
 
 
 @router.get("/agents")
-async def agents_page(request: Request, site: Here, q: str = "", after: str = "") -> Response:
+async def agents_page(request: Request, site: SiteDep, q: str = "", after: str = "") -> Response:
     def with_strips(tx: Tx) -> list[Report]:
         found = agents.agents(tx, site.home, after=after, limit=AGENTS_A_PAGE + 1, containing=q.strip())
         return [agent | {"runs": history.runs(tx, agent=agent["name"], limit=SHORT_STRIP)} for agent in found]
@@ -55,7 +55,7 @@ async def agents_page(request: Request, site: Here, q: str = "", after: str = ""
 
 
 @router.get("/agents/{name}")
-async def agent_page(request: Request, site: Here, name: str) -> Response:
+async def agent_page(request: Request, site: SiteDep, name: str) -> Response:
     return await render(request, "agent.html", **await site.read(_agent, site.home, name))
 
 
@@ -78,14 +78,14 @@ def _agent(tx: Tx, home: Home, name: str) -> Report:
 
 
 @router.get("/agents/{name}/notes")
-async def notes_page(request: Request, site: Here, name: str, search: str = "", offset: Offset = 0) -> Response:
+async def notes_page(request: Request, site: SiteDep, name: str, search: str = "", offset: Offset = 0) -> Response:
     notes, more = await page_of_notes(request, site, name, search=search.strip(), offset=offset, limit=PAGE)
     return await render(request, "notes.html", agent=name, notes=notes, more=more, search=search)
 
 
 @router.get("/runs")
 async def runs_page(
-    request: Request, site: Here, agent: str | None = None, status: str | None = None, before: Before = None
+    request: Request, site: SiteDep, agent: str | None = None, status: str | None = None, before: Before = None
 ) -> Response:
     found = await site.read(history.runs, agent=agent, status=status, before=before, limit=PAGE + 1)
     runs, more = page_of(request, found, PAGE, "before")
@@ -93,7 +93,7 @@ async def runs_page(
 
 
 @router.get("/runs/{run_id}")
-async def run_page(request: Request, site: Here, run_id: str, before: Before = None) -> Response:
+async def run_page(request: Request, site: SiteDep, run_id: str, before: Before = None) -> Response:
     run = await site.read(timeline.show, run_id, steps=PAGE, before=before)
     words = ""
     if run["status"] == "running" and not before:
@@ -104,30 +104,30 @@ async def run_page(request: Request, site: Here, run_id: str, before: Before = N
 
 
 @router.get("/runs/{run_id}/prompts")
-async def prompts_page(request: Request, site: Here, run_id: str) -> Response:
+async def prompts_page(request: Request, site: SiteDep, run_id: str) -> Response:
     run, prompts = await site.read(history.run, run_id), await site.read(timeline.prompts, run_id)
     return await render(request, "prompts.html", run=run, prompts=prompts)
 
 
 @router.get("/runs/{run_id}/whole/{position}")
-async def whole_result(site: Here, run_id: str, position: int) -> Response:
+async def whole_result(site: SiteDep, run_id: str, position: int) -> Response:
     entry = await site.read(timeline.entry, run_id, position)
     return PlainTextResponse(entry.get("whole") or entry["text"])
 
 
 @router.get("/events")
-async def events_page(request: Request, site: Here, agent: str | None = None, before: Before = None) -> Response:
+async def events_page(request: Request, site: SiteDep, agent: str | None = None, before: Before = None) -> Response:
     found = await site.read(history.events, agent=agent, before=before, limit=PAGE + 1)
     events, more = page_of(request, found, PAGE, "before")
     return await render(request, "events.html", events=events, more=more, agent=agent)
 
 
 @router.get("/events/{number}")
-async def event_page(request: Request, site: Here, number: Number) -> Response:
+async def event_page(request: Request, site: SiteDep, number: Number) -> Response:
     return await render(request, "event.html", event=await site.read(history.event, number))
 
 
 @router.get("/cost")
-async def cost_page(request: Request, site: Here) -> Response:
+async def cost_page(request: Request, site: SiteDep) -> Response:
     cost, days = await site.read(spending.cost, site.home), await site.read(spending.daily, site.home.settings.zone)
     return await render(request, "cost.html", cost=cost, days=days, shown=PAGE)

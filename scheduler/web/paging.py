@@ -9,13 +9,13 @@ from ..reports.history import Report
 from ..reports.lookup import find_definition
 from .dependencies import Site
 
-LARGEST_PAGE = 1000
-LARGEST_NUMBER = 2**63 - 1
+MAX_PAGE = 1000
+MAX_NUMBER = 2**63 - 1
 
-Number = Annotated[int, Path(ge=0, le=LARGEST_NUMBER)]
-Limit = Annotated[int, Query(ge=1, le=LARGEST_PAGE)]
-Offset = Annotated[int, Query(ge=0, le=LARGEST_NUMBER // 2)]
-Before = Annotated[int | None, Query(ge=1, le=LARGEST_NUMBER, description="The `number` of the last one seen.")]
+Number = Annotated[int, Path(ge=0, le=MAX_NUMBER)]
+Limit = Annotated[int, Query(ge=1, le=MAX_PAGE)]
+Offset = Annotated[int, Query(ge=0, le=MAX_NUMBER // 2)]
+Before = Annotated[int | None, Query(ge=1, le=MAX_NUMBER, description="The `number` of the last one seen.")]
 
 
 def page_of(request: Request, found: list[Report], limit: int, parameter: str) -> tuple[list[Report], str | None]:

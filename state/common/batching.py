@@ -6,5 +6,5 @@ from typing import TypeVar
 T = TypeVar("T")
 
 
-def portions(items: list[T], size: int) -> Iterator[list[T]]:
+def batched(items: list[T], size: int) -> Iterator[list[T]]:
     return (items[start : start + size] for start in range(0, len(items), size))

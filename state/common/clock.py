@@ -5,7 +5,7 @@ import time
 from datetime import UTC, datetime, tzinfo
 
 # Timers stand still during a suspend and miss clock changes, so no wait trusts one for longer than this.
-LONGEST_NAP = 30.0
+MAX_NAP = 30.0
 
 
 class Clock:
@@ -21,7 +21,7 @@ class Clock:
 
     async def wait(self, signal: asyncio.Event, until: float) -> None:
         """Return when the signal is set, at `until`, or earlier. Callers check again what they wait for."""
-        alarm = asyncio.get_running_loop().call_later(min(max(until - self.now(), 0.001), LONGEST_NAP), signal.set)
+        alarm = asyncio.get_running_loop().call_later(min(max(until - self.now(), 0.001), MAX_NAP), signal.set)
         try:
             await signal.wait()
         finally:

@@ -13,7 +13,7 @@ Place = tuple[str | int, ...]
 """The keys and list positions that lead to a value in a file."""
 
 # Sums of these still fit the database's integers, and dates.
-_MOST_SECONDS, _MOST_COUNT, _MOST_USD = 1e11, 1e15, 1e9
+_MAX_SECONDS, _MAX_COUNT, _MAX_USD = 1e11, 1e15, 1e9
 
 _SECONDS = {
     spelling: seconds
@@ -61,14 +61,14 @@ def parse_duration(value: Any) -> float:
     text = str(value).strip().lower()
     spans = _SPAN.findall(text)
     if spans and not _SPAN.sub("", text) and all(unit in _SECONDS for _, unit in spans):
-        return _positive(sum(float(amount) * _SECONDS[unit] for amount, unit in spans), value, _MOST_SECONDS)
+        return _positive(sum(float(amount) * _SECONDS[unit] for amount, unit in spans), value, _MAX_SECONDS)
     if re.fullmatch(r"-?\d*\.?\d+", text):
-        return _positive(float(text), value, _MOST_SECONDS)
+        return _positive(float(text), value, _MAX_SECONDS)
     raise ValueError(f"{value!r} is not a duration like 30s, 15m, 2h or 7d")
 
 
 def parse_count(value: Any) -> int:
-    number = _number(value, "20, 200k or 1.5M", _MOST_COUNT)
+    number = _number(value, "20, 200k or 1.5M", _MAX_COUNT)
     if abs(number - round(number)) > 1e-6:
         raise ValueError(f"{value!r} is not a whole number")
     return round(number)
@@ -78,7 +78,7 @@ def parse_money(value: Any) -> float:
     bare = re.sub(r"(?i)^\s*(us\$|\$|usd)|(\$|usd)\s*$", "", value) if isinstance(value, str) else value
     if isinstance(bare, str) and re.fullmatch(r"\s*\d+,\d+\s*", bare):
         raise ValueError(f"{value!r} is ambiguous; write cents after a point and leave the comma out")
-    return _number(bare, "2 or $0.50", _MOST_USD)
+    return _number(bare, "2 or $0.50", _MAX_USD)
 
 
 def parse_moment(value: Any, zone: tzinfo | None = None, first_year: int = 1970) -> datetime:

@@ -156,12 +156,12 @@ def _sqlite(url: URL) -> Engine:
 
 
 def _postgres(url: URL) -> Engine:
-    patience = {"connect_timeout": 3, "keepalives_idle": 5, "keepalives_interval": 2, "tcp_user_timeout": 10_000}
-    arguments = {name: value for name, value in patience.items() if name not in url.query}
+    timeout = {"connect_timeout": 3, "keepalives_idle": 5, "keepalives_interval": 2, "tcp_user_timeout": 10_000}
+    arguments = {name: value for name, value in timeout.items() if name not in url.query}
     try:
-        from .postgres import Link
+        from .postgres import WatchedConnection
     except ImportError as error:
         raise DatabaseError("PostgreSQL needs the `postgres` extra; in a clone: pip install '.[postgres]'") from error
     engine = create_engine(url, isolation_level="AUTOCOMMIT", connect_args=arguments, max_overflow=-1)
-    event.listen(engine, "do_connect", lambda _dialect, _record, _arguments, options: Link.open(options))
+    event.listen(engine, "do_connect", lambda _dialect, _record, _arguments, options: WatchedConnection.open(options))
     return engine

@@ -14,7 +14,7 @@ _AT_WORK = """SELECT 1 FROM pg_stat_activity
     WHERE pid = %s AND state = 'active' AND wait_event_type IS DISTINCT FROM 'Client'"""
 
 
-class Cursor(psycopg.Cursor[Any]):
+class SingleMessageCursor(psycopg.Cursor[Any]):
     def executemany(self, query: Any, params_seq: Iterable[Any], *, returning: bool = False) -> None:
         """As one message. In the middle of a pipeline, the server waits for a frozen client with no timeout."""
         if returning:
@@ -24,13 +24,13 @@ class Cursor(psycopg.Cursor[Any]):
         self.execute(";".join(quoting.mogrify(query, values) for values in params_seq).encode(), prepare=False)
 
 
-class Link(psycopg.Connection[Any]):
+class WatchedConnection(psycopg.Connection[Any]):
     _options: dict[str, Any] | None = None
     _backend: int | None = None
 
     @classmethod
     def open(cls, options: dict[str, Any]) -> Self:
-        link = cls.connect(**options, autocommit=True, cursor_factory=Cursor)
+        link = cls.connect(**options, autocommit=True, cursor_factory=SingleMessageCursor)
         [(backend,)] = link.execute("SELECT pg_backend_pid()")
         if backend == link.info.backend_pid:
             link._options, link._backend = options, backend
@@ -67,7 +67,7 @@ class Link(psycopg.Connection[Any]):
         if self._options is None:
             return False
         try:
-            with Link.connect(**self._options, autocommit=True) as second:
+            with WatchedConnection.connect(**self._options, autocommit=True) as second:
                 return bool(second.execute(_AT_WORK, [self._backend]).fetchone())
         except psycopg.OperationalError:
             return False

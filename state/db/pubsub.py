@@ -16,12 +16,12 @@ if TYPE_CHECKING:
     import psycopg
 
 # A pipe keeps a write whole up to 4,096 bytes, and NOTIFY carries 8,000. Past that, listeners are told to look afresh.
-LARGEST_MESSAGE = 4000
+MAX_MESSAGE = 4000
 MISSED: list[Signal] = [("missed", "", 0.0)]
-CHECK_EVERY, PATIENCE = 15.0, 5.0
+CHECK_EVERY, TIMEOUT = 15.0, 5.0
 
 
-class Bell:
+class PubSub:
     def __init__(self, database: Database, deliver: Callable[[list[Signal]], None]) -> None:
         self._database = database
         self._deliver = deliver
@@ -30,7 +30,7 @@ class Bell:
         self._pipe: int | None = None
         self._listener: asyncio.Task[None] | None = None
 
-    def commit_and_ring(self, tx: Tx) -> None:
+    def commit_and_publish(self, tx: Tx) -> None:
         if tx.signals and tx.postgres:
             tx.connection.connection.commit_and_notify(self._message(tx.signals))
             return
@@ -61,7 +61,7 @@ class Bell:
         for topic, subject, at in signals:
             soonest[topic, subject] = min(at, soonest.get((topic, subject), at))
         message = encode([self._sender, [(*about, at) for about, at in soonest.items()]])
-        return message if len(message.encode()) < LARGEST_MESSAGE else encode([self._sender, MISSED])
+        return message if len(message.encode()) < MAX_MESSAGE else encode([self._sender, MISSED])
 
     def _hear(self, message: str | bytes) -> None:
         sender, signals = decode(message)
@@ -87,7 +87,7 @@ class Bell:
     async def _hear_postgres(self, connection: "psycopg.AsyncConnection") -> None:
         for round_ in itertools.count():
             # Saying it again changes nothing, and shows whether the line is alive.
-            await asyncio.wait_for(connection.execute("LISTEN wakeful", prepare=False), PATIENCE)
+            await asyncio.wait_for(connection.execute("LISTEN wakeful", prepare=False), TIMEOUT)
             if not round_:
                 self._deliver(MISSED)
             async for notice in connection.notifies(timeout=CHECK_EVERY):

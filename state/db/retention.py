@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ..common.batching import portions
+from ..common.batching import batched
 from ..common.text import decode
 from ..queue.inbox import MAIN_THREAD
 from .transaction import Row, Tx
@@ -30,7 +30,7 @@ def old_runs(tx: Tx, cutoff: float, after: Row | None) -> list[Row]:
 def quick_groups(runs: list[Row]) -> Iterator[list[int]]:
     """The runs' numbers, in groups that are quick to delete."""
     size = max(1, BATCH // max(10, *(run.length for run in runs)))
-    return portions([run.number for run in runs], size)
+    return batched([run.number for run in runs], size)
 
 
 def prune_runs(tx: Tx, numbers: list[int], cutoff: float) -> None:
@@ -87,27 +87,27 @@ def prune_receipts(tx: Tx, cutoff: float) -> int:
     )
 
 
-def _setups_named(tx: Tx, runs: str, **values: float) -> set[str]:
+def _snapshots_named(tx: Tx, runs: str, **values: float) -> set[str]:
     setup = "CAST(body AS json) ->> 'setup'" if tx.postgres else "json_extract(body, '$.setup')"
     rows = tx.rows(f"SELECT DISTINCT {setup} FROM journal WHERE kind = 'prompt' AND run IN ({runs})", **values)
     return {row[0] for row in rows}
 
 
-def unused_setups(tx: Tx) -> list[str]:
+def unused_snapshots(tx: Tx) -> list[str]:
     """Reads prompts until each setup has been seen, so it is for a reader thread, and for once a day."""
     unseen = {row.digest for row in tx.rows("SELECT digest FROM setups")}
     page = f"SELECT number FROM runs WHERE number > :after ORDER BY number LIMIT {BATCH}"
     after = 0
     while unseen and (last := tx.value(f"SELECT MAX(number) FROM ({page}) AS page", after=after)):
-        unseen -= _setups_named(tx, "SELECT number FROM runs WHERE number > :a AND number <= :b", a=after, b=last)
+        unseen -= _snapshots_named(tx, "SELECT number FROM runs WHERE number > :a AND number <= :b", a=after, b=last)
         after = last
     return sorted(unseen)
 
 
-def prune_setups(tx: Tx, digests: list[str], since: float) -> None:
+def prune_snapshots(tx: Tx, digests: list[str], since: float) -> None:
     """Delete setups that were unused at `since`, unless a run has taken one up again."""
     if tx.postgres:  # Waits for a prompt that is being stored.
         tx.run("LOCK TABLE setups IN EXCLUSIVE MODE")
     lately = "SELECT number FROM runs WHERE open UNION SELECT number FROM runs WHERE ended_at >= :since"
-    unused = set(digests) - _setups_named(tx, lately, since=since)
+    unused = set(digests) - _snapshots_named(tx, lately, since=since)
     tx.run_many("DELETE FROM setups WHERE digest = :digest", [{"digest": digest} for digest in unused])

@@ -13,14 +13,14 @@ from sqlalchemy import Connection
 
 from ..common.clock import Clock
 from .engine import Database, DatabaseError, first_line
-from .pubsub import Bell
+from .pubsub import PubSub
 from .transaction import Signal, Tx, new_id
 
 P = ParamSpec("P")
 T = TypeVar("T")
 Listener = Callable[[str, float], None]
 
-LARGEST_BATCH = 256
+MAX_BATCH = 256
 log = structlog.get_logger()
 
 # A frozen node must not keep its row locks, and nodes whose batches lock rows in opposite orders must give way soon.
@@ -50,7 +50,7 @@ class Store:
         self.clock = clock or Clock()
         self.outage: str | None = None
         """Why writes fail at present."""
-        self._bell = Bell(database, self._deliver)
+        self._pubsub = PubSub(database, self._deliver)
         self._listeners: dict[str, list[Listener]] = {}
         self._queue: list[_Write] = []
         self._flusher: asyncio.Task[None] | None = None
@@ -104,16 +104,16 @@ class Store:
         finally:
             self._listeners[topic].remove(listener)
 
-    async def hear_others(self) -> None:
+    async def subscribe(self) -> None:
         """From now on, also hear the signals of other processes."""
-        await self._bell.listen()
+        await self._pubsub.listen()
 
     async def close(self) -> None:
         if self._flusher:
             if self.outage:
                 self._flusher.cancel()
             await asyncio.wait([self._flusher])
-        await self._bell.close()
+        await self._pubsub.close()
         self._thread.shutdown()
         self._readers.shutdown()
         self._disconnect()
@@ -135,7 +135,7 @@ class Store:
     async def _flush(self) -> None:
         try:
             while self._queue:
-                batch, self._queue = self._queue[:LARGEST_BATCH], self._queue[LARGEST_BATCH:]
+                batch, self._queue = self._queue[:MAX_BATCH], self._queue[MAX_BATCH:]
                 signals = await self._persist(batch)
                 self._deliver(signals)
                 self._queue[:0] = [write for write in batch if write.blocked and not write.error]
@@ -239,7 +239,7 @@ class Store:
         return tx
 
     def _commit(self, tx: Tx) -> None:
-        self._bell.commit_and_ring(tx)
+        self._pubsub.commit_and_publish(tx)
         self.database.unlock()
 
     def _was_committed(self) -> bool:

@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 from ..common.text import decode, encode
 from ..db.transaction import Row, Tx
-from .collections import Book, find, passages, tag
+from .collections import Collection, chunks, find, tag
 from .tokenizer import query_terms
 
 CANDIDATES = 100
 POSTINGS = 12_000
 """About how many entries of the index one search reads, however large the books are."""
-FEWEST_PER_TERM = 100
-MOST_JOINED = 8
+MIN_PER_TERM = 100
+MAX_JOINED = 8
 SATURATION, LENGTH_WEIGHT, PAIR_WEIGHT = 1.2, 0.5, 0.25
 
 
@@ -32,7 +32,7 @@ class Found(NamedTuple):
     """The best first."""
 
 
-def search(tx: Tx, books: list[Book], query: str) -> Found:
+def search(tx: Tx, books: list[Collection], query: str) -> Found:
     rows = [row for book in books if (row := find(tx, book)) and row.size]
     return Found(rows, rank(tx, rows, query))
 
@@ -41,7 +41,7 @@ def rank(tx: Tx, books: list[Row], query: str) -> list[Hit]:
     if not (books and (wanted := query_terms(query))):
         return []
     index, size = _Index(tx, books), max(sum(book.size for book in books), 1)
-    limit = max(POSTINGS // len(wanted), FEWEST_PER_TERM)
+    limit = max(POSTINGS // len(wanted), MIN_PER_TERM)
     postings = dict(zip(wanted, index.holding([[term] for term in wanted], limit), strict=True))
     counts = {term: index.estimate(found, limit, size) for term, found in postings.items()}
     weights = {term: math.log(1 + (size - count + 0.5) / (count + 0.5)) for term, count in counts.items()}
@@ -54,12 +54,12 @@ def rank(tx: Tx, books: list[Row], query: str) -> list[Hit]:
     # Of a common term only the newest passages were read; older ones are found by what they hold together.
     present = sorted((term for term in wanted if postings[term]), key=counts.__getitem__)
     if common := [term for term in present if len(postings[term]) == limit]:
-        for group in {tuple(present[:MOST_JOINED]), tuple(common[:MOST_JOINED])}:
+        for group in {tuple(present[:MAX_JOINED]), tuple(common[:MAX_JOINED])}:
             candidates.update(index.holding_most(group))
 
     usual_length = max(sum(book.length for book in books) / size, 1)
     pairs, whole = set(pairwise(wanted)), sum(weights.values())
-    hits = [Hit(_score(row, weights, pairs, usual_length) / whole, row) for row in passages(tx, candidates)]
+    hits = [Hit(_score(row, weights, pairs, usual_length) / whole, row) for row in chunks(tx, candidates)]
     return sorted(hits, key=lambda hit: (hit.score, hit.passage.number), reverse=True)
 
 

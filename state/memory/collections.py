@@ -8,14 +8,14 @@ from ..db.transaction import Row, Tx
 from .tokenizer import terms
 
 
-class Book(NamedTuple):
+class Collection(NamedTuple):
     kind: Literal["thread", "agent", "named", "state", "folder", "skills"]
     owner: str
     """An agent, or the name of a named book or of a folder."""
     thread: str = ""
 
 
-class Passage(NamedTuple):
+class Chunk(NamedTuple):
     title: str
     text: str
     terms: list[str]
@@ -26,11 +26,11 @@ class Passage(NamedTuple):
         return cls(clean(title), clean(text), terms(title) + terms(text))
 
 
-def find(tx: Tx, book: Book) -> Row | None:
+def find(tx: Tx, book: Collection) -> Row | None:
     return tx.first("SELECT * FROM books WHERE kind = :kind AND owner = :owner AND thread = :thread", **book._asdict())
 
 
-def lock(tx: Tx, book: Book) -> int:
+def lock(tx: Tx, book: Collection) -> int:
     """The book's number. It is created if need be, and no other transaction changes it until this one ends."""
     return tx.value(
         """INSERT INTO books (kind, owner, thread) VALUES (:kind, :owner, :thread)
@@ -52,7 +52,7 @@ def among(numbers: Iterable[int], tx: Tx) -> tuple[str, str]:
     return "IN (SELECT value FROM json_each(:among))", f"[{listed}]"
 
 
-def put(tx: Tx, book: int, key: str, part: int, passage: Passage, run_id: str | None = None) -> bool:
+def put(tx: Tx, book: int, key: str, part: int, passage: Chunk, run_id: str | None = None) -> bool:
     """Store the passage in a locked book, and say whether that changed anything."""
     place = {"book": book, "key": key, "part": part}
     old = tx.first("SELECT title, text FROM passages WHERE book = :book AND key = :key AND part = :part", **place)
@@ -96,7 +96,7 @@ def take(tx: Tx, book: int, key: str, first: int, count: int) -> list[Row]:
     return gone
 
 
-def passages(tx: Tx, numbers: Iterable[int]) -> list[Row]:
+def chunks(tx: Tx, numbers: Iterable[int]) -> list[Row]:
     sql, listed = among(numbers, tx)
     return tx.rows(f"SELECT * FROM passages WHERE number {sql}", among=listed)
 

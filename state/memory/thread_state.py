@@ -6,10 +6,10 @@ from typing import Any
 from ..common.text import clean
 from ..db.transaction import RefusedError, Row, Tx
 from . import collections, revisions
-from .collections import Book
+from .collections import Collection
 
-LONGEST_KEY = 200
-LARGEST_STATE = 8000
+MAX_KEY = 200
+MAX_STATE = 8000
 """Characters of all keys and values, as a wake shows them."""
 VERSIONS_KEPT = 100
 
@@ -21,15 +21,15 @@ def line(key: str, value: str) -> str:
 def draft(key: str, value: Any) -> tuple[str, str | None]:
     """The key and the JSON as `write` takes them. None removes."""
     key = " ".join(clean(key).split())
-    if not 0 < len(key) <= LONGEST_KEY:
-        raise RefusedError(f"a key of state has 1 to {LONGEST_KEY} characters; this one has {len(key):,}")
+    if not 0 < len(key) <= MAX_KEY:
+        raise RefusedError(f"a key of state has 1 to {MAX_KEY} characters; this one has {len(key):,}")
     try:
         return key, None if value is None else clean(json.dumps(value, ensure_ascii=False, allow_nan=False))
     except (ValueError, RecursionError) as error:
         raise RefusedError(f"the value of {key} is not JSON: {error}") from None
 
 
-def require_room(tx: Tx, agent: str, thread: str, changes: dict[str, str | None], room: int = LARGEST_STATE) -> None:
+def require_room(tx: Tx, agent: str, thread: str, changes: dict[str, str | None], room: int = MAX_STATE) -> None:
     """Refuse changes that would make the state grow past `room` characters."""
     before = {row.key: row.value for row in values(tx, agent, thread)}
     old, new = (sum(len(line(k, v)) + 1 for k, v in state.items() if v) for state in (before, before | changes))
@@ -42,7 +42,7 @@ def require_room(tx: Tx, agent: str, thread: str, changes: dict[str, str | None]
 
 def write(tx: Tx, agent: str, thread: str, key: str, value: str | None, run_id: str | None = None) -> bool:
     """Says whether anything changed."""
-    book = collections.lock(tx, Book("state", agent, thread))
+    book = collections.lock(tx, Collection("state", agent, thread))
     place = {"agent": agent, "thread": thread, "key": key}
     if value is None:
         changed = tx.run("DELETE FROM thread_state WHERE agent = :agent AND thread = :thread AND key = :key", **place)
@@ -65,7 +65,7 @@ def write(tx: Tx, agent: str, thread: str, key: str, value: str | None, run_id: 
 
 def write_within_room(tx: Tx, agent: str, thread: str, changes: dict[str, str | None]) -> int:
     """The owner's changes, all or none. Returns how many changed something."""
-    collections.lock(tx, Book("state", agent, thread))
+    collections.lock(tx, Collection("state", agent, thread))
     require_room(tx, agent, thread, changes)
     return sum(write(tx, agent, thread, key, value) for key, value in changes.items())
 

@@ -9,9 +9,9 @@ from Stemmer import Stemmer  # pyright: ignore[reportAttributeAccessIssue]
 
 from ..common.text import shorten
 
-LONGEST_TERM = 64
-LONGEST_QUERY = 20_000
-MOST_QUERY_TERMS = 1000
+MAX_TERM = 64
+MAX_QUERY = 20_000
+MAX_QUERY_TERMS = 1000
 
 _HAN = "\u3400-\u9fff\U00020000-\U000323af"
 # Thai, Lao, Myanmar, Khmer, kana and Han have no spaces, and Korean joins particles to its words.
@@ -34,7 +34,7 @@ def terms(text: str) -> list[str]:
     found: list[str] = []
     for unspaced, word in _TOKEN.findall(_folded(text)):
         if word:
-            found.append(_stem(word[:LONGEST_TERM]))
+            found.append(_stem(word[:MAX_TERM]))
         else:
             found += [unspaced[at : at + 2] for at in range(max(len(unspaced) - 1, 1))]
             found += _IDEOGRAPH.findall(unspaced)
@@ -43,9 +43,9 @@ def terms(text: str) -> list[str]:
 
 def query_terms(query: str) -> list[str]:
     """Each once, and without filler words unless there is nothing else. A long query gives its head and its tail."""
-    found = list(dict.fromkeys(terms(shorten(query, LONGEST_QUERY))))
+    found = list(dict.fromkeys(terms(shorten(query, MAX_QUERY))))
     found = [term for term in found if term not in _FILLERS] or found
-    half = MOST_QUERY_TERMS // 2
+    half = MAX_QUERY_TERMS // 2
     return found[:half] + found[half:][-half:]
 
 

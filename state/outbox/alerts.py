@@ -10,7 +10,7 @@ from .messages import AFTER, EVERY_AGENT
 
 NEEDS_OWNER = ("approval", "question")
 QUIET_PERIOD = 3600
-MOST_WORDINGS = 3
+MAX_WORDINGS = 3
 # These strike many agents at once, so their repeats gather in one alarm for all.
 SHARED_CAUSES = ("account", "disk")
 _FAILURES = "kind IN ('failed', 'stopped')"
@@ -101,7 +101,7 @@ def _sound_alarm(tx: Tx, target: str, news: dict[str, Any]) -> None:
         told_at, wordings = tx.now, []
     # Ids, counts and times differ between repeats of one cause.
     wording = str(zlib.crc32(_WORD_WITH_DIGIT.sub("", (news["detail"] or "")[:2000]).encode()))
-    if wording not in wordings and len(wordings) < MOST_WORDINGS:
+    if wording not in wordings and len(wordings) < MAX_WORDINGS:
         wordings.append(wording)
         _queue(tx, target, news)
     else:

@@ -11,8 +11,8 @@ from ..outbox import alerts
 from . import journal, runs
 
 MAIN_THREAD = "main"
-LARGEST_BATCH = 1000
-LONGEST_KEY = 500
+MAX_BATCH = 1000
+MAX_KEY = 500
 
 
 @dataclass(slots=True)
@@ -49,7 +49,7 @@ class Receipt(NamedTuple):
 
 def fit_key(text: str) -> str:
     """The text, or where an index could not hold it, its beginning and a hash of the whole."""
-    if len(text) <= LONGEST_KEY and clean(text) == text:
+    if len(text) <= MAX_KEY and clean(text) == text:
         return text
     return f"{clean(text[:400])}…{hashlib.sha256(text.encode(errors='surrogatepass')).hexdigest()}"
 
@@ -140,7 +140,7 @@ def _join_batch(tx: Tx, arrival: Arrival, period: float, timeout: float) -> str 
     )
     if not last or last.started_at is not None or last.trigger != arrival.trigger:
         return None
-    if tx.value("SELECT COUNT(*) FROM events WHERE run_id = :id", id=last.id) >= LARGEST_BATCH:
+    if tx.value("SELECT COUNT(*) FROM events WHERE run_id = :id", id=last.id) >= MAX_BATCH:
         return None
     not_before = min(tx.now + period, last.created_at + timeout)
     tx.run(

@@ -99,9 +99,9 @@ def begin_prompt(tx: Tx, run: Row, position: int, conversation: int | None) -> N
     tx.run(sql, number=run.number, position=position, conversation=conversation)
 
 
-def save_setup(tx: Tx, digest: str, body: str) -> None:
+def save_snapshot(tx: Tx, digest: str, body: str) -> None:
     tx.run("INSERT INTO setups (digest, body) VALUES (:digest, :body) ON CONFLICT DO NOTHING", digest=digest, body=body)
 
 
-def read_setup(tx: Tx, digest: str) -> str:
+def read_snapshot(tx: Tx, digest: str) -> str:
     return tx.value("SELECT body FROM setups WHERE digest = :digest", digest=digest)

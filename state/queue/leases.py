@@ -24,7 +24,7 @@ class Claimed(NamedTuple):
 
 def is_suspect(run: Row) -> bool:
     """One more cut would fail it. A node works on one such run at a time, so only the one that kills it is failed."""
-    return run.cuts >= runs.MOST_CUTS - 1
+    return run.cuts >= runs.MAX_CRASHES - 1
 
 
 def claim_all(tx: Tx, node: str, wanted: list[tuple[str, Capacity, int]], suspect_allowed: bool) -> list[Claimed]:

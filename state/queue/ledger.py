@@ -54,7 +54,7 @@ class Payers:
     """Limits by scope: the home, the agent and its ancestors' agents."""
 
 
-class Denial(NamedTuple):
+class BudgetRefusal(NamedTuple):
     level: str
     """`run`: a run's limit. `never`: more than any day allows. `day`: today is spent. `held`: calls in flight."""
     limit: str
@@ -66,7 +66,7 @@ def day_of(moment: float, zone: tzinfo) -> date:
     return datetime.fromtimestamp(moment, zone).date()
 
 
-def reserve(tx: Tx, payers: Payers, quote: Quote) -> int | Denial:
+def reserve(tx: Tx, payers: Payers, quote: Quote) -> int | BudgetRefusal:
     """Hold the worst case of a call, and return the output limit that it was given."""
     output = quote.most
     for number in payers.runs:
@@ -77,17 +77,17 @@ def reserve(tx: Tx, payers: Payers, quote: Quote) -> int | Denial:
         )
         assert run
         if limit := quote.lacking(Amount(run.tokens, run.nanos)):
-            return Denial("run", limit)
+            return BudgetRefusal("run", limit)
         free = Amount(run.tokens - run.held_tokens, run.nanos - run.held_nanos)
         if limit := quote.lacking(free):
-            return Denial("held", limit)
+            return BudgetRefusal("held", limit)
         output = min(output, quote.affordable(free))
     for scope, limits in payers.daily.items():
         if limit := quote.lacking(limits):
-            return Denial("never", limit, scope)
+            return BudgetRefusal("never", limit, scope)
     for scope in payers.daily:
         allowed = _share(tx, payers, scope, quote, output)
-        if isinstance(allowed, Denial):
+        if isinstance(allowed, BudgetRefusal):
             return allowed
         output = allowed
     hold = {"runs": payers.runs, "day": payers.day, "node": payers.node, "scopes": list(payers.daily)}
@@ -95,7 +95,7 @@ def reserve(tx: Tx, payers: Payers, quote: Quote) -> int | Denial:
     return output
 
 
-def _share(tx: Tx, payers: Payers, scope: str, quote: Quote, output: int) -> int | Denial:
+def _share(tx: Tx, payers: Payers, scope: str, quote: Quote, output: int) -> int | BudgetRefusal:
     """Make sure that this node's share of a day covers the call, lowering its output limit if need be."""
     limits, need = payers.daily[scope], quote.cost(output)
     row = {"day": payers.day, "scope": scope, "node": payers.node, "limits": f"{limits.tokens} {limits.nanos}"}
@@ -108,7 +108,7 @@ def _share(tx: Tx, payers: Payers, scope: str, quote: Quote, output: int) -> int
     ):
         return output
     if tx.postgres and not tx.value(f"SELECT pg_try_advisory_xact_lock({_GRANT_LOCK}, hashtext(:scope))", scope=scope):
-        return Denial("held", "tokens", scope)
+        return BudgetRefusal("held", "tokens", scope)
     tx.run(
         "INSERT INTO spend (day, scope, node, limits) VALUES (:day, :scope, :node, '') ON CONFLICT DO NOTHING", **row
     )
@@ -116,11 +116,11 @@ def _share(tx: Tx, payers: Payers, scope: str, quote: Quote, output: int) -> int
     if quote.affordable(free) < output:
         unspent, free = _take_back(tx, row, limits, "")
     if limit := quote.lacking(unspent):
-        return Denial("day", limit, scope)
+        return BudgetRefusal("day", limit, scope)
     # A reply is not cut short for room that is only reserved.
     output = min(output, quote.affordable(unspent))
     if quote.lacking(free) or quote.affordable(free) < output:
-        return Denial("held", "tokens", scope)
+        return BudgetRefusal("held", "tokens", scope)
     need = quote.cost(output)
     tx.run(
         """UPDATE spend SET limits = :limits, granted_tokens = tokens + held_tokens + :tokens,

@@ -8,7 +8,7 @@ from ..db.transaction import Row, Tx, new_id
 from ..outbox import alerts
 from . import journal, ledger
 
-MOST_CUTS = 5
+MAX_CRASHES = 5
 UNANSWERED = ("provider", "context")
 
 
@@ -244,8 +244,8 @@ def _keep_reservation(tx: Tx, run: Row, *, note_anyway: bool = False) -> None:
 def interrupt(tx: Tx, run: Row, *, crashed: bool) -> None:
     """Take a running run, which the caller has locked, from a stretch that will not go on."""
     _keep_reservation(tx, run, note_anyway=crashed)
-    if crashed and run.cuts + 1 >= MOST_CUTS:
-        detail = f"cut off {MOST_CUTS} times with no step between; it may be what brings the daemon down"
+    if crashed and run.cuts + 1 >= MAX_CRASHES:
+        detail = f"cut off {MAX_CRASHES} times with no step between; it may be what brings the daemon down"
         end(tx, run, Ending("failed", "interrupted", detail))
         return
     tx.run("UPDATE runs SET cuts = cuts + :cut WHERE number = :number", number=run.number, cut=int(crashed))

@@ -6,7 +6,7 @@ from sqlmodel import Field, SQLModel
 from .columns import big, counter, moment, partial, serial
 
 
-class BookRow(SQLModel, table=True):
+class CollectionRow(SQLModel, table=True):
     """Passages that are searched together. Every change to them locks this row first."""
 
     __tablename__ = "books"  # pyright: ignore[reportAssignmentType]
@@ -29,7 +29,7 @@ class BookRow(SQLModel, table=True):
     model: str | None
 
 
-class PassageRow(SQLModel, table=True):
+class ChunkRow(SQLModel, table=True):
     """A note, a skill's description or a part of a document. It is never updated: a rewrite gets a new number."""
 
     __tablename__ = "passages"  # pyright: ignore[reportAssignmentType]
@@ -50,14 +50,14 @@ class PassageRow(SQLModel, table=True):
     run_id: str | None
 
 
-class Vector(SQLModel, table=True):
+class VectorRow(SQLModel, table=True):
     __tablename__ = "vectors"  # pyright: ignore[reportAssignmentType]
 
     passage: int = serial()
     data: bytes
 
 
-class Document(SQLModel, table=True):
+class DocumentRow(SQLModel, table=True):
     """A file that is wholly indexed, as it was when it had this stamp."""
 
     __tablename__ = "documents"  # pyright: ignore[reportAssignmentType]
@@ -67,7 +67,7 @@ class Document(SQLModel, table=True):
     stamp: str
 
 
-class StateValue(SQLModel, table=True):
+class StateValueRow(SQLModel, table=True):
     __tablename__ = "thread_state"  # pyright: ignore[reportAssignmentType]
 
     agent: str = Field(primary_key=True)
@@ -79,7 +79,7 @@ class StateValue(SQLModel, table=True):
     run_id: str | None
 
 
-class Revision(SQLModel, table=True):
+class RevisionRow(SQLModel, table=True):
     """One version of a note or of a value of state."""
 
     __tablename__ = "revisions"  # pyright: ignore[reportAssignmentType]

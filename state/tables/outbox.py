@@ -5,7 +5,7 @@ from sqlmodel import Field, SQLModel
 from .columns import big, counter, moment, partial, serial
 
 
-class Subscription(SQLModel, table=True):
+class SubscriptionRow(SQLModel, table=True):
     __tablename__ = "subscriptions"  # pyright: ignore[reportAssignmentType]
 
     agent: str = Field(primary_key=True)
@@ -15,7 +15,7 @@ class Subscription(SQLModel, table=True):
     """Names of variables, never a URL; or `after:` and the trigger to fire."""
 
 
-class Message(SQLModel, table=True):
+class MessageRow(SQLModel, table=True):
     __tablename__ = "outbox"  # pyright: ignore[reportAssignmentType]
     __table_args__ = (
         partial("outbox_due", "target", "due_at", "number", where="due_at IS NOT NULL"),
@@ -44,7 +44,7 @@ class Message(SQLModel, table=True):
     error: str | None
 
 
-class Alarm(SQLModel, table=True):
+class AlarmRow(SQLModel, table=True):
     """Trouble that a target has been told of, by which repeats collapse and a recovery is noticed."""
 
     __tablename__ = "alarms"  # pyright: ignore[reportAssignmentType]

@@ -9,7 +9,7 @@ ENDED = ("done", "skipped", "stopped", "failed", "cancelled")
 STATUSES = ("queued", "running", "waiting", *ENDED)
 
 
-class Agent(SQLModel, table=True):
+class AgentRow(SQLModel, table=True):
     __tablename__ = "agents"  # pyright: ignore[reportAssignmentType]
 
     name: str = Field(primary_key=True)
@@ -19,7 +19,7 @@ class Agent(SQLModel, table=True):
     paused: bool = flag()
 
 
-class Thread(SQLModel, table=True):
+class ThreadRow(SQLModel, table=True):
     __tablename__ = "threads"  # pyright: ignore[reportAssignmentType]
 
     agent: str = Field(primary_key=True)
@@ -32,7 +32,7 @@ class Thread(SQLModel, table=True):
     """With `history: keep`, the first run of the conversation that goes on. Its runs are not pruned."""
 
 
-class Run(SQLModel, table=True):
+class RunRow(SQLModel, table=True):
     __tablename__ = "runs"  # pyright: ignore[reportAssignmentType]
     __table_args__ = (
         Index("runs_by_agent", "agent", "number"),
@@ -98,7 +98,7 @@ class Run(SQLModel, table=True):
     """JSON: the reservation of its model call in flight."""
 
 
-class Entry(SQLModel, table=True):
+class JournalRow(SQLModel, table=True):
     __tablename__ = "journal"  # pyright: ignore[reportAssignmentType]
 
     run: int = big(primary_key=True)
@@ -108,7 +108,7 @@ class Entry(SQLModel, table=True):
     body: str
 
 
-class Setup(SQLModel, table=True):
+class SnapshotRow(SQLModel, table=True):
     """The definition, system prompt and tool declarations that runs began with, stored once for all of them."""
 
     __tablename__ = "setups"  # pyright: ignore[reportAssignmentType]
@@ -117,7 +117,7 @@ class Setup(SQLModel, table=True):
     body: str
 
 
-class Event(SQLModel, table=True):
+class EventRow(SQLModel, table=True):
     __tablename__ = "events"  # pyright: ignore[reportAssignmentType]
     __table_args__ = (
         Index("events_by_agent", "agent", "number"),
@@ -141,7 +141,7 @@ class Event(SQLModel, table=True):
     content: bytes | None
 
 
-class Cursor(SQLModel, table=True):
+class PrecheckRow(SQLModel, table=True):
     """What a trigger's pre-check saw on its last good run."""
 
     __tablename__ = "check_cursors"  # pyright: ignore[reportAssignmentType]
@@ -153,7 +153,7 @@ class Cursor(SQLModel, table=True):
     checked_at: float = moment(sa_column_kwargs={"server_default": "0"})
 
 
-class Spend(SQLModel, table=True):
+class SpendRow(SQLModel, table=True):
     """One node's account of one day, for an agent or (scope '') the whole home."""
 
     __tablename__ = "spend"  # pyright: ignore[reportAssignmentType]
@@ -174,7 +174,7 @@ class Spend(SQLModel, table=True):
     """With `delegated_tokens`: the part that sub-agents spent, which their own rows hold too."""
 
 
-class Follow(SQLModel, table=True):
+class LiveOutputRow(SQLModel, table=True):
     """A run that someone watches, with the words of its reply so far."""
 
     __tablename__ = "follows"  # pyright: ignore[reportAssignmentType]
@@ -185,7 +185,7 @@ class Follow(SQLModel, table=True):
     words: str
 
 
-class Node(SQLModel, table=True):
+class NodeRow(SQLModel, table=True):
     __tablename__ = "nodes"  # pyright: ignore[reportAssignmentType]
 
     id: str = Field(primary_key=True)
@@ -193,7 +193,7 @@ class Node(SQLModel, table=True):
     expires_at: float = moment()
 
 
-class Receipt(SQLModel, table=True):
+class LastCommitRow(SQLModel, table=True):
     """A writer's last commit, by which it learns the fate of one whose answer was lost."""
 
     __tablename__ = "receipts"  # pyright: ignore[reportAssignmentType]

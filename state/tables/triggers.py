@@ -6,7 +6,7 @@ from sqlmodel import Field, SQLModel
 from .columns import counter, flag, moment, partial, serial
 
 
-class SlotCursor(SQLModel, table=True):
+class CursorRow(SQLModel, table=True):
     __tablename__ = "slot_cursors"  # pyright: ignore[reportAssignmentType]
 
     agent: str = Field(primary_key=True)
@@ -17,7 +17,7 @@ class SlotCursor(SQLModel, table=True):
     """Every slot up to here has its event. It never moves back."""
 
 
-class SeenFile(SQLModel, table=True):
+class SeenFileRow(SQLModel, table=True):
     __tablename__ = "seen_files"  # pyright: ignore[reportAssignmentType]
 
     agent: str = Field(primary_key=True)
@@ -29,7 +29,7 @@ class SeenFile(SQLModel, table=True):
     """Since when scans have missed it. If it turns up untouched, as on a share that was not mounted, it is no news."""
 
 
-class AgentWrite(SQLModel, table=True):
+class AgentWriteRow(SQLModel, table=True):
     """Content that an agent's file tools gave a file."""
 
     __tablename__ = "agent_writes"  # pyright: ignore[reportAssignmentType]
@@ -45,7 +45,7 @@ class AgentWrite(SQLModel, table=True):
     """JSON: the triggers that have seen this write, for which the same content is news when it comes again."""
 
 
-class Wake(SQLModel, table=True):
+class ScheduledRunRow(SQLModel, table=True):
     """A run that a thread has scheduled for itself."""
 
     __tablename__ = "wakes"  # pyright: ignore[reportAssignmentType]

@@ -7,7 +7,7 @@ from ..db.transaction import Tx
 from ..queue import inbox
 from ..queue.inbox import Arrival
 
-Name = tuple[str, str]
+TriggerName = tuple[str, str]
 """An agent and one of its triggers."""
 
 
@@ -16,10 +16,10 @@ class Cursor(NamedTuple):
     through: float
 
 
-class Start(NamedTuple):
+class CursorStart(NamedTuple):
     """Where a trigger begins if it is new or changed, or was taken out for a while."""
 
-    name: Name
+    name: TriggerName
     schedule: str
     since: float
     verdict: Arrival | None = None
@@ -27,24 +27,24 @@ class Start(NamedTuple):
 
 
 class Advance(NamedTuple):
-    name: Name
+    name: TriggerName
     expected: float
     to: Cursor
     arrivals: list[Arrival]
 
 
-def cursors(tx: Tx) -> dict[Name, Cursor]:
+def cursors(tx: Tx) -> dict[TriggerName, Cursor]:
     rows = tx.rows("SELECT * FROM slot_cursors WHERE schedule != ''")
     return {(row.agent, row.trigger): Cursor(row.schedule, row.through) for row in rows}
 
 
-def cursor(tx: Tx, name: Name) -> Cursor | None:
+def cursor(tx: Tx, name: TriggerName) -> Cursor | None:
     sql = "SELECT schedule, through FROM slot_cursors WHERE agent = :agent AND trigger = :trigger"
     row = tx.first(sql, agent=name[0], trigger=name[1])
     return row and Cursor(*row)
 
 
-def begin(tx: Tx, starts: list[Start]) -> list[float]:
+def begin(tx: Tx, starts: list[CursorStart]) -> list[float]:
     """Give each its cursor, unless another node just has."""
     found = []
     for start in starts:
@@ -66,7 +66,7 @@ def begin(tx: Tx, starts: list[Start]) -> list[float]:
     return found
 
 
-def take_out(tx: Tx, names: list[Name]) -> None:
+def take_out(tx: Tx, names: list[TriggerName]) -> None:
     sql = "UPDATE slot_cursors SET schedule = '' WHERE agent = :agent AND trigger = :trigger"
     tx.run_many(sql, [{"agent": agent, "trigger": trigger} for agent, trigger in names])
 

@@ -8,11 +8,11 @@ from ..common.text import decode
 from ..db.transaction import Row, Tx
 from ..queue import journal
 
-MOST_RUNS = 50
-MOST_ENTRIES = 100
+MAX_RUNS = 50
+MAX_ENTRIES = 100
 
 
-class Call(NamedTuple):
+class RecentCall(NamedTuple):
     tool: str
     arguments: str
     began: float
@@ -23,7 +23,7 @@ class Call(NamedTuple):
     """The path of the file that woke its run."""
 
 
-def since(tx: Tx, agent: str, moment: float) -> list[Call]:
+def since(tx: Tx, agent: str, moment: float) -> list[RecentCall]:
     columns = "SELECT number, id, depth, length, status FROM runs"
     newest = "AND agent = :agent ORDER BY number DESC LIMIT :most"
     queries = (
@@ -32,16 +32,16 @@ def since(tx: Tx, agent: str, moment: float) -> list[Call]:
         # The empty string keeps the planner from walking the agent's whole history.
         f"{columns} WHERE ended_at >= :moment AND agent || '' = :agent ORDER BY ended_at LIMIT :most",
     )
-    found = {run.id: run for sql in queries for run in tx.rows(sql, agent=agent, moment=moment, most=MOST_RUNS)}
+    found = {run.id: run for sql in queries for run in tx.rows(sql, agent=agent, moment=moment, most=MAX_RUNS)}
     return [call for run in found.values() for call in _calls(tx, run, moment)]
 
 
-def _calls(tx: Tx, run: Row, moment: float) -> Iterator[Call]:
+def _calls(tx: Tx, run: Row, moment: float) -> Iterator[RecentCall]:
     entries = tx.rows(
         """SELECT at, kind, body FROM journal WHERE run = :run AND position >= :first
         AND (kind = 'result' AND at >= :moment OR kind = 'intent' AND position = :last)""",
         run=run.number,
-        first=run.length - MOST_ENTRIES,
+        first=run.length - MAX_ENTRIES,
         last=run.length - 1,
         moment=moment,
     )
@@ -54,7 +54,7 @@ def _calls(tx: Tx, run: Row, moment: float) -> Iterator[Call]:
         if index.isdecimal() and (calls := reply.body.get("calls", [])[int(index) :]):
             _, tool, arguments = calls[0]
             span = (entry.at - body.get("ms", 0) / 1000, entry.at) if entry.kind == "result" else (entry.at, math.inf)
-            yield Call(tool, arguments, *span, run.depth, decode(event)["path"] if event else None)
+            yield RecentCall(tool, arguments, *span, run.depth, decode(event)["path"] if event else None)
 
 
 def only_caused(tx: Tx, agent: str, count: int) -> bool:

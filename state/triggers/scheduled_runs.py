@@ -3,9 +3,9 @@
 from ..db.transaction import RefusedError, Row, Tx
 from ..queue import inbox
 
-MOST_PENDING = 100
+MAX_PENDING = 100
 # A thread gets this many wakes in any such span. Further ones are put off, not dropped.
-MOST_FIRES, SPAN = 20, 600
+MAX_FIRES, SPAN = 20, 600
 BATCH = 25
 
 
@@ -75,7 +75,7 @@ def _fire(tx: Tx, wake: Row) -> None:
     sql = "SELECT at, fired FROM wakes WHERE agent = :agent AND thread = :thread"
     rows = tx.rows(sql, agent=wake.agent, thread=wake.thread)
     recent = [row.at for row in rows if row.fired and row.at + SPAN > tx.now]
-    allowed = len(recent) < MOST_FIRES
+    allowed = len(recent) < MAX_FIRES
     sql = "UPDATE wakes SET fired = :fired, at = :at WHERE number = :number"
     tx.run(sql, number=wake.number, fired=allowed, at=tx.now if allowed else min(recent) + SPAN)
     if allowed:

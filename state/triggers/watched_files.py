@@ -8,7 +8,7 @@ from ..common.text import decode, encode
 from ..db.transaction import Row, Tx
 from ..queue import inbox
 from ..queue.inbox import fit_key
-from .cursors import Name
+from .cursors import TriggerName
 
 WRITES_KEPT_FOR = 30 * 86400
 WRITES_KEPT_PER_FILE = 4
@@ -54,7 +54,7 @@ def note_write(tx: Tx, agent: str, path: str, digest: str, depth: int) -> None:
     )
 
 
-def listing(tx: Tx, name: Name, keys: Iterable[str] | None = None) -> dict[str, Row]:
+def listing(tx: Tx, name: TriggerName, keys: Iterable[str] | None = None) -> dict[str, Row]:
     """The stored entries of a watch, or those of them with these keys."""
     who = {"agent": name[0], "trigger": name[1]}
     if keys is None:
@@ -64,7 +64,7 @@ def listing(tx: Tx, name: Name, keys: Iterable[str] | None = None) -> dict[str, 
     return {row.path: row for row in rows}
 
 
-def revise(tx: Tx, name: Name, changes: Iterable[tuple[Row, str]]) -> None:
+def revise(tx: Tx, name: TriggerName, changes: Iterable[tuple[Row, str]]) -> None:
     """Make entries `gone`, `absent` or `present`, unless they have changed since they were listed."""
     for row, state in changes:
         verb = "DELETE FROM seen_files" if state == "gone" else "UPDATE seen_files SET absent_at = :at"
@@ -72,12 +72,12 @@ def revise(tx: Tx, name: Name, changes: Iterable[tuple[Row, str]]) -> None:
         tx.run(f"{verb} WHERE {_ONE} AND signature = :signature", agent=name[0], trigger=name[1], **values)
 
 
-def record(tx: Tx, name: Name, files: list[Settled]) -> list[str]:
+def record(tx: Tx, name: TriggerName, files: list[Settled]) -> list[str]:
     """Fire those with new content. Returns the keys that another node got to first, which need another look."""
     return [file.key for file in files if not _record(tx, name, file)]
 
 
-def _record(tx: Tx, name: Name, file: Settled) -> bool:
+def _record(tx: Tx, name: TriggerName, file: Settled) -> bool:
     which = {"agent": name[0], "trigger": name[1], "path": file.key}
     old = tx.first(f"SELECT * FROM seen_files WHERE {_ONE} {tx.for_update}", **which)
     if (old and old.signature) != file.expected:
@@ -97,7 +97,7 @@ def _record(tx: Tx, name: Name, file: Settled) -> bool:
     return True
 
 
-def _heed_write(tx: Tx, name: Name, file: Settled) -> Row | None:
+def _heed_write(tx: Tx, name: TriggerName, file: Settled) -> Row | None:
     """The note that explains the file's content. For this watch it is used up, and so are those before it."""
     sql = f"SELECT * FROM agent_writes WHERE path IN (:path, :real) ORDER BY number DESC {tx.for_update}"
     match = None

@@ -134,7 +134,7 @@ async def test_an_interrupted_run_is_kept(wakeful, home, model):
     model.script(stall())
     command = [*WAKEFUL, "--home", str(home.path), "run", "a"]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
-        await until(lambda: model.requests, patience=60)
+        await until(lambda: model.requests, timeout=60)
         process.send_signal(signal.SIGINT)
         _, complaint = await asyncio.to_thread(process.communicate)
     [run] = await wakeful.json("runs")

@@ -32,20 +32,20 @@ async def crash_everywhere(world, *patches):
         return done or not node.process.is_alive()
 
     async with world.opened():
-        owner = asyncio.create_task(Owner(world, patience=0.2).run(pause=0.02))
+        owner = asyncio.create_task(Owner(world, timeout=0.2).run(pause=0.02))
         with Node(world.home.path, patch=partial(die_at, countdown, *patches)) as node:
             await node.ready()
             for point in itertools.count():
                 world.home.write("draft", str(point)).rename(countdown)
                 sending = asyncio.create_task(deliver(world, [node.url], "orders", f"t-{point}", "t"))
-                await until(is_over, patience=60)
+                await until(is_over, timeout=60)
                 if node.process.is_alive():
                     break
                 if world.store.database.postgres:
                     await world.store.write(lapse)
                 node.start()
                 await node.ready()
-                await until(is_over, patience=60)
+                await until(is_over, timeout=60)
         owner.cancel()
         return point, await world.store.read(Audit, world)
 

@@ -107,7 +107,7 @@ async def test_cancel_from_the_command_line_ends_a_command_in_flight(home, model
     run_id = await begin(home, node, then="sleep 100 & echo $! > pid.tmp; mv pid.tmp pid; wait")
     await until((home.path / "pid").exists)
     assert (await asyncio.to_thread(home.command, "cancel", run_id)).returncode == 0
-    await until(lambda: not is_running(int((home.path / "pid").read_text())), patience=3)
+    await until(lambda: not is_running(int((home.path / "pid").read_text())), timeout=3)
     assert (await home.ended(run_id)).status == "cancelled"
 
 

@@ -71,8 +71,8 @@ async def test_the_daemon_reports_ready_alive_and_stopping(home, manager, monkey
 
 @pytest.mark.parametrize("file", ["wakeful.service", "compose.yaml", "compose.postgres.yaml", "kubernetes.yaml"])
 def test_every_supervisor_waits_longer_than_the_daemon_drains(deploy, file):
-    patience = r"(?:TimeoutStopSec=|stop_grace_period: |terminationGracePeriodSeconds: )(\d+)"
-    [seconds] = re.findall(patience, (deploy / file).read_text())
+    timeout = r"(?:TimeoutStopSec=|stop_grace_period: |terminationGracePeriodSeconds: )(\d+)"
+    [seconds] = re.findall(timeout, (deploy / file).read_text())
     assert int(seconds) > DRAIN + 15
 
 

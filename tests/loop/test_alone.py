@@ -2,7 +2,7 @@ import asyncio
 
 from support.home import until
 from support.model_server import call, finish
-from wakeful.scheduler.daemon.standalone import run_alone
+from wakeful.scheduler.daemon.standalone import run_standalone
 from wakeful.scheduler.home.settings import open_store, read_settings
 from wakeful.state.queue import admin, inbox, runs
 from wakeful.state.queue.inbox import Arrival, event_data
@@ -18,7 +18,7 @@ async def with_store(home, change, *arguments):
 
 async def run_without_daemon(home):
     run_id = (await with_store(home, inbox.accept, Arrival("a", "manual", event_data("manual", "manual", 0)))).run_id
-    await run_alone(home.path, run_id)
+    await run_standalone(home.path, run_id)
     return await with_store(home, runs.find, run_id)
 
 

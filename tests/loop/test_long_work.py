@@ -138,7 +138,7 @@ async def test_the_first_prompt_stays_flat_over_a_thousand_wakes(home, model):
     for _ in range(999):
         await home.send(body="an order of a mug")
     last = await home.send(body="an order of a mug")
-    await until(lambda: len(model.requests) == 1000, patience=100)
+    await until(lambda: len(model.requests) == 1000, timeout=100)
     await home.ended(last)
     sizes = [len(request.raw) for request in model.requests]
     assert max(sizes[100:]) < 1.05 * sizes[100]

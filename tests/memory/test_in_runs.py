@@ -7,7 +7,7 @@ from support.model_server import call, calls, finish
 from wakeful.agents.memory.skills import skill_problem
 from wakeful.scheduler.admin import actions, memory
 from wakeful.state.memory import notes
-from wakeful.state.memory.collections import Book
+from wakeful.state.memory.collections import Collection
 
 SKILL = (
     "\ufeff---\r\nname: triage\r\ndescription: Label crash reports\r\nextra: [1]\r\n---\r\nRead the trace first.\r\n"
@@ -75,7 +75,7 @@ async def test_state_is_refused_past_what_a_wake_can_show(home):
 async def test_a_wake_keeps_its_size_and_finds_an_old_note(home):
     def write(tx, pairs):
         for pair in pairs:
-            notes.write(tx, Book("thread", "a", "main"), notes.draft(*pair))
+            notes.write(tx, Collection("thread", "a", "main"), notes.draft(*pair))
 
     home.agent()
     await results(home, calls(note("Manual", "Filler sentence. " * 1500 + "The zeppelin docks at pier nine.")))

@@ -8,9 +8,9 @@ from wakeful.agents.models.catalog import Catalog
 from wakeful.agents.models.config import ProviderConfig
 from wakeful.state.common.secrets import Secrets
 from wakeful.state.memory import notes, vectors
-from wakeful.state.memory.collections import Book
+from wakeful.state.memory.collections import Collection
 
-BOOK = Book("agent", "a")
+BOOK = Collection("agent", "a")
 TOPICS = (("dog", "puppy"), ("car", "vehicle"), ("tea", "drink"))
 
 

@@ -3,9 +3,9 @@ import random
 import pytest
 
 from wakeful.state.memory import bm25, collections, notes
-from wakeful.state.memory.collections import Book
+from wakeful.state.memory.collections import Collection
 
-BOOK = Book("agent", "a")
+BOOK = Collection("agent", "a")
 NOTES = {
     "Café": "Crème brûlée in Zürich, on the Straße",
     "Deploys": "We were deploying on Fridays",
@@ -63,7 +63,7 @@ async def test_no_text_is_syntax(store):
 
 async def test_a_rewritten_or_removed_note_is_no_longer_found_and_books_stay_apart(store):
     await store.write(write, [("Tea", "green"), ("tea ", "black"), ("Milk", "oat")])
-    await store.write(write, [("Other", "green oat")], Book("agent", "b"))
+    await store.write(write, [("Other", "green oat")], Collection("agent", "b"))
     await store.write(notes.remove, BOOK, "MILK")
     assert await titles(store, "green oat") == []
     assert await titles(store, "black") == ["tea"]

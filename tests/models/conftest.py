@@ -4,7 +4,7 @@ from support.model_server import ModelServer
 from wakeful.agents.models.catalog import Catalog
 from wakeful.agents.models.client import Models
 from wakeful.agents.models.config import ModelConfig, ProviderConfig
-from wakeful.agents.models.messages import Prefix, Said
+from wakeful.agents.models.messages import Prefix, UserMessage
 from wakeful.state.common.secrets import Secrets
 
 CITY = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
@@ -29,7 +29,7 @@ class Lab:
     async def ask(self, step, turns=None, max_tokens=500):
         self.server.script(step)
         on_text = self.heard.append if self.streamed else None
-        return await self.models.ask(self.name, self.prefix, turns or [Said("Go.")], max_tokens, on_text)
+        return await self.models.ask(self.name, self.prefix, turns or [UserMessage("Go.")], max_tokens, on_text)
 
     @property
     def sent(self):

@@ -60,22 +60,22 @@ def test_a_local_path_is_relative_to_the_home(tmp_path):
     ],
 )
 def test_facts(name, expected):
-    facts = catalog().facts(name)
-    assert (facts.priced, facts.context, facts.max_tokens, facts.small) == expected
+    info = catalog().info(name)
+    assert (info.priced, info.context, info.max_tokens, info.small) == expected
 
 
 def test_worst_rates_cover_cache_writes_and_long_prompts():
-    facts = catalog().facts("openai:gpt-6.2-sol")
-    assert facts.worst_rates(1000) == (2500, 10_000)
-    assert facts.worst_rates(300_000) == (5000, 15_000)
-    assert facts.hosted_bound(["web_search"]) == (100_000, 50_000_000)
-    assert catalog().facts("lab:small").worst_rates(1000) == (0, 0)
+    info = catalog().info("openai:gpt-6.2-sol")
+    assert info.worst_rates(1000) == (2500, 10_000)
+    assert info.worst_rates(300_000) == (5000, 15_000)
+    assert info.hosted_bound(["web_search"]) == (100_000, 50_000_000)
+    assert catalog().info("lab:small").worst_rates(1000) == (0, 0)
 
 
 def test_the_owner_outranks_the_list():
     name = "openai:gpt-6.2-sol"
-    facts = catalog({name: ModelConfig(input_usd="$0.20", output_usd=0, context="32k")}).facts(name)
-    assert (facts.worst_rates(1000), facts.context) == ((200, 0), 32_000)
+    info = catalog({name: ModelConfig(input_usd="$0.20", output_usd=0, context="32k")}).info(name)
+    assert (info.worst_rates(1000), info.context) == ((200, 0), 32_000)
 
 
 @pytest.mark.parametrize("fields", [{"input_usd": 1}, {"input_usd": -1, "output_usd": 1}, {"context": 0}])

@@ -13,7 +13,7 @@ from wakeful.agents.models.catalog import Catalog
 from wakeful.agents.models.client import Models
 from wakeful.agents.models.config import ProviderConfig
 from wakeful.agents.models.local.server import EmbeddedServer
-from wakeful.agents.models.messages import ModelFaultError, Result, Said
+from wakeful.agents.models.messages import ModelFaultError, ToolResult, UserMessage
 from wakeful.state.common.secrets import Secrets
 
 PARENT = """
@@ -88,11 +88,11 @@ async def test_the_child_dies_with_a_killed_parent(tmp_path):
 @real
 async def test_the_default_model_calls_a_tool(chat, secrets):
     chat.models.catalog = Catalog({}, {}, secrets)
-    reply = await chat.models.ask("local:default", chat.prefix, [Said("What is the weather in Oslo?")], 100)
+    reply = await chat.models.ask("local:default", chat.prefix, [UserMessage("What is the weather in Oslo?")], 100)
     assert [(made.name, json.loads(made.arguments)) for made in reply.calls] == [("lookup", {"city": "Oslo"})]
     assert reply.usage.input > 0 and reply.usage.nanos == 0
     with pytest.raises(ModelFaultError) as caught:
-        await chat.models.ask("local:default", chat.prefix, [Said("word " * 5000)], 100)
+        await chat.models.ask("local:default", chat.prefix, [UserMessage("word " * 5000)], 100)
     assert caught.value.kind == "overflow"
 
 
@@ -107,10 +107,10 @@ async def test_an_independent_server_takes_each_protocol(chat, secrets, api):
             "tool_choice": "required",
             "extra_body": {"temperature": 0, "parallel_tool_calls": False},
         }
-        turns = [Said("What is the weather in Oslo?")]
+        turns = [UserMessage("What is the weather in Oslo?")]
         reply = await chat.models.ask("real:model", chat.prefix, turns, 100)
         assert (reply.calls[0].name, json.loads(reply.calls[0].arguments)) == ("lookup", {"city": "Oslo"})
-        turns += [reply, *(Result(made, "Sunny.") for made in reply.calls)]
+        turns += [reply, *(ToolResult(made, "Sunny.") for made in reply.calls)]
         again = await chat.models.ask("real:model", chat.prefix, turns, 3, on_text=chat.heard.append)
         assert again.usage.input > reply.usage.input and again.usage.output <= 3
     finally:

@@ -6,7 +6,7 @@ from email.utils import formatdate
 import pytest
 
 from support.model_server import fail, hang_up, say, stall
-from wakeful.agents.models.messages import ModelFaultError, Said
+from wakeful.agents.models.messages import ModelFaultError, UserMessage
 
 
 def error(message="No.", **fields):
@@ -98,7 +98,7 @@ async def test_a_connection_never_made_costs_nothing(lab):
 async def test_a_full_window(lab):
     lab.server.context = 100
     with pytest.raises(ModelFaultError) as caught:
-        await lab.ask(say("Unheard."), [Said("word " * 200)])
+        await lab.ask(say("Unheard."), [UserMessage("word " * 200)])
     assert caught.value.kind == "overflow"
 
 

@@ -6,17 +6,17 @@ import sys
 import pytest
 
 from support.model_server import call, calls, fail, say
-from wakeful.agents.models.messages import Call, Reply, Result, Said, Usage
+from wakeful.agents.models.messages import Reply, ToolCall, ToolResult, Usage, UserMessage
 
 
 def continued(reply):
-    return [Said("Go."), reply, *(Result(made, "sunny") for made in reply.calls), Said("Go on.")]
+    return [UserMessage("Go."), reply, *(ToolResult(made, "sunny") for made in reply.calls), UserMessage("Go on.")]
 
 
 def restarted(reply):
     native = json.loads(json.dumps(reply.native))
     return Reply(
-        reply.text, [Call(made.id, made.name, made.arguments) for made in reply.calls], reply.stop, None, native
+        reply.text, [ToolCall(made.id, made.name, made.arguments) for made in reply.calls], reply.stop, None, native
     )
 
 
@@ -95,7 +95,7 @@ async def test_a_paused_reply_is_sent_again(chat):
     chat.configure(provider={"api": "anthropic"})
     reply = await chat.ask(say("Searching.", finish_reason="pause_turn"))
     assert reply.stop == "paused"
-    await chat.ask(say("Found."), [Said("Go."), reply])
+    await chat.ask(say("Found."), [UserMessage("Go."), reply])
     assert chat.sent.messages[-1]["role"] == "assistant"
 
 
@@ -120,7 +120,7 @@ async def test_no_pool_limits_the_calls_in_flight(lab):
         return say("Hi.")
 
     lab.server.respond = respond
-    asks = [lab.models.ask(lab.name, lab.prefix, [Said("Go.")], 50) for _ in range(everyone.parties)]
+    asks = [lab.models.ask(lab.name, lab.prefix, [UserMessage("Go.")], 50) for _ in range(everyone.parties)]
     assert {reply.text for reply in await asyncio.wait_for(asyncio.gather(*asks), 30)} == {"Hi."}
 
 

@@ -4,7 +4,7 @@ import pytest
 from pypdf import PdfWriter
 
 from support.model_server import call, fail, say
-from wakeful.agents.models.messages import Attachment, ModelFaultError, Prefix, Result, Said, Usage
+from wakeful.agents.models.messages import Attachment, ModelFaultError, Prefix, ToolResult, Usage, UserMessage
 
 CLAUDE, GPT = "anthropic:claude-sonnet-5-6", "openai:gpt-6.2-sol"
 
@@ -95,7 +95,7 @@ async def test_gemini_gets_its_signature_back(chat):
     reply = await chat.ask(fail(200, body))
     assert (reply.usage.input, reply.usage.output) == (9, 7)
     with pytest.raises(ModelFaultError) as caught:
-        await chat.ask(fail(503), [Said("Go."), reply, Result(reply.calls[0], "sunny")])
+        await chat.ask(fail(503), [UserMessage("Go."), reply, ToolResult(reply.calls[0], "sunny")])
     assert (caught.value.kind, caught.value.billed, len(chat.server.requests)) == ("passing", False, 2)
     assert b"c2lnbmVk" in chat.sent.raw and chat.sent.body["generationConfig"]["maxOutputTokens"] == 500
 
@@ -110,7 +110,7 @@ async def test_claude_caches_and_is_priced_from_the_list(chat):
 async def test_openai_stores_nothing_and_gets_its_reasoning_back(chat):
     as_builtin(chat, GPT)
     reply = await chat.ask(call("lookup", city="Oslo").but(thinking="sealed"))
-    await chat.ask(say("Fine."), [Said("Go."), reply, Result(reply.calls[0], "sunny")])
+    await chat.ask(say("Fine."), [UserMessage("Go."), reply, ToolResult(reply.calls[0], "sunny")])
     assert chat.sent.body["store"] is False
     assert [item["encrypted_content"] for item in chat.sent.body["input"] if item.get("type") == "reasoning"] == [
         "sealed"
@@ -155,7 +155,7 @@ async def test_a_costlier_tier_needs_stated_prices(chat, settings):
 
 
 async def test_attachments_go_only_to_models_that_take_them(lab):
-    turns = [Said("Look.", [Attachment("cat.png", "image/png", b"picture"), pdf(2)])]
+    turns = [UserMessage("Look.", [Attachment("cat.png", "image/png", b"picture"), pdf(2)])]
     await lab.ask(say("Hi."), turns)
     assert "'cat.png' (image/png) is not shown" in lab.sent.text and b"cGljdHVyZQ" not in lab.sent.raw
     lab.configure(attachments=["image", "pdf"])
@@ -165,7 +165,7 @@ async def test_attachments_go_only_to_models_that_take_them(lab):
 
 async def test_a_pdf_is_bounded_by_its_pages(chat):
     as_builtin(chat, CLAUDE)
-    facts = chat.models.catalog.facts(CLAUDE)
-    assert facts.attachment_tokens(pdf(3)) - facts.attachment_tokens(pdf(1)) == 16_000
-    assert facts.why_not_attached(pdf(51)) == "it has more than 50 pages"
-    assert facts.why_not_attached(Attachment("a.pdf", "application/pdf", b"%PDF-")) == "it is damaged or encrypted"
+    info = chat.models.catalog.info(CLAUDE)
+    assert info.attachment_tokens(pdf(3)) - info.attachment_tokens(pdf(1)) == 16_000
+    assert info.why_not_attached(pdf(51)) == "it has more than 50 pages"
+    assert info.why_not_attached(Attachment("a.pdf", "application/pdf", b"%PDF-")) == "it is damaged or encrypted"

@@ -79,7 +79,7 @@ async def test_a_line_that_falls_silent_is_replaced(cluster, open_store, impatie
     async with CuttingProxy(cluster.port) as proxy:
         store, heard = await open_store(proxy.before(cluster.new_database())), []
         with store.listening("missed", lambda *_: heard.append("afresh")):
-            await store.hear_others()
+            await store.subscribe()
             await store.write(enqueue, "x")
             await store.read(queued)
             await until(lambda: heard)
@@ -88,7 +88,7 @@ async def test_a_line_that_falls_silent_is_replaced(cluster, open_store, impatie
                 await store.try_read(queued)
             await store.write(enqueue, "x")
             assert await store.read(queued) == 2
-            await until(lambda: len(heard) == 2, patience=40)
+            await until(lambda: len(heard) == 2, timeout=40)
 
 
 async def test_a_slow_statement_is_not_taken_for_a_dead_line(cluster, open_store, impatient):

@@ -75,7 +75,7 @@ async def test_a_dead_nodes_run_goes_on_within_fifteen_seconds(home, model, star
 async def test_a_node_that_thaws_writes_nothing_and_starts_no_effect(home, model, start):
     async def respond(request):
         if len(model.requests) == 1:
-            await until(lambda: frozen_at, patience=60)  # Its reply, which asks for a payment, is read at the thaw.
+            await until(lambda: frozen_at, timeout=60)  # Its reply, which asks for a payment, is read at the thaw.
         return finish() if request.results else call("pay")
 
     model.respond, frozen_at = respond, None
@@ -134,7 +134,7 @@ async def test_a_tool_that_outlasts_the_lease_is_not_taken_for_dead(home, model,
     await start()
     await start()
     run_id = await post(home)
-    await until(lambda: len(model.requests) == 2, patience=60)
+    await until(lambda: len(model.requests) == 2, timeout=60)
     assert model.requests[1].results == ["paid"] and not await home.journal(await home.ended(run_id), "cut")
 
 
@@ -169,7 +169,7 @@ async def test_a_node_that_lacks_a_definition_leaves_its_runs_and_followers_alon
     await start(older)
     run_ids = [await post(home, agent) for agent in ("new", "a") * 5]
     assert {(await home.ended(run_id)).status for run_id in run_ids} == {"done"}
-    await until(lambda: len(model.requests) == 20, patience=60)
+    await until(lambda: len(model.requests) == 20, timeout=60)
     knowing.send(signal.SIGTERM)
     await until(lambda: not knowing.process.is_alive())
     left = await home.store.write(runs.enqueue, "new", "main", "test", {})
@@ -222,7 +222,7 @@ async def test_a_rolling_restart_cuts_nothing_off(tmp_path, model, database_url)
                 node.start()
             traffic.flowing = False
             await sending
-            await until(all_done, patience=60)
+            await until(all_done, timeout=60)
             await asyncio.sleep(1)
             await until(all_done)
             owner.cancel()

@@ -8,7 +8,7 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer
 
 from wakeful.scheduler.home.loader import load_home
-from wakeful.scheduler.notify.sender import Relay
+from wakeful.scheduler.notify.sender import Sender
 
 SETTINGS = """
 model = "lab:small"
@@ -73,9 +73,9 @@ def load(tmp_path, receiver):
 
 
 @pytest.fixture
-async def relay(store, load):
+async def sender(store, load):
     """Configured and not started: tests call `drain`."""
-    relay = Relay(store)
-    await relay.configure(load(), set())
-    yield relay
-    await relay.close()
+    sender = Sender(store)
+    await sender.configure(load(), set())
+    yield sender
+    await sender.close()

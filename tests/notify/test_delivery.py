@@ -13,7 +13,7 @@ from structlog.testing import capture_logs
 from support.home import until
 from support.postgres import free_port
 from support.run_states import column, finish
-from wakeful.scheduler.notify.sender import LEASE, MOST_ATTEMPTS, Relay
+from wakeful.scheduler.notify.sender import LEASE, MAX_ATTEMPTS, Sender
 from wakeful.scheduler.reports import health
 from wakeful.state.db.engine import Database
 from wakeful.state.db.store import Store
@@ -23,13 +23,13 @@ KEY = b"twenty-four bytes of key"
 
 
 @pytest.mark.parametrize(("secret", "key"), [(f"whsec_{base64.b64encode(KEY).decode()}", KEY), ("p@ss-wd", b"p@ss-wd")])
-async def test_a_retry_is_the_same_signed_message(store, relay, receiver, load, clock, secret, key):
-    await relay.configure(load(a="notify: [{url_env: TEAM, secret_env: SIGNING}]", SIGNING=secret), set())
+async def test_a_retry_is_the_same_signed_message(store, sender, receiver, load, clock, secret, key):
+    await sender.configure(load(a="notify: [{url_env: TEAM, secret_env: SIGNING}]", SIGNING=secret), set())
     receiver.answers["team"] = [500, web.Response(status=429, headers={"Retry-After": "60"})]
     run_id = await store.write(finish, result="Grüße")
     for pause, attempts in [(0, 1), (0, 1), (1, 2), (30, 2), (30, 3), (9999, 3)]:
         clock.advance(pause)
-        await relay.drain()
+        await sender.drain()
         assert len(receiver.posts["team"]) == attempts
     assert len({(post.headers["webhook-id"], post.body) for post in receiver.posts["team"]}) == 1
     for post in receiver.posts["team"]:
@@ -37,9 +37,9 @@ async def test_a_retry_is_the_same_signed_message(store, relay, receiver, load, 
     assert await store.read(health.undelivered, None) == []
 
 
-async def test_a_target_that_hangs_holds_up_no_other(store, relay, receiver):
+async def test_a_target_that_hangs_holds_up_no_other(store, sender, receiver):
     receiver.answers["team"] = ["hang"]
-    await relay.start()
+    await sender.start()
     for _ in range(3):
         await store.write(finish)
     await store.write(finish, "failed", "provider")
@@ -50,26 +50,26 @@ async def test_a_target_that_hangs_holds_up_no_other(store, relay, receiver):
     assert receiver.events("team") == ["done", "done", "done", "failed"]
 
 
-async def test_what_is_announced_just_before_a_stop_still_leaves(store, relay, receiver):
-    await relay.start()
+async def test_what_is_announced_just_before_a_stop_still_leaves(store, sender, receiver):
+    await sender.start()
     await store.write(lambda tx: [finish(tx) for _ in range(3)])
-    await relay.close()
+    await sender.close()
     assert receiver.events("team") == ["done"] * 3
 
 
-async def test_a_running_relay_retries_by_itself(store, relay, receiver):
+async def test_a_running_relay_retries_by_itself(store, sender, receiver):
     receiver.answers["team"] = [503]
-    await relay.start()
+    await sender.start()
     await store.write(finish)
     await until(lambda: len(receiver.posts["team"]) == 2)
 
 
-@pytest.mark.parametrize(("answer", "attempts"), [(500, MOST_ATTEMPTS), (302, MOST_ATTEMPTS), (410, 1)])
-async def test_a_message_that_is_given_up_stays_visible(store, relay, receiver, clock, answer, attempts):
+@pytest.mark.parametrize(("answer", "attempts"), [(500, MAX_ATTEMPTS), (302, MAX_ATTEMPTS), (410, 1)])
+async def test_a_message_that_is_given_up_stays_visible(store, sender, receiver, clock, answer, attempts):
     receiver.answers["team"] = [answer] * 99
     run_id = await store.write(finish)
-    for _ in range(MOST_ATTEMPTS + 2):
-        await relay.drain()
+    for _ in range(MAX_ATTEMPTS + 2):
+        await sender.drain()
         clock.advance(3600)
     [shown] = await store.read(health.undelivered, "a")
     assert (shown["run_id"], shown["error"], shown["retry_at"]) == (run_id, f"HTTP {answer}", None)
@@ -85,40 +85,40 @@ async def test_a_message_that_is_given_up_stays_visible(store, relay, receiver, 
         ("nonesuch://private-path", "Apprise"),
     ],
 )
-async def test_a_failure_names_its_cause_and_never_the_url(store, relay, receiver, load, caplog, clock, url, cause):
-    await relay.configure(load(TEAM=url.format(closed=free_port())), set())
+async def test_a_failure_names_its_cause_and_never_the_url(store, sender, receiver, load, caplog, clock, url, cause):
+    await sender.configure(load(TEAM=url.format(closed=free_port())), set())
     await store.write(finish)
     with caplog.at_level(logging.INFO), capture_logs() as logs:
-        await relay.drain()
+        await sender.drain()
     [shown] = await store.read(health.undelivered, None)
     assert cause in shown["error"]
     assert logs
     assert "private-path" not in f"{shown} {logs} {caplog.text}"
-    await relay.configure(load(), set())
+    await sender.configure(load(), set())
     clock.advance(1)
-    await relay.drain()
+    await sender.drain()
     assert receiver.events("team") == ["done"]
 
 
 @pytest.mark.parametrize(("form", "shown"), [("text", "<b>bold</b>"), ("html", "&lt;b&gt;bold&lt;/b&gt;")])
-async def test_apprise_gets_model_text_as_text(store, relay, receiver, load, form, shown):
+async def test_apprise_gets_model_text_as_text(store, sender, receiver, load, form, shown):
     url = receiver.url.replace("http", "json") + f"/team/x?format={form}"
-    await relay.configure(load(TEAM=url), set())
+    await sender.configure(load(TEAM=url), set())
     await store.write(finish, result="<b>bold</b>")
-    await relay.drain()
+    await sender.drain()
     [payload] = receiver.got("team")
     assert payload["type"] == "success"
     assert shown in payload["message"]
 
 
-async def test_a_url_may_hold_a_password(store, relay, receiver, load):
-    await relay.configure(load(TEAM=receiver.url.replace("//", "//me:open-sesame@") + "/team/x"), set())
+async def test_a_url_may_hold_a_password(store, sender, receiver, load):
+    await sender.configure(load(TEAM=receiver.url.replace("//", "//me:open-sesame@") + "/team/x"), set())
     await store.write(finish)
-    await relay.drain()
+    await sender.drain()
     assert receiver.posts["team"][0].headers["Authorization"] == "Basic " + base64.b64encode(b"me:open-sesame").decode()
 
 
-async def test_after_triggers_hear_of_every_run_however_long_it_takes(store, relay, load, clock):
+async def test_after_triggers_hear_of_every_run_however_long_it_takes(store, sender, load, clock):
     heard, broken = [], True
 
     async def after(target, run_id):
@@ -126,12 +126,12 @@ async def test_after_triggers_hear_of_every_run_however_long_it_takes(store, rel
             raise RuntimeError("not now")
         heard.append((target, run_id))
 
-    daemon = Relay(store, after)
+    daemon = Sender(store, after)
     await daemon.configure(load(), {("b", "failed", "after:a")})
     failed = [await store.write(finish, "failed", "provider", agent="b") for _ in range(2)]
-    await relay.drain()
+    await sender.drain()
     assert await column(store, "SELECT attempts FROM outbox WHERE target = 'after:a'") == [0, 0]
-    for _ in range(2 * MOST_ATTEMPTS + 2):
+    for _ in range(2 * MAX_ATTEMPTS + 2):
         await daemon.drain()
         clock.advance(3600)
     broken = False
@@ -139,31 +139,31 @@ async def test_after_triggers_hear_of_every_run_however_long_it_takes(store, rel
     assert heard == [("after:a", run_id) for run_id in failed]
 
 
-async def test_the_message_of_a_sender_that_died_leaves_after_its_lease(store, relay, receiver, clock):
+async def test_the_message_of_a_sender_that_died_leaves_after_its_lease(store, sender, receiver, clock):
     await store.write(finish)
     lost = await store.write(messages.claim, "TEAM", LEASE)
-    await relay.drain()
+    await sender.drain()
     assert not receiver.posts["team"]
     clock.advance(LEASE)
-    await relay.drain()
+    await sender.drain()
     await store.write(messages.settle, lost, "pending", "too late", 0)
-    await relay.drain()
+    await sender.drain()
     assert receiver.events("team") == ["done"]
 
 
 @pytest.mark.parametrize("database_url", [None])
-async def test_on_sqlite_a_restart_waits_for_no_lease(store, relay, receiver):
+async def test_on_sqlite_a_restart_waits_for_no_lease(store, sender, receiver):
     await store.write(finish)
     await store.write(messages.claim, "TEAM", LEASE)
-    await relay.start()
+    await sender.start()
     await until(lambda: receiver.posts["team"])
 
 
-async def test_two_nodes_send_each_message_once(store, relay, receiver, load, tmp_path, database_url, clock):
+async def test_two_nodes_send_each_message_once(store, sender, receiver, load, tmp_path, database_url, clock):
     other_store = Store(Database(tmp_path / "state", database_url), clock)
-    other = Relay(other_store)
+    other = Sender(other_store)
     await other.configure(load(), set())
     ended = [await store.write(finish) for _ in range(30)]
-    await asyncio.gather(relay.drain(), other.drain())
+    await asyncio.gather(sender.drain(), other.drain())
     await other_store.close()
     assert sorted(json.loads(post.body)["id"] for post in receiver.posts["team"]) == sorted(ended)

@@ -14,12 +14,12 @@ from wakeful.state.db.engine import Database, DatabaseError
 from wakeful.state.db.store import Store
 from wakeful.state.db.transaction import RefusedError
 from wakeful.state.memory import bm25, notes
-from wakeful.state.memory.collections import Book
+from wakeful.state.memory.collections import Collection
 from wakeful.state.outbox import messages
 from wakeful.state.queue import admin, definitions
 from wakeful.state.tables import all_tables
 
-BOOK = Book("thread", "a", "main")
+BOOK = Collection("thread", "a", "main")
 
 
 def fill(tx):

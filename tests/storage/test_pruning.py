@@ -3,10 +3,10 @@ import asyncio
 import pytest
 
 from support.run_states import begin, column, finish, wait_for_owner
-from wakeful.scheduler.daemon.pruner import Upkeep
+from wakeful.scheduler.daemon.pruner import Pruner
 from wakeful.state.db import retention
 from wakeful.state.memory import notes, thread_state
-from wakeful.state.memory.collections import Book
+from wakeful.state.memory.collections import Collection
 from wakeful.state.outbox import messages
 from wakeful.state.queue import admin, inbox, journal, runs
 from wakeful.state.queue.inbox import Arrival, event_data
@@ -20,7 +20,7 @@ RETENTION = 30 * DAY
 def prune(store, clock):
     async def prune(after=RETENTION + 1):
         clock.advance(after)
-        await Upkeep(store, lambda: RETENTION).prune()
+        await Pruner(store, lambda: RETENTION).prune()
         return await column(store, "SELECT id FROM runs ORDER BY number")
 
     return prune
@@ -32,7 +32,7 @@ def filtered(tx):
 
 def prompted(tx, setup, conversation=None, **options):
     run = begin(tx, **options)
-    journal.save_setup(tx, setup, "{}")
+    journal.save_snapshot(tx, setup, "{}")
     journal.append(tx, run, "prompt", setup=setup, text="Work.")
     journal.extend(tx, run, [], steps=1, seconds=1)
     journal.begin_prompt(tx, run, 0, conversation)
@@ -45,7 +45,7 @@ async def test_what_is_old_goes_and_the_rest_stays(store, clock, prune):
     await store.write(lambda tx: [(finish(tx, thread=f"t{number}"), filtered(tx)) for number in range(many)])
     await store.write(finish)
     waiting = await store.write(wait_for_owner, thread="t0")
-    await store.write(notes.write, Book("thread", "a", "t1"), notes.draft("Rule", "Never on a Friday."))
+    await store.write(notes.write, Collection("thread", "a", "t1"), notes.draft("Rule", "Never on a Friday."))
     await store.write(thread_state.write, "a", "t1", "seen", "7")
     clock.advance(2 * DAY)
     recent, event = await store.write(finish, thread="t2"), await store.write(filtered)
@@ -86,15 +86,15 @@ async def test_a_run_stays_until_its_messages_have_left(store, prune):
 
 async def test_what_is_taken_up_again_during_a_pass_stays(store, clock):
     run_id = await store.write(finish, "failed")
-    await store.write(journal.save_setup, "revived", "{}")
+    await store.write(journal.save_snapshot, "revived", "{}")
     clock.advance(10)
     now = clock.now()
-    [found], unused = await store.read(retention.old_runs, now, None), await store.read(retention.unused_setups)
+    [found], unused = await store.read(retention.old_runs, now, None), await store.read(retention.unused_snapshots)
     assert unused == ["revived"]
     await store.write(admin.resume, run_id)
     later = await store.write(prompted, "revived", thread="other")
     await store.write(retention.prune_runs, [found.number], now)
-    await store.write(retention.prune_setups, unused, now)
+    await store.write(retention.prune_snapshots, unused, now)
     assert await column(store, "SELECT id FROM runs ORDER BY number") == [run_id, later]
     assert await column(store, "SELECT digest FROM setups") == ["revived"]
 
@@ -103,12 +103,12 @@ async def test_receipts_last_a_week_however_short_the_retention(store, clock):
     await store.write(lambda tx: tx.run("INSERT INTO receipts (writer, batch, at) VALUES ('gone', 1, :t)", t=tx.now))
     for days, kept in [(6, True), (2, False)]:
         clock.advance(days * DAY)
-        await Upkeep(store, lambda: 1).prune()
+        await Pruner(store, lambda: 1).prune()
         assert ("gone" in await column(store, "SELECT writer FROM receipts")) == kept
 
 
 async def test_the_service_prunes_again_and_again(store, clock):
-    upkeep = Upkeep(store, lambda: 60)
+    upkeep = Pruner(store, lambda: 60)
     await upkeep.start()
     for _ in range(2):
         await store.write(finish)

@@ -116,7 +116,7 @@ async def test_signals_reach_another_process_and_too_many_become_missed(store, d
         store.listening("ready", lambda *signal: heard.append(signal)),
         store.listening("missed", lambda *_: heard.append("missed")),
     ):
-        await store.hear_others()
+        await store.subscribe()
         await until(lambda: heard or not database_url)
         heard.clear()
         await in_child(store, database_url, RING)
@@ -143,7 +143,7 @@ async def test_a_database_that_is_away_is_waited_for(tmp_path):
     with Cluster() as cluster:
         async with opened(tmp_path, cluster.new_database()) as store:
             with store.listening("missed", lambda *_: missed.append(True)):
-                await store.hear_others()
+                await store.subscribe()
                 await store.write(count)
                 await until(lambda: missed)
                 cluster.stop()

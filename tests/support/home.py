@@ -24,9 +24,9 @@ OWNER_TOKEN = "owner-token-for-tests"
 HOOK = {"webhook": "token", "secret_env": "HOOK_SECRET"}
 
 
-async def until(condition, patience=20):
+async def until(condition, timeout=20):
     """Poll a plain or async function until it gives something true, and return that."""
-    deadline = time.monotonic() + patience
+    deadline = time.monotonic() + timeout
     while True:
         value = condition()
         if value := await value if inspect.isawaitable(value) else value:

@@ -20,7 +20,7 @@ from wakeful.agents.tools.config import HostRule
 from wakeful.agents.tools.http import tool
 from wakeful.agents.tools.http.guard import is_public, rule_for
 from wakeful.agents.tools.http.html import readable
-from wakeful.agents.tools.http.text import LARGEST_BODY
+from wakeful.agents.tools.http.text import MAX_BODY
 from wakeful.state.common.secrets import Secrets
 
 TOKEN = "tok-123456789"
@@ -184,7 +184,7 @@ async def test_an_error_status_says_what_to_do(site):
 async def test_unpacking_is_bounded(site):
     site.body, site.headers["content-encoding"] = gzip.compress(b"a" * 1_000_000) * 500, "gzip"
     result = await call(site.tool("a.test"), url=site.url("a.test"))
-    assert "incomplete" in result and LARGEST_BODY < len(result) < LARGEST_BODY + 500
+    assert "incomplete" in result and MAX_BODY < len(result) < MAX_BODY + 500
 
 
 @pytest.mark.parametrize(

@@ -119,6 +119,6 @@ async def test_a_filling_disk_ends_the_command_and_room_can_still_be_made(box, m
 
 @with_namespaces
 async def test_endless_output_ends_the_command(box, monkeypatch):
-    monkeypatch.setattr(process, "MOST_OUTPUT", 4 << 20)
+    monkeypatch.setattr(process, "MAX_OUTPUT", 4 << 20)
     finished = await box("timeout 20 yes")
     assert finished.code and "over 4 MB of output" in finished.stderr

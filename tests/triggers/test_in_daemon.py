@@ -29,7 +29,7 @@ async def test_an_agent_that_feeds_its_own_watch_is_stopped(home, model, step):
     home.write("work/a/inbox/seed", "x")
     model.respond = lambda request: finish() if request.results else step
     await home.start()
-    await until(lambda: len(events(home)) >= 12, patience=60)
+    await until(lambda: len(events(home)) >= 12, timeout=60)
     assert [event.fate for event in events(home)] == ["accepted"] * 11 + ["skipped"]
 
 

@@ -73,14 +73,12 @@ async def test_a_time_that_cannot_be_meant_is_refused(schedule, at):
 
 
 async def test_wakes_are_capped_in_number_and_put_off_past_the_rate(rig, schedule):
-    for number in range(scheduled_runs.MOST_PENDING):
+    for number in range(scheduled_runs.MAX_PENDING):
         await schedule(key=str(number), at="1s")
     with pytest.raises(ToolError, match="at most 100"):
         await schedule(key="more", at="1s")
     await rig.pass_time(1)
-    assert len(rig.events()) == scheduled_runs.MOST_FIRES
+    assert len(rig.events()) == scheduled_runs.MAX_FIRES
     for _ in range(4):
         await rig.pass_time(scheduled_runs.SPAN)
-    assert (
-        len({event.data["body"]["key"] for event in rig.events()}) == len(rig.events()) == scheduled_runs.MOST_PENDING
-    )
+    assert len({event.data["body"]["key"] for event in rig.events()}) == len(rig.events()) == scheduled_runs.MAX_PENDING

@@ -14,7 +14,7 @@ from support.home import until
 from wakeful.state.common.secrets import Secrets
 from wakeful.state.queue import journal
 from wakeful.state.triggers import watched_files
-from wakeful.triggers.backpressure import Room
+from wakeful.triggers.backpressure import Backpressure
 from wakeful.triggers.files import scans, source
 from wakeful.triggers.files.patterns import Scope
 
@@ -96,7 +96,7 @@ open("new/unheard.txt", "w").write("1")
 
 
 async def test_notices_that_the_kernel_drops_lose_no_file_and_no_folder(rig, monkeypatch):
-    monkeypatch.setattr(source, "SHORTEST_PAUSE", 600)
+    monkeypatch.setattr(source, "MIN_PAUSE", 600)
     inbox = rig.folder / "work/a/inbox"
     await rig.start(rig.agent(WATCH))
     await all_fired(rig, inbox)
@@ -194,7 +194,7 @@ async def test_files_from_before_the_start_and_from_downtime_fire_once(rig):
 
 
 async def test_a_change_that_nothing_announces_is_swept_up(rig, monkeypatch):
-    monkeypatch.setattr(source, "SHORTEST_PAUSE", 0.1)
+    monkeypatch.setattr(source, "MIN_PAUSE", 0.1)
     (rig.folder / "work/a/inbox").mkdir(parents=True)
     (rig.folder / "other-name").write_text("1")
     os.link(rig.folder / "other-name", rig.folder / "work/a/inbox/a.txt")
@@ -232,9 +232,9 @@ async def test_a_link_does_not_lead_out_of_the_workspace(rig, inbox):
 
 async def test_a_large_file_goes_by_path(rig, inbox):
     with open(inbox / "large.txt", "wb") as file:
-        file.truncate(scans.LARGEST_CONTENT + 1)
+        file.truncate(scans.MAX_CONTENT + 1)
     (event,) = await rig.until_events(1)
-    assert (event.fate, event.content, event.data["size"]) == ("accepted", None, scans.LARGEST_CONTENT + 1)
+    assert (event.fate, event.content, event.data["size"]) == ("accepted", None, scans.MAX_CONTENT + 1)
 
 
 async def test_own_writes_fire_only_for_others_and_only_that_once(rig):
@@ -296,7 +296,7 @@ async def test_two_nodes_fire_each_file_once(rig, other_node, inbox):
 async def test_files_stay_outside_a_full_queue(rig, monkeypatch):
     monkeypatch.setattr("wakeful.triggers.files.watch.RETRY", 0.1)
     monkeypatch.setattr("wakeful.triggers.backpressure.TRUSTED_FOR", 0.05)
-    service = source.Watcher(rig.store, Secrets({}), Room(rig.store, most_queued=2))
+    service = source.Watcher(rig.store, Secrets({}), Backpressure(rig.store, most_queued=2))
     await service.arm({"a": rig.agent(WATCH)})
     for number in range(3):
         (rig.folder / f"work/a/inbox/{number}.txt").write_text("x")

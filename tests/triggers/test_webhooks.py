@@ -14,7 +14,7 @@ from slack_sdk.signature import SignatureVerifier
 
 from wakeful.state.common.secrets import Secrets
 from wakeful.state.queue import inbox
-from wakeful.triggers.backpressure import Room
+from wakeful.triggers.backpressure import Backpressure
 from wakeful.triggers.webhook import asgi
 
 
@@ -198,7 +198,7 @@ async def test_oversized_bodies_are_refused_unread_or_while_streaming(rig):
 
 async def test_slow_senders_are_cut_off_and_do_not_crowd_out_small_bodies(rig, monkeypatch):
     monkeypatch.setattr(asgi, "IN_FLIGHT_LARGE", 2**20)
-    app = asgi.Webhooks(rig.store, Secrets(rig.variables), Room(rig.store), read_deadline=0.5)
+    app = asgi.Webhooks(rig.store, Secrets(rig.variables), Backpressure(rig.store), read_deadline=0.5)
     app.arm({"a": rig.agent(hook())})
 
     async def stalling():
@@ -214,7 +214,7 @@ async def test_slow_senders_are_cut_off_and_do_not_crowd_out_small_bodies(rig, m
 
 async def test_a_full_queue_answers_503_and_the_owner_is_told(rig):
     await rig.hear_problems()
-    app = asgi.Webhooks(rig.store, Secrets(rig.variables), Room(rig.store, most_queued=2))
+    app = asgi.Webhooks(rig.store, Secrets(rig.variables), Backpressure(rig.store, most_queued=2))
     app.arm({"a": rig.agent(hook())})
     answers = [await post(rig, "{}", app=app) for _ in range(4)]
     assert [answer.status_code for answer in answers] == [202, 202, 503, 503]
@@ -223,8 +223,8 @@ async def test_a_full_queue_answers_503_and_the_owner_is_told(rig):
 
 
 async def test_a_disk_that_is_nearly_full_is_told_once_for_all_agents(rig, database_url, monkeypatch):
-    monkeypatch.setattr("wakeful.triggers.backpressure.LEAST_FREE_BYTES", 2**70)
-    monkeypatch.setattr("wakeful.triggers.backpressure.LEAST_FREE_SHARE", 2)
+    monkeypatch.setattr("wakeful.triggers.backpressure.MIN_FREE_BYTES", 2**70)
+    monkeypatch.setattr("wakeful.triggers.backpressure.MIN_FREE_SHARE", 2)
     await rig.hear_problems()
     await rig.start(*(rig.agent(hook(), name=name) for name in "abc"))
     answers = {(await post(rig, "{}", path=f"/hooks/{name}")).status_code for name in "abc"}

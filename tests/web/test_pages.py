@@ -22,7 +22,7 @@ def with_steps(tx, count):
 
 def with_every_entry(tx, text):
     run = begin(tx, thread=text)
-    journal.save_setup(tx, "digest", '{"system": "Be brief.", "tools": []}')
+    journal.save_snapshot(tx, "digest", '{"system": "Be brief.", "tools": []}')
     journal.append(tx, run, "prompt", setup="digest", text=text)
     journal.append(tx, run, "reply", model=text, text=text, usage=[9, 2, 0, 0], calls=[["id", text, text]])
     journal.append(tx, run, "result", call="1.0", text=text, whole=text * 2, error=True, ms=5)

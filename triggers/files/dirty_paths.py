@@ -9,10 +9,10 @@ from .patterns import Scope
 from .scans import Signature
 
 # Past this, one scan of everything is cheaper.
-MOST_SINGLE_LOOKS = 2000
+MAX_SINGLE_LOOKS = 2000
 
 
-class Heard(NamedTuple):
+class Changes(NamedTuple):
     paths: set[str] | None
     """None for everything."""
     removed: set[str]
@@ -20,7 +20,7 @@ class Heard(NamedTuple):
     """Those that were moved away, which says nothing of each file in them."""
 
 
-class Hints:
+class DirtyPaths:
     def __init__(self, scope: Scope, wake: Callable[[], object]) -> None:
         self._scope = scope
         self._wake = wake
@@ -71,10 +71,10 @@ class Hints:
         if not self:
             self._wake()
 
-    def take(self) -> Heard:
+    def take(self) -> Changes:
         with self._lock:
-            everything = self._everything or len(self._paths) > MOST_SINGLE_LOOKS
-            heard = Heard(None if everything else self._paths, self._removed, self._folders_left)
+            everything = self._everything or len(self._paths) > MAX_SINGLE_LOOKS
+            heard = Changes(None if everything else self._paths, self._removed, self._folders_left)
             self._everything, self._paths, self._removed, self._folders_left = False, set(), set(), set()
         return heard
 

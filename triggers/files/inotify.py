@@ -29,7 +29,7 @@ log = structlog.get_logger()
 class _Folder:
     """One listener's interest in one folder, as watchdog calls it."""
 
-    subscription: "Subscription"
+    subscription: "WatchedFolders"
     path: str
 
     def on_event(self, event: "InotifyEvent") -> None:
@@ -45,7 +45,7 @@ class _Folder:
         self.subscription.listener(self.path, "lost")
 
 
-class Notices:
+class Inotify:
     def __init__(self) -> None:
         self._inotify: InotifyFD | None = None
         self._numbers = count()
@@ -87,10 +87,10 @@ class Notices:
             self._inotify.join()
 
 
-class Subscription:
+class WatchedFolders:
     """The folders of one watch. Its listener is called in another thread."""
 
-    def __init__(self, notices: Notices, listener: Listener) -> None:
+    def __init__(self, notices: Inotify, listener: Listener) -> None:
         self.listener = listener
         self._notices = notices
         self._entries: list[tuple[Any, Any]] = []

@@ -9,7 +9,7 @@ from pathlib import PurePath
 
 from ...state.db.transaction import Tx
 from ...state.triggers import recent_calls
-from ...state.triggers.recent_calls import Call
+from ...state.triggers.recent_calls import RecentCall
 from ..routing import DEEPEST_CAUSE
 
 SHORT_CALL = 0.5
@@ -32,7 +32,7 @@ def depths(tx: Tx, agent: str, writers: Iterable[str], changes: dict[str, float]
     return {path: _depth(tx, agent, PurePath(path), changed, recent) for path, changed in changes.items()}
 
 
-def _depth(tx: Tx, agent: str, path: PurePath, changed: float, recent: list[Call]) -> int:
+def _depth(tx: Tx, agent: str, path: PurePath, changed: float, recent: list[RecentCall]) -> int:
     during = [call for call in recent if call.began - SLACK <= changed <= call.ended]
     if certain := [call.depth + 1 for call in during if _names(call, path)]:
         return max(certain)
@@ -41,16 +41,16 @@ def _depth(tx: Tx, agent: str, path: PurePath, changed: float, recent: list[Call
     return depth if depth <= DEEPEST_CAUSE or recent_calls.only_caused(tx, agent, DEEPEST_CAUSE) else 0
 
 
-def _names(call: Call, path: PurePath) -> bool:
+def _names(call: RecentCall, path: PurePath) -> bool:
     """The call redirects its output into the file, or the name is made from that of the file which woke the run."""
     source = PurePath(call.woken_by or path)
     derived = source.name != path.name and re.search(rf"{re.escape(source.stem)}(?![^\W_])", path.name)
     return bool(derived) or _redirects_to(call, rf"{re.escape(path.name)}(?![\w.-])")
 
 
-def _suggests(call: Call, path: PurePath) -> bool:
+def _suggests(call: RecentCall, path: PurePath) -> bool:
     return call.ended - call.began <= SHORT_CALL or _redirects_to(call, rf"{re.escape(path.parent.name)}/")
 
 
-def _redirects_to(call: Call, name: str) -> bool:
+def _redirects_to(call: RecentCall, name: str) -> bool:
     return bool(re.search(rf"""> {{0,9}}[\\"']{{0,2}}([^\s>]{{0,200}}/)?{name}""", call.arguments))

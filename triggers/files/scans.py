@@ -16,7 +16,7 @@ from typing import NamedTuple
 from .. import media
 from .patterns import Root, Scope, is_within
 
-LARGEST_CONTENT = 25 * 2**20
+MAX_CONTENT = 25 * 2**20
 # A writer that has not closed its file may pause this long. Some never close, such as those of logs.
 OPEN_FILE_SETTLES = 30.0
 _NOT_THERE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
@@ -124,7 +124,7 @@ def read(scope: Scope, path: str, signature: Signature) -> Reading | None:
             return Reading(real_path, "outside", None, media.UNKNOWN, leads_outside=True)
         if abs(time.time() - signature.changed / 1e9) < OPEN_FILE_SETTLES and _has_writer(file.fileno()):
             return None
-        fits = signature.size <= LARGEST_CONTENT
+        fits = signature.size <= MAX_CONTENT
         head = file.read(signature.size if fits else 1024)
         digest = hashlib.file_digest(file, lambda: hashlib.sha256(head)).hexdigest()
         if _signature(os.fstat(file.fileno())) != signature:

@@ -11,26 +11,26 @@ from typing import Any
 
 from ...state.common.secrets import Secrets
 from ...state.db.store import Store
-from ...state.triggers.cursors import Name
-from ..backpressure import Room
+from ...state.triggers.cursors import TriggerName
+from ..backpressure import Backpressure
 from ..base import AgentTriggers
 from . import scans
 from .config import WatchTrigger
-from .inotify import Notices
+from .inotify import Inotify
 from .patterns import is_within
-from .watch import Commons, Watch
+from .watch import Watch, WatchContext
 
 # Sweeps come as often as this share of a core allows, within these bounds.
 SWEEP_SHARE = 0.002
-SHORTEST_PAUSE, LONGEST_PAUSE = 3.0, 600.0
+MIN_PAUSE, MAX_PAUSE = 3.0, 600.0
 
 
 class Watcher:
-    def __init__(self, store: Store, secrets: Secrets, room: Room) -> None:
+    def __init__(self, store: Store, secrets: Secrets, room: Backpressure) -> None:
         # Threads of its own, so that a mount which hangs holds up nothing but files.
         self._threads = ThreadPoolExecutor(4, "wakeful-files")
-        self._commons = Commons(store, secrets, room, Notices(), self._in_thread)
-        self._watches: dict[Name, Watch] = {}
+        self._commons = WatchContext(store, secrets, room, Inotify(), self._in_thread)
+        self._watches: dict[TriggerName, Watch] = {}
         self._armed = asyncio.Event()
 
     def _in_thread(self, work: Callable[..., Any], *args: Any) -> asyncio.Future[Any]:
@@ -58,14 +58,14 @@ class Watcher:
             watch.hints.rescan()
 
     async def run(self) -> None:
-        pause = SHORTEST_PAUSE
+        pause = MIN_PAUSE
         while True:
             if not self._watches:
                 self._armed.clear()
                 await self._armed.wait()
             await asyncio.sleep(pause)
             cost = await self._in_thread(_sweep, list(self._watches.values()))
-            pause = min(max(cost / SWEEP_SHARE, SHORTEST_PAUSE), LONGEST_PAUSE)
+            pause = min(max(cost / SWEEP_SHARE, MIN_PAUSE), MAX_PAUSE)
 
     async def close(self) -> None:
         for watch in self._watches.values():

@@ -11,7 +11,7 @@ from typing import Any
 
 import structlog
 
-from ...state.common.batching import portions
+from ...state.common.batching import batched
 from ...state.common.secrets import Secrets
 from ...state.common.tasks import stop
 from ...state.db.store import Store, UnavailableError
@@ -19,13 +19,13 @@ from ...state.db.transaction import Row
 from ...state.outbox import alerts
 from ...state.queue.inbox import Arrival, event_data, fit_key
 from ...state.triggers import watched_files
-from ..backpressure import NoRoomError, Room
+from ..backpressure import Backpressure, QueueFullError
 from ..base import AgentTriggers
 from ..routing import arrive, skip
 from . import loop_detection, scans
 from .config import WatchTrigger
-from .dirty_paths import Heard, Hints
-from .inotify import Notices, Subscription
+from .dirty_paths import Changes, DirtyPaths
+from .inotify import Inotify, WatchedFolders
 from .patterns import Scope, is_under
 from .scans import OPEN_FILE_SETTLES, Reading, Scan, Signature
 
@@ -38,13 +38,13 @@ log = structlog.get_logger()
 
 
 @dataclass(frozen=True, slots=True)
-class Commons:
+class WatchContext:
     """What all watches share."""
 
     store: Store
     secrets: Secrets
-    room: Room
-    notices: Notices
+    room: Backpressure
+    notices: Inotify
     in_thread: Callable[..., Awaitable[Any]]
     readers: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(4))
     """Bounds the content that is in memory at once."""
@@ -60,17 +60,17 @@ class _Pending:
 class Watch:
     """It holds a task, and anything about single files, only while some are unsettled."""
 
-    def __init__(self, commons: Commons, agent: AgentTriggers, trigger: WatchTrigger) -> None:
+    def __init__(self, commons: WatchContext, agent: AgentTriggers, trigger: WatchTrigger) -> None:
         self.agent, self.trigger = agent, trigger
         self.scope = Scope(agent.workspace, trigger)
         self.writers = {agent.agent}
         """The agents that can be expected to make files here."""
         self.fingerprint: int | None = None
         """Of the last whole scan."""
-        self.hints = Hints(self.scope, partial(asyncio.get_running_loop().call_soon_threadsafe, self._wake))
+        self.hints = DirtyPaths(self.scope, partial(asyncio.get_running_loop().call_soon_threadsafe, self._wake))
         self._commons, self._store = commons, commons.store
         self._name = (agent.agent, trigger.identity)
-        self._subscription = Subscription(commons.notices, self.hints.hear)
+        self._subscription = WatchedFolders(commons.notices, self.hints.hear)
         self._pending: dict[str, _Pending] = {}
         self._task: asyncio.Task[None] | None = None
         self._woken = asyncio.Event()
@@ -98,7 +98,7 @@ class Watch:
                     if self.hints:
                         await self._look(self.hints.take())
                     await self._fire_settled()
-                except (NoRoomError, UnavailableError):
+                except (QueueFullError, UnavailableError):
                     await asyncio.sleep(RETRY)
                 except Exception:
                     log.exception("a watch failed and will scan again", agent=self.agent.agent)
@@ -118,13 +118,13 @@ class Watch:
         # Relative where it can be, so that a home can move.
         return fit_key(self.scope.shown(path))
 
-    async def _look(self, heard: Heard) -> None:
+    async def _look(self, heard: Changes) -> None:
         # Stored first: what another node stores after the scan must not look as if it had vanished.
         keys = None if heard.paths is None else [self._key(path) for path in heard.paths]
         stored = await self._store.read(watched_files.listing, self._name, keys)
         found, news, revisions = await self._commons.in_thread(self._compare, heard, stored)
-        for portion in portions(revisions, REVISIONS_PER_COMMIT):
-            await self._store.write(watched_files.revise, self._name, portion)
+        for batch in batched(revisions, REVISIONS_PER_COMMIT):
+            await self._store.write(watched_files.revise, self._name, batch)
         for path in list(self._pending) if heard.paths is None else heard.paths:
             if path not in news:
                 self._pending.pop(path, None)
@@ -148,7 +148,9 @@ class Watch:
         self.fingerprint = found.fingerprint
         return found
 
-    def _compare(self, heard: Heard, stored: dict[str, Row]) -> tuple[Scan, dict[str, _Pending], list[tuple[Row, str]]]:
+    def _compare(
+        self, heard: Changes, stored: dict[str, Row]
+    ) -> tuple[Scan, dict[str, _Pending], list[tuple[Row, str]]]:
         found, now = self._find(heard.paths), time.monotonic()
         removed = {self._key(path) for path in heard.removed}
         # A root that leaves may be a share or a home on the move, so its files can still return untouched as no news.

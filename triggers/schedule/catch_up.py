@@ -6,11 +6,11 @@ from itertools import takewhile
 from ...state.common.clock import iso
 from ...state.common.formatting import spell_duration
 from ...state.queue.inbox import Arrival, event_data
-from ...state.triggers.cursors import Advance, Cursor, Name, Start
+from ...state.triggers.cursors import Advance, Cursor, CursorStart, TriggerName
 from ..base import AgentTriggers
 from ..routing import arrive, record_only
 from .config import TimeTrigger
-from .schedules import MOST_CAUGHT_UP, MOST_MISSED_SINGLY, Once, Schedule, backlog, due_at, next_slot
+from .schedules import MAX_CAUGHT_UP, MAX_MISSED_SINGLY, Once, Schedule, backlog, due_at, next_slot
 
 ON_TIME = 30
 # An `at` that is only just past when it is first loaded was written to run; an older one was not.
@@ -28,20 +28,20 @@ class Timed:
     cursor: float = 0
 
     @property
-    def name(self) -> Name:
+    def name(self) -> TriggerName:
         return self.agent.agent, self.trigger.identity
 
     @property
     def due(self) -> float:
         return self._due(next_slot(self.schedule, self.cursor))
 
-    def start(self, now: float) -> Start:
+    def start(self, now: float) -> CursorStart:
         if not isinstance(self.schedule, Once) or self.schedule.at > now:
-            return Start(self.name, str(self.schedule), now)
+            return CursorStart(self.name, str(self.schedule), now)
         if self.schedule.at > now - JUST_PAST:
-            return Start(self.name, str(self.schedule), now - JUST_PAST)
+            return CursorStart(self.name, str(self.schedule), now - JUST_PAST)
         verdict = self._missed(self.schedule.at, "its time had passed before the trigger was first loaded")
-        return Start(self.name, str(self.schedule), now, verdict)
+        return CursorStart(self.name, str(self.schedule), now, verdict)
 
     def advance(self, now: float) -> Advance:
         """The events for all that is due, which is one slot at least."""
@@ -66,7 +66,7 @@ class Timed:
 
     def _how_many_run(self, slots: list[float], now: float) -> int:
         if not self._is_late(slots[0], now) or self.trigger.catch_up == "all":
-            return min(len(slots), MOST_CAUGHT_UP)
+            return min(len(slots), MAX_CAUGHT_UP)
         return int(self.trigger.catch_up == "latest" or not self._is_late(slots[-1], now))
 
     def _run(self, slot: float, now: float) -> Arrival:
@@ -80,7 +80,7 @@ class Timed:
     def _all_missed(self, slots: list[float], unlisted: int) -> list[Arrival]:
         cause = f"the daemon was down or held up (catch_up: {self.trigger.catch_up})"
         count = unlisted + len(slots)
-        if count <= MOST_MISSED_SINGLY:
+        if count <= MAX_MISSED_SINGLY:
             return [self._missed(slot, cause) for slot in slots]
         zone = self.trigger.zone(self.agent.zone)
         first, last = iso(next_slot(self.schedule, self.cursor), zone), iso(slots[-1], zone)

@@ -18,7 +18,7 @@ MACROS = {
 }
 # Any start will do to learn whether an expression fires, since cronsim looks fifty years ahead.
 _SOME_DAY = datetime(2000, 1, 1, tzinfo=UTC)
-_LARGEST_CHANGE = 3 * 3600
+_MAX_CHANGE = 3 * 3600
 
 
 @lru_cache(maxsize=4096)
@@ -81,7 +81,7 @@ def _change_between(zone: tzinfo, offset: timedelta, start: float, end: float) -
         return _offset(zone, moment) != offset
 
     # Far apart, the two can share an offset and still each lie beside a repeated hour.
-    for probe in (start + _LARGEST_CHANGE, end - _LARGEST_CHANGE, end):
+    for probe in (start + _MAX_CHANGE, end - _MAX_CHANGE, end):
         if start + 1 < probe <= end and differs(probe):
             seconds = range(int(start) + 1, int(probe) + 1)
             return seconds[bisect(seconds, False, key=differs)]

@@ -14,9 +14,9 @@ from ..base import AgentTriggers
 from . import cron
 from .config import AtTrigger, CronTrigger, EveryTrigger, TimeTrigger
 
-MOST_CAUGHT_UP = 100
-MOST_MISSED_SINGLY = 20
-_LISTED = MOST_CAUGHT_UP + MOST_MISSED_SINGLY
+MAX_CAUGHT_UP = 100
+MAX_MISSED_SINGLY = 20
+_LISTED = MAX_CAUGHT_UP + MAX_MISSED_SINGLY
 
 
 class Backlog(NamedTuple):

@@ -10,11 +10,11 @@ from typing import Any
 from apscheduler.schedulers.asyncio import AsyncIOScheduler
 from apscheduler.triggers.base import BaseTrigger
 
-from ...state.common.batching import portions
-from ...state.common.clock import LONGEST_NAP, Clock
+from ...state.common.batching import batched
+from ...state.common.clock import MAX_NAP, Clock
 from ...state.db.store import Store
 from ...state.triggers import cursors
-from ...state.triggers.cursors import Advance, Name
+from ...state.triggers.cursors import Advance, TriggerName
 from ..base import AgentTriggers
 from .catch_up import Timed
 from .config import TimeTrigger
@@ -30,7 +30,7 @@ class Agenda(BaseTrigger):
 
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
-        self._heap: list[tuple[float, Name, Timed]] = []
+        self._heap: list[tuple[float, TriggerName, Timed]] = []
 
     def clear(self) -> None:
         self._heap.clear()
@@ -48,13 +48,13 @@ class Agenda(BaseTrigger):
     def get_next_fire_time(self, previous_fire_time: datetime | None, now: datetime) -> Any:
         # Once it has rung, the next slot is known only after the commit, which sets it anew.
         wait = self._heap[0][0] - self._clock.now() if self._heap and not previous_fire_time else math.inf
-        return now + timedelta(seconds=min(max(wait, 0), 2 * LONGEST_NAP))
+        return now + timedelta(seconds=min(max(wait, 0), 2 * MAX_NAP))
 
 
 class Timetable:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._armed: dict[Name, Timed] | None = None
+        self._armed: dict[TriggerName, Timed] | None = None
         self._agenda = Agenda(store.clock)
         self._turn = asyncio.Lock()
         self._rung = asyncio.Event()
@@ -70,12 +70,12 @@ class Timetable:
                     timed.cursor = stored[name].through
                 else:
                     fresh.append(timed)
-            for part in portions(fresh, CURSORS_PER_COMMIT):
+            for part in batched(fresh, CURSORS_PER_COMMIT):
                 reached = await self._store.write(cursors.begin, [timed.start(now) for timed in part])
                 for timed, cursor in zip(part, reached, strict=True):
                     timed.cursor = cursor
             known = stored if self._armed is None else self._armed
-            for names in portions([name for name in known if name not in armed], CURSORS_PER_COMMIT):
+            for names in batched([name for name in known if name not in armed], CURSORS_PER_COMMIT):
                 await self._store.write(cursors.take_out, names)
             self._armed = armed
             self._agenda.clear()

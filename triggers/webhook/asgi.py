@@ -11,7 +11,7 @@ from ...state.common.secrets import Secrets
 from ...state.common.text import encode
 from ...state.db.store import Store, UnavailableError
 from ...state.queue import inbox
-from ..backpressure import NoRoomError, Room
+from ..backpressure import Backpressure, QueueFullError
 from ..base import AgentTriggers
 from .endpoints import Address, addresses
 from .signatures import Delivery, Headers, UnprovenError
@@ -19,10 +19,10 @@ from .signatures import Delivery, Headers, UnprovenError
 Message = MutableMapping[str, Any]
 Receive = Callable[[], Awaitable[Message]]
 
-LARGEST_BODY = 25 * 2**20
+MAX_BODY = 25 * 2**20
 SMALL_BODY = 64 * 2**10
 # Large bodies get only the lower allowance, so that they cannot crowd out the usual small ones.
-IN_FLIGHT_LARGE, IN_FLIGHT = 4 * LARGEST_BODY, 6 * LARGEST_BODY
+IN_FLIGHT_LARGE, IN_FLIGHT = 4 * MAX_BODY, 6 * MAX_BODY
 READ_DEADLINE = 30.0
 LOG_EVERY = 60.0
 _ADVICE = {405: [(b"allow", b"POST")], 503: [(b"retry-after", b"10")]}
@@ -37,7 +37,9 @@ class _RefusedError(Exception):
 
 
 class Webhooks:
-    def __init__(self, store: Store, secrets: Secrets, room: Room, read_deadline: float = READ_DEADLINE) -> None:
+    def __init__(
+        self, store: Store, secrets: Secrets, room: Backpressure, read_deadline: float = READ_DEADLINE
+    ) -> None:
         self._store = store
         self._secrets = secrets
         self._room = room
@@ -55,7 +57,7 @@ class Webhooks:
         raw = bytearray()
         try:
             status, answer = await self._take(address, scope, receive, raw)
-        except (_RefusedError, UnprovenError, NoRoomError, UnavailableError) as error:
+        except (_RefusedError, UnprovenError, QueueFullError, UnavailableError) as error:
             status = (
                 error.status if isinstance(error, _RefusedError) else 401 if isinstance(error, UnprovenError) else 503
             )
@@ -134,5 +136,5 @@ class Webhooks:
 
 
 def _check_size(size: int) -> None:
-    if size > LARGEST_BODY:
-        raise _RefusedError(413, f"a body has at most {LARGEST_BODY // 2**20} MB")
+    if size > MAX_BODY:
+        raise _RefusedError(413, f"a body has at most {MAX_BODY // 2**20} MB")

@@ -13,14 +13,14 @@ from ...state.common.secrets import Secrets
 from .. import media
 
 DEEPEST = 100
-MOST_VALUES, MOST_CONTAINERS = 2_000_000, 500_000
-MOST_FIELDS = 10_000
-LONGEST_INTEGER = 100
+MAX_VALUES, MAX_CONTAINERS = 2_000_000, 500_000
+MAX_FIELDS = 10_000
+MAX_INTEGER = 100
 # Prose and XML have equals signs too, but not after a first word that could name a field.
 _FORM = re.compile(r"\s*[^\s=<]+=")
 
 
-class Body(NamedTuple):
+class ParsedBody(NamedTuple):
     value: Any
     remark: str | None = None
     """Why it was not parsed."""
@@ -29,35 +29,35 @@ class Body(NamedTuple):
     media_type: str | None = None
 
 
-def parse(raw: bytes, content_type: str, secrets: Secrets) -> Body:
+def parse(raw: bytes, content_type: str, secrets: Secrets) -> ParsedBody:
     """Nothing is refused: what cannot be parsed is kept as text, and what is not text as bytes."""
     media_type = content_type.partition(";")[0].strip().lower()
-    if media_type == "multipart/form-data" and raw.count(b"\n--") <= MOST_FIELDS:
+    if media_type == "multipart/form-data" and raw.count(b"\n--") <= MAX_FIELDS:
         with contextlib.suppress(Exception):  # The standard parser has no one error for forms that it cannot read.
             return _multipart(raw, content_type, secrets)
     if kind := media.attachable(raw):
-        return Body(None, content=raw, media_type=kind)
+        return ParsedBody(None, content=raw, media_type=kind)
     try:
         text = raw.decode(_charset(content_type) or json.detect_encoding(raw)).removeprefix("\ufeff")
     except (ValueError, LookupError):
-        return Body(None, content=raw, media_type=media.type_of(raw, secrets.scrub(media_type)))
+        return ParsedBody(None, content=raw, media_type=media.type_of(raw, secrets.scrub(media_type)))
     # `curl -d` calls everything a form, so the look of a body counts for more than its label.
     looks_like_json = text.lstrip().startswith(("{", "["))
     try:
         if looks_like_json or (text and media_type.endswith("json")):
-            return Body(parse_json(text, secrets))
+            return ParsedBody(parse_json(text, secrets))
         if media_type == "application/x-www-form-urlencoded" and _FORM.match(text):
-            pairs = parse_qsl(text, keep_blank_values=True, max_num_fields=MOST_FIELDS)
-            return Body(secrets.scrub_all(_fields(pairs)))
+            pairs = parse_qsl(text, keep_blank_values=True, max_num_fields=MAX_FIELDS)
+            return ParsedBody(secrets.scrub_all(_fields(pairs)))
     except ValueError as error:
-        return Body(secrets.scrub(text), remark=f"the body is kept as text: {error}")
-    return Body(secrets.scrub(text))
+        return ParsedBody(secrets.scrub(text), remark=f"the body is kept as text: {error}")
+    return ParsedBody(secrets.scrub(text))
 
 
 def parse_json(text: str, secrets: Secrets) -> Any:
     containers = text.count("{") + text.count("[")
-    if containers > MOST_CONTAINERS or text.count(",") > MOST_VALUES:
-        raise ValueError(f"more than {MOST_CONTAINERS:,} opening brackets or {MOST_VALUES:,} commas")
+    if containers > MAX_CONTAINERS or text.count(",") > MAX_VALUES:
+        raise ValueError(f"more than {MAX_CONTAINERS:,} opening brackets or {MAX_VALUES:,} commas")
     try:
         value = _DECODER.decode(text)
         too_deep = containers > DEEPEST and _is_too_deep(value)
@@ -72,7 +72,7 @@ def parse_json(text: str, secrets: Secrets) -> Any:
 # Each hook also lets the event loop have its turn while a thread parses a large body.
 _DECODER = json.JSONDecoder(
     object_hook=lambda found: found,
-    parse_int=lambda digits: int(digits) if len(digits) <= LONGEST_INTEGER else digits,
+    parse_int=lambda digits: int(digits) if len(digits) <= MAX_INTEGER else digits,
     parse_constant=lambda _: None,
     strict=False,
 )
@@ -103,7 +103,7 @@ def _fields(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return {name: values[0] if len(values) == 1 else values for name, values in fields.items()}
 
 
-def _multipart(raw: bytes, content_type: str, secrets: Secrets) -> Body:
+def _multipart(raw: bytes, content_type: str, secrets: Secrets) -> ParsedBody:
     """The fields. A single upload becomes the event's content; with several, the whole form does."""
     message = BytesParser(policy=policy.HTTP).parsebytes(
         f"content-type: {content_type}\r\n\r\n".encode("latin-1") + raw
@@ -118,6 +118,6 @@ def _multipart(raw: bytes, content_type: str, secrets: Secrets) -> Body:
         pairs.append((str(part.get_param("name", "", "content-disposition")), value))
     fields = secrets.scrub_all(_fields(pairs))
     if pairs and not uploads:
-        return Body(fields)
+        return ParsedBody(fields)
     content, media_type = uploads[0] if len(uploads) == 1 else (raw, "multipart/form-data")
-    return Body(fields, content=content, media_type=media.type_of(content, secrets.scrub(media_type)))
+    return ParsedBody(fields, content=content, media_type=media.type_of(content, secrets.scrub(media_type)))

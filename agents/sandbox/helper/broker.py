@@ -17,7 +17,7 @@ from collections.abc import Callable
 
 from .git_guard import in_repository, is_link_trial, is_settings, replace_settings, steers_git
 from .namespaces import OwnTmp
-from .notification import AT_CWD, Call, as_int
+from .notification import AT_CWD, Syscall, as_int
 from .processes import descendants, descends_from
 from .protection import Protection
 from .seccomp import SIGNALS, TUNING
@@ -79,9 +79,9 @@ class Broker:
         arrivals.register(listener, select.POLLIN)
         while not arrivals.poll()[0][1] & select.POLLHUP:
             with contextlib.suppress(FileNotFoundError, InterruptedError):  # The caller, or this, was interrupted.
-                self._answer(Call(listener))
+                self._answer(Syscall(listener))
 
-    def _answer(self, call: Call) -> None:
+    def _answer(self, call: Syscall) -> None:
         operation, *arguments = _GENERAL[call.name](*call.arguments)
         with self._one_at_a_time, self._opened:
             try:
@@ -114,7 +114,7 @@ class Broker:
         if steers_git(relative) or (in_repository(relative) and not is_plain_file):
             raise OSError(errno.EACCES, "")
 
-    def _existing(self, call: Call, folder: int, address: int, flags: int = 0) -> str:
+    def _existing(self, call: Syscall, folder: int, address: int, flags: int = 0) -> str:
         """A path to the file that stays true whatever is renamed."""
         itself = call.descriptor(folder)
         path = self._path(call, folder, address, may_be_empty=bool(flags & _EMPTY_PATH)) if address else itself
@@ -123,7 +123,7 @@ class Broker:
             raise OSError(errno.EACCES, "")
         return f"/proc/self/fd/{descriptor}"
 
-    def _path(self, call: Call, folder: int, address: int, *, may_be_empty: bool = False) -> str:
+    def _path(self, call: Syscall, folder: int, address: int, *, may_be_empty: bool = False) -> str:
         path = call.path(folder, address, may_be_empty=may_be_empty)
         # Semaphores and shared memory are files in a folder that all users share. The command gets its own.
         above, name = os.path.split(path)
@@ -140,30 +140,30 @@ class Broker:
             raise _LeftToLandlockError
         return descriptor, name, real
 
-    def _chmod(self, call: Call, folder: int, address: int, mode: int) -> None:
+    def _chmod(self, call: Syscall, folder: int, address: int, mode: int) -> None:
         file = self._existing(call, folder, address)
         os.chmod(file, mode & (0o3777 if os.path.isdir(file) else 0o777))  # Never a set-user-id program.
         call.succeed()
 
-    def _chown(self, call: Call, folder: int, address: int, user: int, group: int, flags: int) -> None:
+    def _chown(self, call: Syscall, folder: int, address: int, user: int, group: int, flags: int) -> None:
         os.chown(self._existing(call, folder, address, flags), as_int(user), as_int(group))
         call.succeed()
 
-    def _set_times(self, call: Call, folder: int, address: int, times: int, flags: int) -> None:
+    def _set_times(self, call: Syscall, folder: int, address: int, times: int, flags: int) -> None:
         file = self._existing(call, folder, address, flags)
         syscall("utimensat", AT_CWD, os.fsencode(file), struct.pack("32s", call.read(times, 32)) if times else 0, 0)
         call.succeed()
 
-    def _obsolete(self, call: Call) -> None:
+    def _obsolete(self, call: Syscall) -> None:
         call.fail(errno.ENOSYS)
 
-    def _truncate(self, call: Call, address: int, length: int) -> None:
+    def _truncate(self, call: Syscall, address: int, length: int) -> None:
         file = self._existing(call, AT_CWD, address)
         self._keep_from_git(os.readlink(file))
         os.truncate(file, length)
         call.succeed()
 
-    def _open(self, call: Call, folder: int, address: int, flags: int, mode: int) -> None:
+    def _open(self, call: Syscall, folder: int, address: int, flags: int, mode: int) -> None:
         flags = as_int(flags)
         if flags & os.O_TRUNC and flags & os.O_ACCMODE not in (os.O_WRONLY, os.O_RDWR):
             raise OSError(errno.EACCES, "")  # Older Landlock would take this for reading.
@@ -191,12 +191,12 @@ class Broker:
             os.set_blocking(descriptor, True)
         call.hand_over(descriptor, flags)
 
-    def _mkdir(self, call: Call, folder: int, address: int, mode: int) -> None:
+    def _mkdir(self, call: Syscall, folder: int, address: int, mode: int) -> None:
         parent, name, _ = self._entry(call.path(folder, address))
         os.mkdir(name, call.masked(mode), dir_fd=parent)
         call.succeed()
 
-    def _mknod(self, call: Call, folder: int, address: int, mode: int) -> None:
+    def _mknod(self, call: Syscall, folder: int, address: int, mode: int) -> None:
         parent, name, real = self._entry(call.path(folder, address))
         if not stat.S_ISFIFO(mode & 0xFFFF):
             raise _LeftToLandlockError
@@ -204,12 +204,12 @@ class Broker:
         os.mkfifo(name, call.masked(mode), dir_fd=parent)
         call.succeed()
 
-    def _remove(self, call: Call, folder: int, address: int, flags: int) -> None:
+    def _remove(self, call: Syscall, folder: int, address: int, flags: int) -> None:
         parent, name, _ = self._entry(self._path(call, folder, address), may_lead_to_protected=False)
         (os.rmdir if flags & _REMOVE_FOLDER else os.unlink)(name, dir_fd=parent)
         call.succeed()
 
-    def _rename(self, call: Call, old_folder: int, old: int, new_folder: int, new: int, flags: int) -> None:
+    def _rename(self, call: Syscall, old_folder: int, old: int, new_folder: int, new: int, flags: int) -> None:
         old_parent, old_name, source = self._entry(call.path(old_folder, old))
         new_parent, new_name, target = self._entry(call.path(new_folder, new))
         moves = [(source, target), (target, source)] if flags & _EXCHANGE else [(source, target)]
@@ -232,7 +232,7 @@ class Broker:
         if stat.S_ISDIR(mode):
             self._keep_from_git(source, is_plain_file=False)
 
-    def _link(self, call: Call, old_folder: int, old: int, new_folder: int, new: int, flags: int) -> None:
+    def _link(self, call: Syscall, old_folder: int, old: int, new_folder: int, new: int, flags: int) -> None:
         source = self._existing(call, old_folder, old, flags & _EMPTY_PATH | (0 if flags & _FOLLOW else _NO_FOLLOW))
         parent, name, real = self._entry(self._path(call, new_folder, new), may_lead_to_protected=False)
         self._keep_from_git(os.readlink(source))
@@ -240,14 +240,14 @@ class Broker:
         syscall("linkat", AT_CWD, os.fsencode(source), parent, os.fsencode(name), _FOLLOW)
         call.succeed()
 
-    def _symlink(self, call: Call, target: int, folder: int, address: int) -> None:
+    def _symlink(self, call: Syscall, target: int, folder: int, address: int) -> None:
         parent, name, real = self._entry(call.path(folder, address), may_lead_to_protected=False)
         leads_to = call.text(target)
         self._keep_from_git(real, is_plain_file=is_link_trial(self._relative(real), leads_to))
         os.symlink(leads_to, name, dir_fd=parent)
         call.succeed()
 
-    def _reach(self, call: Call, pid: int) -> None:
+    def _reach(self, call: Syscall, pid: int) -> None:
         """A signal or a change of limits may go only to the command's own processes."""
         pid, warden = as_int(pid), os.getpid()
         if pid < 0:

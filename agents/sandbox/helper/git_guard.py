@@ -10,7 +10,7 @@ import glob
 import os
 import re
 
-LARGEST_SETTINGS = 1 << 20
+MAX_SETTINGS = 1 << 20
 
 _REPOSITORY = r"(.*/)?(?i:\.git)/((modules|worktrees)/.+/)?"
 _INSIDE = re.compile(r"(.*/)?\.git(/.*)?", re.DOTALL | re.IGNORECASE)
@@ -68,7 +68,7 @@ def replace_settings(draft: str, settings: str) -> None:
 
 def _read(path: str) -> bytes:
     with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
-        return file.read(LARGEST_SETTINGS + 1) or b""
+        return file.read(MAX_SETTINGS + 1) or b""
 
 
 def _harmless_change(old: bytes, new: bytes) -> bool:
@@ -79,7 +79,7 @@ def _harmless_change(old: bytes, new: bytes) -> bool:
         keys = _HARMLESS.get(section[1].lower(), "").split() if section else []
         if not (keys and (line == header or (key and key[1].lower() in keys))):
             return False
-    return len(new) <= LARGEST_SETTINGS
+    return len(new) <= MAX_SETTINGS
 
 
 def _lines(settings: bytes) -> set[tuple[str, str]]:

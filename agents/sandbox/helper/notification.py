@@ -12,7 +12,7 @@ from .syscalls import NUMBERS
 AT_CWD = -100
 _RECEIVE, _SEND, _IS_WAITING, _ADD_DESCRIPTOR = 0xC0502100, 0xC0182101, 0x40082102, 0x40182103
 _PROCEED = 1
-_LONGEST_PATH = 4096
+_MAX_PATH = 4096
 _NAMES = {number: name for name, number in NUMBERS.items()}
 # These mean the caller's own descriptors, and would mean the broker's.
 _OWN = {
@@ -29,7 +29,7 @@ def as_int(register: int) -> int:
     return ctypes.c_int(register).value
 
 
-class Call:
+class Syscall:
     def __init__(self, listener: int) -> None:
         """Waits for the next one."""
         self._listener = listener
@@ -48,7 +48,7 @@ class Call:
             os.close(memory)
 
     def text(self, address: int) -> str:
-        text, ended, _ = self.read(address, _LONGEST_PATH).partition(b"\0")
+        text, ended, _ = self.read(address, _MAX_PATH).partition(b"\0")
         if not ended:
             raise OSError(errno.ENAMETOOLONG, "")
         return os.fsdecode(text)

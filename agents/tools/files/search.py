@@ -17,7 +17,7 @@ from .text import SCAN_TIME, as_text, pieces
 
 T = TypeVar("T")
 
-LONGEST_PATTERN = 1000
+MAX_PATTERN = 1000
 SHOWN_OF_LINE = 300
 # Entered only when `path` names them.
 _MACHINE_MADE = frozenset({".git", ".hg", ".venv", "node_modules", "__pycache__"})
@@ -69,8 +69,8 @@ def _lines_of(place: Path) -> Iterator[tuple[Path, int, str]]:
 
 def _matcher(pattern: str) -> Callable[[str], bool]:
     """Pydantic's engine takes linear time on any pattern, which Python's does not."""
-    if len(pattern) > LONGEST_PATTERN:
-        raise ToolError(f"The pattern is over {LONGEST_PATTERN} characters.")
+    if len(pattern) > MAX_PATTERN:
+        raise ToolError(f"The pattern is over {MAX_PATTERN} characters.")
     any_case = "" if any(letter.isupper() for letter in re.sub(r"\\.", "", pattern)) else "(?i)"
     try:
         schema = core_schema.str_schema(pattern=any_case + pattern, regex_engine="rust-regex")
@@ -90,8 +90,8 @@ def _excerpt(line: str, matches: Callable[[str], bool]) -> str:
 
 
 def _name_filter(glob: str, folder: Path, workspace: Workspace) -> Callable[[Path], bool]:
-    if len(glob) > LONGEST_PATTERN or glob.count(",") > 20:
-        raise ToolError(f"A glob has at most {LONGEST_PATTERN} characters and 20 alternatives.")
+    if len(glob) > MAX_PATTERN or glob.count(",") > 20:
+        raise ToolError(f"A glob has at most {MAX_PATTERN} characters and 20 alternatives.")
     globs = Globs([glob if "/" in glob else f"**/{glob}"])
     return lambda place: globs.match(str(place.relative_to(folder))) or globs.match(workspace.show(place))
 

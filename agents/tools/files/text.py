@@ -13,7 +13,7 @@ from ..base import ToolError
 
 Lines = Iterator[tuple[int, str]]
 
-LARGEST_PDF = 64 * 1024 * 1024
+MAX_PDF = 64 * 1024 * 1024
 SAMPLE_BYTES = 1024 * 1024
 PIECE = 1024 * 1024
 """A longer line is read in pieces, to bound memory."""
@@ -66,8 +66,8 @@ def pdf_lines(file: BinaryIO) -> Lines:
     """The text layer, extracted only as far as it is read."""
     from pypdf import PdfReader
 
-    if os.fstat(file.fileno()).st_size > LARGEST_PDF:
-        raise ToolError(f"This PDF is over {LARGEST_PDF >> 20} MB, too large to read.")
+    if os.fstat(file.fileno()).st_size > MAX_PDF:
+        raise ToolError(f"This PDF is over {MAX_PDF >> 20} MB, too large to read.")
     numbers = itertools.count(1)
     try:
         for index, sheet in enumerate(PdfReader(file).pages, 1):

@@ -23,8 +23,8 @@ from .access import Workspace, append_to_file, digest_of, move, open_file, repla
 from .search import listing, search
 from .text import as_text, encoding_of, page, pdf_lines, pieces
 
-LARGEST_EDIT = 32 * 1024 * 1024
-MOST_MOVED = 10_000
+MAX_EDIT = 32 * 1024 * 1024
+MAX_MOVED = 10_000
 
 Position = Annotated[int, Field(ge=0)]
 # Runs that share a workspace take turns at a file, so that none loses another's change.
@@ -150,8 +150,8 @@ def _addition(place: Path, content: str) -> bytes | None:
 
 def _edited(place: Path, old: str, new: str, everywhere: bool) -> tuple[bytes, int]:
     with open_file(place) as file:
-        if os.fstat(file.fileno()).st_size > LARGEST_EDIT:
-            raise ToolError(f"{place.name} is over {LARGEST_EDIT >> 20} MB, too large to edit.")
+        if os.fstat(file.fileno()).st_size > MAX_EDIT:
+            raise ToolError(f"{place.name} is over {MAX_EDIT >> 20} MB, too large to edit.")
         encoding = _text_encoding(file, place)
         text = file.read().decode(encoding, "surrogateescape")
     if _with_endings_of(text, old) in text:
@@ -161,8 +161,8 @@ def _edited(place: Path, old: str, new: str, everywhere: bool) -> tuple[bytes, i
         raise ToolError(f"old_text is not in {place.name}. Read the file and copy the text exactly, with its spaces.")
     if count > 1 and not everywhere:
         raise ToolError(f"old_text occurs {count} times. Include more of the text around it, or set replace_all.")
-    if len(text) + count * (len(new) - len(old)) > 2 * LARGEST_EDIT:
-        raise ToolError(f"This edit would make {place.name} larger than {LARGEST_EDIT >> 19} MB.")
+    if len(text) + count * (len(new) - len(old)) > 2 * MAX_EDIT:
+        raise ToolError(f"This edit would make {place.name} larger than {MAX_EDIT >> 19} MB.")
     return _encode(text.replace(old, new), encoding, place), count
 
 
@@ -194,8 +194,8 @@ def _arrivals(old: Path, new: Path) -> list[tuple[Path, str]]:
     for place, status in walk(old) if stat.S_ISDIR(mode) else ():
         if stat.S_ISREG(status.st_mode):
             files.append(place)
-        if len(files) > MOST_MOVED:
-            raise ToolError(f"{old.name} holds over {MOST_MOVED:,} files. Move it in parts.")
+        if len(files) > MAX_MOVED:
+            raise ToolError(f"{old.name} holds over {MAX_MOVED:,} files. Move it in parts.")
     return [(new / place.relative_to(old), digest_of(place)) for place in files]
 
 

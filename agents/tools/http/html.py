@@ -16,7 +16,7 @@ _OPENINGS = (
     | {f"h{level}": f"\n\n{'#' * level} " for level in range(1, 7)}
     | {"li": "\n- ", "td": " | ", "th": " | "}
 )
-_LONGEST_LINK = 2000
+_MAX_LINK = 2000
 
 
 def readable(html: str, url: str) -> str:
@@ -82,4 +82,4 @@ class _Page(HTMLParser):
             target = urljoin(self._base, href.strip())
         except ValueError:
             return None
-        return target if target.startswith(("http", "mailto:")) and len(target) <= _LONGEST_LINK else None
+        return target if target.startswith(("http", "mailto:")) and len(target) <= _MAX_LINK else None

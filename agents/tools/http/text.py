@@ -14,8 +14,8 @@ from .html import readable
 if TYPE_CHECKING:
     import httpx
 
-LARGEST_BODY = 5 * 1024 * 1024
-LONGEST_ERROR = 4000
+MAX_BODY = 5 * 1024 * 1024
+MAX_ERROR = 4000
 _SHOWN_HEADERS = ("content-type", "location", "link", "etag", "last-modified", "retry-after", "x-ratelimit-remaining")
 _ADVICE = {
     401: "The credentials are missing or were refused. Trying again will not help; tell the owner.",
@@ -27,13 +27,13 @@ _BINARY = re.compile(r"(image|audio|video|font)/(?!svg)|application/(pdf|zip|gzi
 
 
 @dataclass(frozen=True)
-class Body:
+class ResponseBody:
     content: bytes
     flaw: str
     """Why it is not whole, or empty."""
 
 
-async def read_body(response: "httpx.Response", deadline: float) -> Body:
+async def read_body(response: "httpx.Response", deadline: float) -> ResponseBody:
     """Never raises: the status has arrived, and for a write that is what counts."""
     import httpx
 
@@ -44,24 +44,24 @@ async def read_body(response: "httpx.Response", deadline: float) -> Body:
     try:
         async with asyncio.timeout_at(deadline), contextlib.aclosing(response):
             async for chunk in response.aiter_raw():
-                while packed and chunk and len(content) <= LARGEST_BODY:
+                while packed and chunk and len(content) <= MAX_BODY:
                     if unpacker.eof:
                         unpacker = zlib.decompressobj(zlib.MAX_WBITS | 32)
-                    content += unpacker.decompress(chunk, LARGEST_BODY + 1 - len(content))
+                    content += unpacker.decompress(chunk, MAX_BODY + 1 - len(content))
                     chunk = unpacker.unused_data
                 if not packed:
                     content += chunk
-                if max(len(content), response.num_bytes_downloaded) > LARGEST_BODY:
-                    flaw = f"only its first {LARGEST_BODY >> 20} MB were read; ask for less"
+                if max(len(content), response.num_bytes_downloaded) > MAX_BODY:
+                    flaw = f"only its first {MAX_BODY >> 20} MB were read; ask for less"
                     break
     except TimeoutError:
         flaw = "it took too long"
     except (httpx.HTTPError, zlib.error) as error:
         flaw = f"it broke off ({error})"
-    return Body(bytes(content[:LARGEST_BODY]), flaw)
+    return ResponseBody(bytes(content[:MAX_BODY]), flaw)
 
 
-def describe(response: "httpx.Response", body: Body, url: str, scrub: Callable[[str], str]) -> str:
+def describe(response: "httpx.Response", body: ResponseBody, url: str, scrub: Callable[[str], str]) -> str:
     lines = [f"HTTP {response.status_code} {response.reason_phrase} from {url}"]
     lines += [f"{name}: {response.headers[name]}" for name in _SHOWN_HEADERS if name in response.headers]
     if body.flaw:
@@ -70,7 +70,7 @@ def describe(response: "httpx.Response", body: Body, url: str, scrub: Callable[[
     if response.is_error:
         fallback = "The server failed; it may work later." if response.is_server_error else "Correct the request."
         lines.append(_ADVICE.get(response.status_code, fallback))
-        text = shorten(text, LONGEST_ERROR)
+        text = shorten(text, MAX_ERROR)
     return "\n".join([*map(scrub, lines), "", text]).rstrip()
 
 

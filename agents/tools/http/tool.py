@@ -17,15 +17,15 @@ from ..base import Arguments, Context, Effect, Tool, ToolError, UnknownOutcomeEr
 from ..config import HostRule
 from ..python.functions import as_tool
 from .guard import WEB_PORTS, Resolver, checked_addresses, is_public, rule_for, system_resolver
-from .text import Body, describe, read_body
+from .text import ResponseBody, describe, read_body
 
 if TYPE_CHECKING:
     import httpx
 
 TIMEOUT = 50.0
 CONNECT_TIME = 8.0
-MOST_REDIRECTS = 10
-LARGEST_REQUEST = 10 * 1024 * 1024
+MAX_REDIRECTS = 10
+MAX_REQUEST = 10 * 1024 * 1024
 READS = ("GET", "HEAD")
 _SET_HERE = {"host", "content-length", "transfer-encoding", "connection", "upgrade", "accept-encoding", "expect", "te"}
 # With these, a request that counts as a read would be served as a write.
@@ -103,8 +103,8 @@ def _compose(method: str, url: str, given: dict[str, str], body: Any, key: str) 
         if method in READS:
             raise ToolError(f"{method} takes no body. Put parameters in the URL, or use POST.")
         content = clean(body if isinstance(body, str) else json.dumps(body, ensure_ascii=False)).encode()
-        if len(content) > LARGEST_REQUEST:
-            raise ToolError(f"The body is over {LARGEST_REQUEST >> 20} MB.")
+        if len(content) > MAX_REQUEST:
+            raise ToolError(f"The body is over {MAX_REQUEST >> 20} MB.")
         headers["content-type"] = "application/json" if _is_json(body) else "text/plain; charset=utf-8"
     for name, value in ((name.strip().lower(), value.strip()) for name, value in given.items()):
         if not (name and (name + value).isascii() and (name + value).isprintable()):
@@ -138,7 +138,7 @@ class _Client:
     async def fetch(self, request: _Request) -> str:
         deadline = asyncio.get_running_loop().time() + self._timeout
         accepted = ""  # Once a write is answered, nothing that goes wrong later may make it look undone.
-        for _ in range(MOST_REDIRECTS + 1):
+        for _ in range(MAX_REDIRECTS + 1):
             try:
                 response, body = await self._exchange(request, deadline)
                 if response.has_redirect_location:
@@ -158,7 +158,7 @@ class _Client:
                     raise
                 text = str(error)
             return accepted + text
-        raise ToolError(f"{accepted}Gave up after {MOST_REDIRECTS} redirects. Try another URL.")
+        raise ToolError(f"{accepted}Gave up after {MAX_REDIRECTS} redirects. Try another URL.")
 
     def _redirected(self, request: _Request, status: int, location: str) -> _Request:
         following = replace(request, url=_parse(location, request.url))
@@ -193,7 +193,7 @@ class _Client:
         name = rule.token_header.lower()
         return {name: f"Bearer {token}" if name == "authorization" and " " not in token else token}
 
-    async def _exchange(self, request: _Request, deadline: float) -> tuple["httpx.Response", Body]:
+    async def _exchange(self, request: _Request, deadline: float) -> tuple["httpx.Response", ResponseBody]:
         import httpx
 
         rule = self.rule(request)

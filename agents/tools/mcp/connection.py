@@ -11,18 +11,18 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 from ....state.common.blocking import in_thread
 from ....state.common.secrets import Secrets
-from ...sandbox.helper.launch import under_warden
+from ...sandbox.helper.launch import under_helper
 from ...sandbox.paths import command_problem, path_folders
 from ..config import McpServerConfig
 
 if TYPE_CHECKING:
     from mcp import Client
 
-LARGEST_MESSAGE = 32 * 1024 * 1024
+MAX_MESSAGE = 32 * 1024 * 1024
 KEPT_OF_LOG = 16_384
 
 
-class Connection:
+class McpConnection:
     """The SDK's client must be entered and left by one task, so a task holds it while others call through it."""
 
     def __init__(self, config: McpServerConfig, secrets: Secrets, home: Path) -> None:
@@ -98,7 +98,7 @@ class Connection:
             raise PermissionError(problem)
         env = {"PATH": os.pathsep.join(map(str, path_folders()))}
         env |= {name: self._secrets.get(variable) for name, variable in self._config.env.items()}
-        program, *arguments = under_warden([os.path.expanduser(word) for word in self._config.command])
+        program, *arguments = under_helper([os.path.expanduser(word) for word in self._config.command])
         parameters = StdioServerParameters(command=program, args=arguments, env=env, cwd=self._home)
         with self._catch_log(stack) as log:
             return contextlib.nullcontext(await stack.enter_async_context(stdio_client(parameters, errlog=log)))
@@ -132,7 +132,7 @@ class Connection:
         return streamable_http_client(
             self._config.url or "",
             http_client=await stack.enter_async_context(client),
-            max_sse_event_size=LARGEST_MESSAGE,
+            max_sse_event_size=MAX_MESSAGE,
             keep_open_on_network_error=True,
         )
 

@@ -14,13 +14,13 @@ from ....state.common.text import encode
 from ..base import BUILT_IN_NAMES, Arguments, Context, Effect, Tool, ToolError, UnknownOutcomeError
 from ..config import McpServerConfig
 from ..schema import schema_problem, schema_validator
-from .connection import Connection, start_time
+from .connection import McpConnection, start_time
 
 if TYPE_CHECKING:
     from mcp import Client, types
 
-MOST_PAGES = 1000
-MOST_TOOLS = 2000
+MAX_PAGES = 1000
+MAX_TOOLS = 2000
 
 
 def split_spec(spec: str) -> tuple[str, str]:
@@ -34,8 +34,8 @@ class McpServers:
         self._secrets, self._home = secrets, home
         self._configs = dict(configs)
         self._listings: dict[str, asyncio.Task[dict[str, Tool]]] = {}
-        self._current: dict[str, Connection] = {}
-        self._open: set[Connection] = set()
+        self._current: dict[str, McpConnection] = {}
+        self._open: set[McpConnection] = set()
 
     def configure(self, configs: dict[str, McpServerConfig]) -> None:
         """A server whose settings changed finishes its calls and stops. Call it on the event loop."""
@@ -67,10 +67,10 @@ class McpServers:
             raise ToolError(f"There is no [mcp.{server}] in wakeful.toml.")
         return self._configs[server]
 
-    def _connection(self, server: str) -> Connection:
+    def _connection(self, server: str) -> McpConnection:
         connection = self._current.get(server)
         if connection is None or not connection.usable:
-            connection = self._current[server] = Connection(self._config(server), self._secrets, self._home)
+            connection = self._current[server] = McpConnection(self._config(server), self._secrets, self._home)
             self._open = {other for other in self._open if not other.holder.done()} | {connection}
         return connection
 
@@ -141,14 +141,14 @@ class McpServers:
 
 async def _all_pages(client: "Client") -> list["types.Tool"]:
     listed, cursor = [], None
-    for _ in range(MOST_PAGES):
+    for _ in range(MAX_PAGES):
         page = await client.list_tools(cursor=cursor)
         listed += page.tools
-        if len(listed) > MOST_TOOLS:
+        if len(listed) > MAX_TOOLS:
             break
         if not (cursor := page.next_cursor):
             return listed
-    raise ValueError(f"it lists more than {MOST_TOOLS:,} tools or {MOST_PAGES:,} pages")
+    raise ValueError(f"it lists more than {MAX_TOOLS:,} tools or {MAX_PAGES:,} pages")
 
 
 def _was_refused(error: Exception) -> bool:
