@@ -15,7 +15,7 @@ from wakeful.scheduler.home.yaml_text import parse_yaml
 from wakeful.scheduler.notify.config import NotifyConfig
 from wakeful.triggers.registry import KINDS
 
-DOCS = Path(__file__).parents[2] / "docs"
+DOCS = Path(__file__).parents[3] / "docs"
 SPELT_OUT = (Budget, DailyBudget, StretchConfig, MemoryConfig)
 
 
