@@ -1,6 +1,7 @@
 import os
 
 import pytest
+import structlog
 
 from support.clock import MovableClock
 from support.model_server import ModelServer
@@ -14,6 +15,13 @@ def _no_outside_settings(monkeypatch):
     for name in os.environ:
         if name.startswith("WAKEFUL_") and name != "WAKEFUL_MODEL_CACHE":
             monkeypatch.delenv(name)
+
+
+@pytest.fixture(autouse=True)
+def _default_logging():
+    """A daemon configures logging for the whole process, which would hide a later test's log lines."""
+    yield
+    structlog.reset_defaults()
 
 
 @pytest.fixture(scope="session")

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
+from ...state.types import FaultKind
 from .catalog import Catalog
 from .local.server import EmbeddedServer
 from .messages import ModelFaultError, Prefix, Reply, Turn
@@ -62,9 +63,9 @@ class Models:
     async def _locate(self, name: str) -> Endpoint:
         catalog = self.catalog
         if problem := catalog.problem(name):
-            raise ModelFaultError("rejected", problem)
+            raise ModelFaultError(FaultKind.REJECTED, problem)
         if missing := catalog.missing_key(name):
-            raise ModelFaultError("account", missing)
+            raise ModelFaultError(FaultKind.ACCOUNT, missing)
         if server := self._server(name):
             return Endpoint("local", "local", "openai", "openai-chat", await server.url(catalog.secrets), server.key)
         return catalog.endpoint(name)
@@ -88,5 +89,5 @@ class Models:
             return ModelConnection(name, endpoint, self._pools)
         except Exception as error:
             raise ModelFaultError(
-                "rejected", self.catalog.secrets.scrub(f"{name} cannot be set up: {error}")
+                FaultKind.REJECTED, self.catalog.secrets.scrub(f"{name} cannot be set up: {error}")
             ) from error

@@ -13,6 +13,7 @@ from pydantic_ai.settings import ModelSettings
 from ...state.common.formatting import spell_duration
 from ...state.common.secrets import Secrets
 from ...state.common.text import clean
+from ...state.types import FaultKind
 from . import errors, replies, requests, settings
 from .factory import build_model
 from .http import Pools
@@ -43,7 +44,7 @@ class ModelConnection:
             parameters, composed, timeout = self._converted(prefix, info)
             messages = requests.messages(turns, info)
         except Exception as error:
-            raise errors.classify(ModelFaultError("rejected", str(error)), self._name, secrets) from error
+            raise errors.classify(ModelFaultError(FaultKind.REJECTED, str(error)), self._name, secrets) from error
         limited = cast(ModelSettings, settings.limited(composed, max_tokens, self._spellings))
         try:
             async with asyncio.timeout(timeout):
@@ -51,7 +52,7 @@ class ModelConnection:
             return replies.read(response, info)
         except TimeoutError:
             message = f"{self._name}: no reply within {spell_duration(timeout)}"
-            raise ModelFaultError("passing", message, billed=True) from None
+            raise ModelFaultError(FaultKind.TRANSIENT, message, billed=True) from None
         except Exception as error:
             raise errors.classify(error, self._name, secrets) from error
 

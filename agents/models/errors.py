@@ -12,7 +12,8 @@ import httpx2
 from pydantic_ai import exceptions as ai
 
 from ...state.common.secrets import Secrets
-from .messages import FaultKind, ModelFaultError
+from ...state.types import FaultKind
+from .messages import ModelFaultError
 
 _MAX_MESSAGE = 300
 _MAX_WAIT = 86400
@@ -33,15 +34,15 @@ def classify(error: Exception, name: str, secrets: Secrets) -> ModelFaultError:
     if isinstance(error, ModelFaultError):
         kind, billed, cause = error.kind, error.billed, str(error)
     elif isinstance(error, ai.UserError):
-        kind, billed, cause = "rejected", False, str(error)
+        kind, billed, cause = FaultKind.REJECTED, False, str(error)
     elif connect_error := _failure_to_connect(error):
-        kind, billed, cause = "passing", False, f"cannot connect: {connect_error}"
+        kind, billed, cause = FaultKind.TRANSIENT, False, f"cannot connect: {connect_error}"
     elif isinstance(error, ai.ModelConnectionError) and not isinstance(error, ai.ModelHTTPError):
-        kind, billed, cause = "passing", True, f"the connection broke: {[*_causes(error)][-1]}"
+        kind, billed, cause = FaultKind.TRANSIENT, True, f"the connection broke: {[*_causes(error)][-1]}"
     elif isinstance(error, ai.ModelAPIError):
         kind, billed, cause = _answered(error)
     else:
-        kind, billed, cause = "passing", True, f"unreadable reply: {error!r}"
+        kind, billed, cause = FaultKind.TRANSIENT, True, f"unreadable reply: {error!r}"
     # Redacted before it is cut, since a provider may quote the key.
     line = " ".join(_MARKUP.sub(" ", secrets.scrub(cause)[:20_000]).split())
     line = line if len(line) <= _MAX_MESSAGE else f"{line[:_MAX_MESSAGE]}…"
@@ -55,15 +56,19 @@ def _answered(error: ai.ModelAPIError) -> tuple[FaultKind, bool, str]:
     evidence = f"{error.provider_error_code} {error.provider_error_type} {_inner(error.body)}"
     unpaid = isinstance(error, ai.ModelAuthenticationError | ai.ModelQuotaExceededError)
     if isinstance(error, ai.ModelContextWindowExceededError) or status == 413 or _OVERFLOW.search(evidence):
-        kind = "overflow"
+        kind = FaultKind.OVERFLOW
     elif unpaid or status in (401, 402, 403) or _ACCOUNT.search(evidence):
-        kind = "account"
+        kind = FaultKind.ACCOUNT
     elif status in _PASSING_STATUSES or isinstance(error, ai.ModelRateLimitError | ai.ModelUnavailableError):
-        kind = "passing"
+        kind = FaultKind.TRANSIENT
     else:
-        kind = "rejected" if 300 <= status < 500 or isinstance(error, ai.ModelRequestRejectedError) else "passing"
+        kind = (
+            FaultKind.REJECTED
+            if 300 <= status < 500 or isinstance(error, ai.ModelRequestRejectedError)
+            else FaultKind.TRANSIENT
+        )
     # A refusal costs nothing. A failure after a 200 may have come in the middle of the work.
-    billed = kind == "passing" and (error.in_stream or status < 300) and not _RATE_LIMIT.search(evidence)
+    billed = kind == FaultKind.TRANSIENT and (error.in_stream or status < 300) and not _RATE_LIMIT.search(evidence)
     return kind, billed, f"HTTP {status} {said}" if status else said
 
 

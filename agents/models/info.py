@@ -4,6 +4,7 @@ import io
 import math
 from dataclasses import dataclass
 
+from ...state.common.media import ATTACHABLE
 from ...state.queue.ledger import NANOS_PER_USD
 from .messages import Attachment
 from .prices import FixedPrices, ListedPrices
@@ -13,7 +14,7 @@ TOKENS_PER_HOSTED_USE = 20_000
 # The price list has no entry for it. OpenAI charges this much for a container.
 CODE_EXECUTION_FEE = 3 * NANOS_PER_USD // 100
 
-_KINDS = dict.fromkeys(("image/png", "image/jpeg", "image/gif", "image/webp"), "image") | {"application/pdf": "pdf"}
+_KINDS = {media_type: "image" if media_type.startswith("image/") else "pdf" for media_type in ATTACHABLE}
 _LARGEST = {"image": 5 * 2**20, "pdf": 20 * 2**20}
 _NOTE_TOKENS = 200
 _IMAGE_TOKENS = 12_000

@@ -1,7 +1,9 @@
 """What passes between the loop and a model, free of any vendor's types."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
+
+from ...state.types import FaultKind, StopReason
 
 
 @dataclass(slots=True)
@@ -43,8 +45,7 @@ class UserMessage:
 class Reply:
     text: str
     calls: list[ToolCall]
-    stop: Literal["complete", "cut", "refused", "empty", "paused"] = "complete"
-    """Calls are run only when it is `complete`; `paused` asks to be sent again, to go on."""
+    stop: StopReason = StopReason.COMPLETE
     usage: Usage | None = None
     """None when the provider reported none."""
     native: dict[str, Any] | None = None
@@ -77,21 +78,13 @@ class Prefix:
     converted: Any = field(default=None, repr=False)
 
 
-FaultKind = Literal["passing", "account", "overflow", "rejected"]
-
-
 class ModelFaultError(Exception):
-    """A call that gave no reply.
-
-    `passing` is worth another try; `account` is a bad key or an empty account; `overflow` is a prompt past the
-    context window; `rejected` is any other request that will never succeed. `billed` is true when the provider
-    may have charged for it.
-    """
+    """A call that gave no reply. `billed` is true when the provider may have charged for it."""
 
     def __init__(
         self, kind: FaultKind, message: str, *, billed: bool = False, retry_after: float | None = None
     ) -> None:
         super().__init__(message)
-        self.kind: FaultKind = kind
+        self.kind = kind
         self.billed = billed
         self.retry_after = retry_after

@@ -7,6 +7,7 @@ from pydantic_ai import messages as ai
 
 from ...state.common.text import clean
 from ...state.queue.ledger import NANOS_PER_USD
+from ...state.types import FaultKind, StopReason
 from .info import CODE_EXECUTION_FEE, ModelInfo
 from .messages import ModelFaultError, Reply, ToolCall, Usage
 from .prices import FixedPrices
@@ -27,18 +28,18 @@ def read(response: ai.ModelResponse, info: ModelInfo) -> Reply:
     reply = Reply(text, calls, usage=_usage(response, info), native=extract(response))
     details = response.provider_details or {}
     if response.finish_reason == "length":
-        reply.stop = "cut"
+        reply.stop = StopReason.TRUNCATED
     elif response.finish_reason == "content_filter":
-        reply.stop, reply.text = "refused", text or clean(str(details.get("refusal") or ""))
+        reply.stop, reply.text = StopReason.REFUSED, text or clean(str(details.get("refusal") or ""))
     elif response.state == "suspended":
-        reply.stop = "paused"
+        reply.stop = StopReason.PAUSED
     elif response.state != "complete":
-        raise ModelFaultError("passing", "the reply broke off", billed=True)
+        raise ModelFaultError(FaultKind.TRANSIENT, "the reply broke off", billed=True)
     elif response.finish_reason == "error":
         # As with a call that broke its schema: what there is must not be acted on.
-        reply.stop = "cut"
+        reply.stop = StopReason.TRUNCATED
     elif not calls and not text.strip():
-        reply.stop = "empty"
+        reply.stop = StopReason.EMPTY
     return reply
 
 

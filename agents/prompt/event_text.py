@@ -4,6 +4,7 @@ import asyncio
 import io
 from typing import Any
 
+from ...state.common.media import ATTACHABLE
 from ...state.common.text import encode, shorten
 from ...state.queue import inbox
 from ..loop.stretch import Stretch
@@ -12,7 +13,6 @@ from . import token_limits
 
 MAX_FILES_SHOWN = 20
 _MIN_SHARE = 300
-_ATTACHED = ("image/png", "image/jpeg", "image/gif", "image/webp", "application/pdf")
 _ON_TIME = ("cron", "every", "at")
 
 
@@ -35,7 +35,7 @@ async def render(stretch: Stretch, room: int, *, terse: bool) -> tuple[str, list
     events, texts, attachments = stretch.events, [], []
     for index, event in enumerate(events):
         content = await _content(stretch, event) if index < MAX_FILES_SHOWN else None
-        if content and event.get("media_type") in _ATTACHED:
+        if content and event.get("media_type") in ATTACHABLE:
             names = {"event": event["id"], "name": event.get("path", "body"), "media_type": event["media_type"]}
             attachments.append({"run": stretch.run.number, **names})
             content = None

@@ -13,7 +13,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from .. import media
+from ...state.common import media
 from .patterns import Root, Scope, is_within
 
 MAX_CONTENT = 25 * 2**20

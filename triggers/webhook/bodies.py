@@ -9,8 +9,8 @@ from email.parser import BytesParser
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl
 
+from ...state.common import media
 from ...state.common.secrets import Secrets
-from .. import media
 
 DEEPEST = 100
 MAX_VALUES, MAX_CONTAINERS = 2_000_000, 500_000

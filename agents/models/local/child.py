@@ -27,7 +27,7 @@ def main() -> None:
         server = _serve(fetch(orders["model"], Path(orders["cache"])), orders)
     except Exception as error:
         cause = " ".join(str(error).split()) or repr(error)
-        print(json.dumps({"error": cause, "passing": _is_network_trouble(error)}), file=answer)
+        print(json.dumps({"error": cause, "transient": _is_network_trouble(error)}), file=answer)
         os._exit(1)
     print(json.dumps({"url": f"{server.listening_address}/v1"}), file=answer)
     watcher.join()

@@ -10,6 +10,7 @@ from pathlib import Path
 from secrets import token_urlsafe
 
 from ....state.common.secrets import Secrets
+from ....state.types import FaultKind
 from ..messages import ModelFaultError
 
 IDLE_SECONDS = 600
@@ -73,7 +74,7 @@ class EmbeddedServer:
                 start_new_session=True,
             )
         except OSError as error:
-            raise ModelFaultError("passing", f"the embedded model did not start: {error}") from error
+            raise ModelFaultError(FaultKind.TRANSIENT, f"the embedded model did not start: {error}") from error
         assert process.stdin and process.stdout
         process.stdin.write(json.dumps(self._orders | {"cache": str(cache_folder(secrets))}).encode() + b"\n")
         line = await process.stdout.readline()
@@ -81,7 +82,7 @@ class EmbeddedServer:
         if "error" in answer:
             await process.wait()
             message = secrets.scrub(f"the embedded model did not start: {answer['error']}")
-            raise ModelFaultError("passing" if answer.get("passing") else "rejected", message)
+            raise ModelFaultError(FaultKind.TRANSIENT if answer.get("transient") else FaultKind.REJECTED, message)
         self._restart_idle_timer()
         return answer["url"]
 

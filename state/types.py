@@ -1,0 +1,152 @@
+"""The closed sets of values that Wakeful stores and signals. A member's value is part of the stored format."""
+
+from collections.abc import Iterable
+from enum import StrEnum
+
+
+class RunStatus(StrEnum):
+    QUEUED = "queued"
+    RUNNING = "running"
+    WAITING = "waiting"
+    DONE = "done"
+    SKIPPED = "skipped"
+    STOPPED = "stopped"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
+NOT_ENDED = (RunStatus.QUEUED, RunStatus.RUNNING, RunStatus.WAITING)
+ENDED = tuple(status for status in RunStatus if status not in NOT_ENDED)
+RESUMABLE = (RunStatus.STOPPED, RunStatus.FAILED)
+
+
+class WaitReason(StrEnum):
+    APPROVAL = "approval"
+    QUESTION = "question"
+    SLEEP = "sleep"
+    REST = "rest"
+    BUDGET = "budget"
+    PROVIDER = "provider"
+    SUBAGENT = "subagent"
+
+
+class EndReason(StrEnum):
+    """Why a run ended as it did. `docs/runs.md` says which reasons go with which status."""
+
+    QUIET = "quiet"
+    NO_OUTPUT = "no output"
+    UNCHANGED = "unchanged"
+    STEPS = "steps"
+    TOKENS = "tokens"
+    USD = "usd"
+    TIME = "time"
+    REPETITION = "repetition"
+    DECLARED = "declared"
+    ACCOUNT = "account"
+    PROVIDER = "provider"
+    CONTEXT = "context"
+    WHEN = "when"
+    VERIFY = "verify"
+    THEN = "then"
+    TOOLS = "tools"
+    INTERRUPTED = "interrupted"
+    ERROR = "error"
+    CANCELLED = "cancelled"
+    REPLACED = "replaced"
+
+
+class Decision(StrEnum):
+    """How a request to the owner, or a wait for a time, was settled."""
+
+    APPROVED = "approved"
+    DENIED = "denied"
+    ANSWERED = "answered"
+    EXPIRED = "expired"
+
+
+NEEDS_OWNER = {
+    WaitReason.APPROVAL: (Decision.APPROVED, Decision.DENIED),
+    WaitReason.QUESTION: (Decision.ANSWERED, Decision.DENIED),
+}
+"""The waits that the owner ends, each with the decisions that fit it. A new one needs a migration for its index."""
+
+
+class Fate(StrEnum):
+    """What became of an event."""
+
+    ACCEPTED = "accepted"
+    FILTERED = "filtered"
+    SKIPPED = "skipped"
+    MISSED = "missed"
+
+
+class StopReason(StrEnum):
+    """How a model's reply ended. Only the calls of a complete reply are run."""
+
+    COMPLETE = "complete"
+    TRUNCATED = "cut"
+    REFUSED = "refused"
+    EMPTY = "empty"
+    PAUSED = "paused"
+    """The provider wants the reply sent back, so that it can go on."""
+
+
+class FaultKind(StrEnum):
+    """Why a model call gave no reply."""
+
+    TRANSIENT = "passing"
+    """Another try may succeed."""
+    ACCOUNT = "account"
+    """The key is bad or the account is empty."""
+    OVERFLOW = "overflow"
+    """The prompt is larger than the context window."""
+    REJECTED = "rejected"
+    """The request will never succeed, for any other cause."""
+
+
+class MessageKind(StrEnum):
+    """What a message in the outbox tells: how a run ended, that it waits, or news of the agent."""
+
+    DONE = "done"
+    QUIET = "quiet"
+    SKIPPED = "skipped"
+    STOPPED = "stopped"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+    WAITING = "waiting"
+    PROBLEM = "problem"
+    RECOVERED = "recovered"
+
+
+class MessageStatus(StrEnum):
+    HELD = "held"
+    """The message gathers repeats until the quiet period ends."""
+    PENDING = "pending"
+    SENDING = "sending"
+    SENT = "sent"
+    DROPPED = "dropped"
+    GIVEN_UP = "given up"
+
+
+class Topic(StrEnum):
+    """What a signal is about. A signal also has a subject and a time."""
+
+    READY = "ready"
+    """The agent may have a run to claim at that time."""
+    TAKEN = "taken"
+    """The run was cancelled or taken over, so its stretch must stop."""
+    FOLLOWED = "followed"
+    """Someone watches the run until that time."""
+    OUTBOX = "outbox"
+    """A message to the target is due at that time."""
+    SCHEDULED_RUN = "wake"
+    """A run that an agent scheduled for itself is due at that time."""
+    CHUNKS = "passages"
+    """Notes or documents were added, and may need vectors."""
+    MISSED = "missed"
+    """Signals may have been lost, so listeners must look at the database."""
+
+
+def sql_list(members: Iterable[StrEnum]) -> str:
+    """The members as SQL literals, because a partial index is not used for a bound parameter."""
+    return "(" + ", ".join(f"'{member}'" for member in members) + ")"
