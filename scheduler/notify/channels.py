@@ -1,14 +1,13 @@
 """The two ways out: a JSON POST for an http(s) URL, and Apprise for any other."""
 
 import asyncio
-import hmac
 import logging
 import os
 import time
-from base64 import b64encode
 
 from ...state.common.secrets import MissingSecretError, Secrets
 from ...state.common.text import encode
+from ...triggers.webhook.signatures import standard_headers
 from .compose import Notification
 from .targets import Target
 
@@ -37,25 +36,12 @@ async def send(target: Target, notification: Notification, secrets: Secrets) -> 
         await asyncio.to_thread(_through_apprise, url, notification)
 
 
-def _signing_key(secret: str) -> bytes:
-    from ...triggers.webhook.signatures import SCHEMES
-
-    try:
-        return SCHEMES["standard"].key(secret)
-    except ValueError as error:
-        if secret.startswith("whsec_"):
-            raise DeliveryError(f"the secret {error}") from None
-        return secret.encode()
-
-
 def _headers(notification: Notification, body: bytes, secret: str | None) -> dict[str, str]:
-    now = str(int(time.time()))
-    headers = {"content-type": "application/json", "user-agent": "Wakeful"}
-    headers |= {"webhook-id": notification.id, "webhook-timestamp": now}
-    if secret:
-        signature = hmac.digest(_signing_key(secret), f"{notification.id}.{now}.".encode() + body, "sha256")
-        headers["webhook-signature"] = f"v1,{b64encode(signature).decode()}"
-    return headers
+    try:
+        signed = standard_headers(notification.id, time.time(), body, secret)
+    except ValueError as error:
+        raise DeliveryError(f"the secret {error}") from None
+    return {"content-type": "application/json", "user-agent": "Wakeful"} | signed
 
 
 async def _post(url: str, notification: Notification, secret: str | None) -> None:

@@ -1,88 +1,96 @@
-"""A delivery, given to the webhook that it proves itself to, and turned into an event."""
+"""Finds the webhook trigger that a delivery is meant for, verifies the delivery, and turns it into an event."""
 
 import contextlib
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
 
 from ...state.common.secrets import Secrets
 from ...state.queue.inbox import Arrival, event_data
+from ...state.types import Fate
 from ..base import AgentTriggers
 from ..routing import arrive, record_only
 from . import bodies
 from .config import WebhookTrigger
-from .signatures import SCHEMES, Delivery, Headers, UnprovenError
+from .signatures import SCHEMES, Delivery, Handshake, Headers, Scheme, UnprovenError
 
 _CREDENTIAL = re.compile(r"authorization|cookie|token|secret|signature|passw|credential|api.?key|\b(auth|jwt)\b")
 
 
 @dataclass(frozen=True, slots=True)
 class Hook:
+    """One webhook trigger of one agent."""
+
     agent: AgentTriggers
     trigger: WebhookTrigger
     secrets: Secrets
 
-    def receive(self, delivery: Delivery) -> Arrival | dict[str, Any]:
-        """A proven delivery's event, or the answer to a handshake."""
-        scheme, headers = self.trigger.webhook, delivery.headers
-        body = bodies.parse(delivery.body, headers.get("content-type", ""), self.secrets)
-        value = body.value
-        if scheme in ("github", "slack") and isinstance(value, dict):
-            value = self._unwrapped(value)
-        if scheme == "slack" and isinstance(value, dict):
-            value.pop("token", None)
-            if value.get("type") == "url_verification":
-                return {"challenge": value.get("challenge")}
-        shown = {name: self.secrets.scrub(text) for name, text in headers.items() if not _is_credential(name)}
-        data = event_data("webhook", self.trigger.identity, delivery.now, body=value, headers=shown)
-        if body.content:
-            data |= {"size": len(body.content), "media_type": body.media_type}
-        key = SCHEMES[scheme].delivery_id(headers, value)
-        if scheme == "github" and headers.get("x-github-event") == "ping":
-            return record_only(self.agent, self.trigger, data, "filtered", "GitHub's ping: the hook works", key)
-        arrival = arrive(self.agent, self.trigger, data, key=key, content=body.content)
-        if body.remark:
-            arrival.reason = "; ".join(filter(None, [arrival.reason, body.remark]))
-        return arrival
+    @property
+    def scheme(self) -> Scheme:
+        return SCHEMES[self.trigger.webhook]
 
-    def is_proven(self, delivery: Delivery) -> bool:
-        scheme = SCHEMES[self.trigger.webhook]
+    def verify(self, delivery: Delivery) -> bool:
+        """Whether the delivery was made with one of the trigger's secrets."""
+        scheme = self.scheme
         for secret in filter(None, map(self.secrets.find, self.trigger.secret_env)):
-            with contextlib.suppress(ValueError):  # A secret that was spoilt since it was loaded proves nothing.
+            with contextlib.suppress(ValueError):  # The secret may have become malformed since the agent was loaded.
                 if scheme.verify(delivery, scheme.key(secret)):
                     return True
         return False
 
-    def _unwrapped(self, form: dict[str, Any]) -> Any:
-        """GitHub's forms and Slack's interactions carry their JSON in one field."""
-        if form.keys() == {"payload"} and isinstance(form["payload"], str):
+    def receive(self, delivery: Delivery) -> Arrival | Handshake:
+        """Turn a verified delivery into an event. If it is a handshake, return the answer to it instead."""
+        scheme, headers = self.scheme, delivery.headers
+        parsed = bodies.parse(delivery.body, headers.get("content-type", ""), self.secrets)
+        body = self._unwrap_form(parsed.value)
+        if isinstance(body, dict):
+            for name in scheme.credential_fields:
+                body.pop(name, None)
+            if (answer := scheme.handshake(body)) is not None:
+                return answer
+        safe_headers = {name: self.secrets.scrub(text) for name, text in headers.items() if not _is_credential(name)}
+        data = event_data("webhook", self.trigger.identity, delivery.now, body=body, headers=safe_headers)
+        if parsed.content:
+            data |= {"size": len(parsed.content), "media_type": parsed.media_type}
+        delivery_id = scheme.delivery_id(headers, body)
+        if reason := scheme.ping(headers):
+            return record_only(self.agent, self.trigger, data, Fate.FILTERED, reason, delivery_id)
+        arrival = arrive(self.agent, self.trigger, data, key=delivery_id, content=parsed.content)
+        if parsed.parse_error:
+            arrival.reason = "; ".join(filter(None, [arrival.reason, parsed.parse_error]))
+        return arrival
+
+    def _unwrap_form(self, body: object) -> object:
+        """The JSON inside a form, if the scheme wraps it in one. Any other body is returned as it is."""
+        field = self.scheme.json_form_field
+        if field and isinstance(body, dict) and body.keys() == {field} and isinstance(body[field], str):
             with contextlib.suppress(ValueError):
-                return bodies.parse_json(form["payload"], self.secrets)
-        return form
+                return bodies.parse_json(body[field], self.secrets)
+        return body
 
 
 @dataclass(frozen=True, slots=True)
 class Address:
-    """The webhooks at one path. Its methods raise `UnprovenError` for a delivery that none of them takes."""
+    """The webhooks that share one URL path. Its methods raise `UnprovenError` if none of them accepts a delivery."""
 
     agent: str
     hooks: list[Hook]
 
     def screen(self, headers: Headers, now: float) -> None:
-        """Go by the headers alone, which cannot show that a signature is wrong."""
-        bare = Delivery(headers, b"", now)
-        self._first(lambda hook: hook.is_proven(bare) or hook.trigger.webhook != "token")
+        """Check what can be checked before the body is read: required headers, timestamps and plain tokens."""
+        without_body = Delivery(headers, b"", now)
+        # `verify` comes first because it raises for a missing header, whatever the body will be.
+        self._first_hook(lambda hook: hook.verify(without_body) or hook.scheme.verifies_body)
 
-    def receive(self, delivery: Delivery) -> Arrival | dict[str, Any]:
-        return self._first(lambda hook: hook.is_proven(delivery)).receive(delivery)
+    def receive(self, delivery: Delivery) -> Arrival | Handshake:
+        return self._first_hook(lambda hook: hook.verify(delivery)).receive(delivery)
 
-    def _first(self, passes: Callable[[Hook], bool]) -> Hook:
+    def _first_hook(self, accepts: Callable[[Hook], bool]) -> Hook:
         causes = []
         for hook in self.hooks:
             try:
-                if passes(hook):
+                if accepts(hook):
                     return hook
                 causes.append("the signature or token is wrong")
             except UnprovenError as error:
@@ -91,15 +99,19 @@ class Address:
 
 
 def addresses(agents: Mapping[str, AgentTriggers], secrets: Secrets) -> dict[str, Address]:
-    """By path. An agent's own belongs to its unnamed webhooks, or to its only one, so that naming it loses nothing."""
-    found = {}
+    """The webhooks of all agents, by URL path.
+
+    A named webhook is at `/hooks/AGENT/NAME`, and the unnamed ones share `/hooks/AGENT`. An agent's only webhook is
+    at `/hooks/AGENT` even if it has a name, so that giving it one does not break its senders.
+    """
+    by_path = {}
     for name, agent in agents.items():
         hooks = [Hook(agent, trigger, secrets) for trigger in agent.triggers if isinstance(trigger, WebhookTrigger)]
         hooks.sort(key=lambda hook: hook.trigger.identity)
-        found |= {f"/hooks/{name}/{hook.trigger.name}": Address(name, [hook]) for hook in hooks if hook.trigger.name}
-        if own := [hook for hook in hooks if not hook.trigger.name or len(hooks) == 1]:
-            found[f"/hooks/{name}"] = Address(name, own)
-    return found
+        by_path |= {f"/hooks/{name}/{hook.trigger.name}": Address(name, [hook]) for hook in hooks if hook.trigger.name}
+        if default_hooks := [hook for hook in hooks if not hook.trigger.name or len(hooks) == 1]:
+            by_path[f"/hooks/{name}"] = Address(name, default_hooks)
+    return by_path
 
 
 @lru_cache(maxsize=256)
