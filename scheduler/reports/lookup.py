@@ -50,9 +50,7 @@ def check_agent(tx: Tx, home: Path, name: str) -> str:
 def check_status(status: str | None, allowed: tuple[str, ...] = ()) -> str | None:
     if status is None:
         return None
-    from ...state.tables.runs import STATUSES  # SQLModel is slow to import, and most lists do without it.
-
-    allowed = allowed or STATUSES
+    allowed = allowed or tuple(RunStatus)
     if status.lower() not in allowed:
         raise UsageError(f"the status {status!r} is not one of {', '.join(allowed)}")
     return status.lower()

@@ -9,7 +9,7 @@ from ...state.db.store import UnavailableError
 from ...state.db.transaction import Tx
 from ...state.queries import metrics
 from ...state.queue import journal, live_output
-from ...state.tables.runs import STATUSES
+from ...state.types import RunStatus
 from ..admin import memory
 from ..admin.actions import RESUMABLE
 from ..home.loader import Home
@@ -89,7 +89,7 @@ async def runs_page(
 ) -> Response:
     found = await site.read(history.runs, agent=agent, status=status, before=before, limit=PAGE + 1)
     runs, more = page_of(request, found, PAGE, "before")
-    return await render(request, "runs.html", runs=runs, more=more, agent=agent, status=status, statuses=STATUSES)
+    return await render(request, "runs.html", runs=runs, more=more, agent=agent, status=status, statuses=RunStatus)
 
 
 @router.get("/runs/{run_id}")

@@ -1,15 +1,17 @@
 """A transaction in progress, as the named transactions see it."""
 
 import os
-from collections import namedtuple
-from collections.abc import Callable, Iterable
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeVar
 
 from sqlalchemy import Connection, Dialect, text
 from sqlalchemy.sql.compiler import SQLCompiler
 
+from ..types import Topic
+from .row_factory import row_factory
+
 Row = Any
+R = TypeVar("R")
 Signal = tuple[str, str, float]
 
 
@@ -28,9 +30,10 @@ def _compiled(sql: str, dialect: Dialect) -> tuple[str, list[str] | None]:
     return compiled.string, compiled.positiontup
 
 
-@lru_cache(maxsize=1024)
-def _row_maker(columns: tuple[str, ...]) -> Callable[[Iterable[Any]], Row]:
-    return namedtuple("Row", columns, rename=True)._make  # pyright: ignore
+class _Columns:
+    """The row type of a query whose caller declares none."""
+
+    __slots__ = ()
 
 
 class Tx:
@@ -60,22 +63,35 @@ class Tx:
         statement, order = _compiled(sql, self._dialect)
         self._cursor.executemany(statement, rows if order is None else [[row[n] for n in order] for row in rows])
 
-    def rows(self, sql: str, /, **values: Any) -> list[Row]:
+    def fetch_all(self, row_type: type[R], sql: str, /, **values: Any) -> list[R]:
+        """Return typed rows: whole ones as a class of `state.rows`, others as a `NamedTuple` of their columns."""
         self.run(sql, **values)
         found = self._cursor.fetchall()
         if not found:
             return []
-        return list(map(_row_maker(tuple([column[0] for column in self._cursor.description])), found))
+        return list(map(row_factory(row_type, tuple([column[0] for column in self._cursor.description])), found))
+
+    def fetch_one(self, row_type: type[R], sql: str, /, **values: Any) -> R | None:
+        return next(iter(self.fetch_all(row_type, sql, **values)), None)
+
+    def rows(self, sql: str, /, **values: Any) -> list[Row]:
+        """Return plain tuples, for a caller that unpacks them on the spot."""
+        return self.fetch_all(_Columns, sql, **values)
 
     def first(self, sql: str, /, **values: Any) -> Row | None:
-        return next(iter(self.rows(sql, **values)), None)
+        return self.fetch_one(_Columns, sql, **values)
+
+    def column(self, sql: str, /, **values: Any) -> list[Any]:
+        """Return the first column of every row."""
+        self.run(sql, **values)
+        return [row[0] for row in self._cursor.fetchall()]
 
     def value(self, sql: str, /, **values: Any) -> Any:
-        """The first column of the first row, or None."""
+        """Return the first column of the first row, or None."""
         self.run(sql, **values)
         found = self._cursor.fetchall()
         return found[0][0] if found else None
 
-    def signal(self, topic: str, subject: str = "", at: float = 0.0) -> None:
+    def signal(self, topic: Topic | str, subject: str = "", at: float = 0.0) -> None:
         """Tell every daemon, once this is committed, that `subject` needs a look at the time `at`."""
         self.signals.append((topic, subject, at))

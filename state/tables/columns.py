@@ -3,7 +3,7 @@
 from typing import Any
 
 from sqlalchemy import BigInteger, Double, Index, Integer, text
-from sqlmodel import Field
+from sqlmodel import AutoString, Field
 
 
 def serial() -> Any:
@@ -21,6 +21,11 @@ def moment(**options: Any) -> Any:
 
 def counter() -> Any:
     return Field(sa_type=BigInteger, sa_column_kwargs={"server_default": "0"})
+
+
+def choice(**options: Any) -> Any:
+    """An enum is stored as its value in a text column, so that a new member needs no migration."""
+    return Field(sa_type=AutoString, **options)
 
 
 def flag() -> Any:

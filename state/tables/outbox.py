@@ -2,7 +2,8 @@
 
 from sqlmodel import Field, SQLModel
 
-from .columns import big, counter, moment, partial, serial
+from ..types import MessageKind, MessageStatus
+from .columns import big, choice, counter, moment, partial, serial
 
 
 class SubscriptionRow(SQLModel, table=True):
@@ -26,8 +27,7 @@ class MessageRow(SQLModel, table=True):
     number: int = serial()
     target: str
     agent: str
-    kind: str
-    """What was announced, or `recovered`."""
+    kind: MessageKind = choice()
     run_id: str | None
     cause: str | None
     detail: str | None
@@ -39,8 +39,7 @@ class MessageRow(SQLModel, table=True):
     due_at: float | None = moment()
     """Its next attempt, or the end of the lease of the present one."""
     attempts: int = counter()
-    status: str
-    """`held` while it gathers repeats, `pending`, `sending`; then `sent`, `dropped` or `given up`."""
+    status: MessageStatus = choice()
     error: str | None
 
 
@@ -52,7 +51,7 @@ class AlarmRow(SQLModel, table=True):
     agent: str = Field(primary_key=True)
     """`*` for a cause that agents share."""
     target: str = Field(primary_key=True)
-    kind: str = Field(primary_key=True)
+    kind: MessageKind = choice(primary_key=True)
     cause: str = Field(primary_key=True)
     times: int = counter()
     told_at: float = moment()

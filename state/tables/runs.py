@@ -3,10 +3,8 @@
 from sqlalchemy import Index, Text
 from sqlmodel import Field, SQLModel
 
-from .columns import big, counter, flag, moment, partial, serial
-
-ENDED = ("done", "skipped", "stopped", "failed", "cancelled")
-STATUSES = ("queued", "running", "waiting", *ENDED)
+from ..types import NEEDS_OWNER, EndReason, Fate, RunStatus, WaitReason, sql_list
+from .columns import big, choice, counter, flag, moment, partial, serial
 
 
 class AgentRow(SQLModel, table=True):
@@ -41,7 +39,7 @@ class RunRow(SQLModel, table=True):
         partial("runs_in_line", "agent", "thread", "number", where="ended_at IS NULL"),
         partial("runs_one_open_per_thread", "agent", "thread", where="open", unique=True),
         partial("runs_by_parent", "parent", where="parent IS NOT NULL"),
-        partial("runs_needing_owner", "number", where="reason IN ('approval', 'question')"),
+        partial("runs_needing_owner", "number", where=f"reason IN {sql_list(NEEDS_OWNER)}"),
         partial("runs_by_outcome", "status", "number", where="ended_at IS NOT NULL"),
         partial("runs_by_end", "ended_at", where="ended_at IS NOT NULL"),
     )
@@ -53,8 +51,8 @@ class RunRow(SQLModel, table=True):
     trigger: str
     options: str
     """JSON: what its trigger or its parent asks of it, such as `prompt`, `when` or `dry_run`."""
-    status: str
-    reason: str | None
+    status: RunStatus = choice()
+    reason: WaitReason | EndReason | None = choice()
     detail: str | None
     """The reason in a sentence: the error, the question, or the call that waits for approval."""
     result: str | None
@@ -133,7 +131,7 @@ class EventRow(SQLModel, table=True):
     key: str | None
     """What makes a repeat recognisable: a delivery id, a time slot."""
     at: float = moment()
-    fate: str
+    fate: Fate = choice()
     reason: str | None
     run_id: str | None
     data: str

@@ -16,7 +16,7 @@ from support.postgres import free_port
 from wakeful.scheduler.daemon.main import Daemon
 from wakeful.state.queue import inbox, journal, runs
 from wakeful.state.queue.inbox import Arrival, event_data
-from wakeful.state.tables.runs import ENDED
+from wakeful.state.types import ENDED
 
 WAKEFUL = [sys.executable, "-m", "wakeful.scheduler"]
 HOOK_SECRET = "hook-secret-for-tests"
