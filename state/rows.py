@@ -1,8 +1,8 @@
 """The types of whole rows, for `tx.fetch_all(RunRow, "SELECT * FROM runs …")`.
 
-The type checker sees the SQLModel classes of `state/tables/`. Importing SQLModel would add a third to the start of every
-command, so at run time each name is a light class whose instances are named tuples. It repeats only the columns that
-need converting, and a test keeps the two in step.
+The type checker sees the SQLModel classes of `state/tables/`. Importing SQLModel would add a third to the start of
+every command, so at run time each name is a light class whose instances are named tuples. It repeats only the columns
+that need converting, and a test keeps the two in step.
 """
 
 from typing import TYPE_CHECKING

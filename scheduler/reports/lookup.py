@@ -10,6 +10,7 @@ from ...state.common.text import clean
 from ...state.db.transaction import Row, Tx
 from ...state.queries import lookups
 from ...state.queue import definitions, runs
+from ...state.types import RunStatus
 from . import NotFoundError, UsageError
 
 if TYPE_CHECKING:

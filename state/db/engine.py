@@ -29,6 +29,8 @@ class Database:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.engine = _engine(url, folder)
         self.postgres = self.engine.dialect.name == "postgresql"
+        self.shared = self.postgres
+        """Whether other nodes may be at work on the same database."""
         self._write_lock = None if self.postgres else os.open(folder / "write.lock", os.O_CREAT | os.O_RDWR, 0o600)
 
     def lock(self, *, wait: bool = True) -> bool:
