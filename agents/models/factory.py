@@ -1,12 +1,16 @@
 """pydantic-ai's model for an endpoint, on an SDK client that never retries and sends no key but the endpoint's."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 from pydantic_ai.models import Model, infer_model
 from pydantic_ai.providers import infer_provider_class
 
 from .http import Pools, is_proxied
 from .providers import Endpoint
+
+if TYPE_CHECKING:
+    from anthropic import AsyncAnthropic
+    from openai import AsyncOpenAI
 
 # Given no key, an SDK would take one from the environment.
 _NO_KEY = "not-set"
@@ -34,7 +38,8 @@ def _compatible_model(endpoint: Endpoint, options: dict[str, Any], pools: Pools)
         from pydantic_ai.models.anthropic import AnthropicModel
         from pydantic_ai.providers.anthropic import AnthropicProvider
 
-        anthropic = _without_environment(AsyncAnthropic(max_retries=0, **options))
+        anthropic = AsyncAnthropic(max_retries=0, **options)
+        _drop_environment_headers(anthropic)
         return AnthropicModel(endpoint.model, provider=AnthropicProvider(anthropic_client=anthropic))
 
     from openai import AsyncOpenAI
@@ -48,14 +53,17 @@ def _compatible_model(endpoint: Endpoint, options: dict[str, Any], pools: Pools)
     else:
         openai = DirectClient(max_retries=0, **options)
         openai.pools = pools
-    _without_environment(openai)
+    _drop_environment_headers(openai)
     openai.organization = openai.project = openai.admin_api_key = None
     provider = OpenAICompatibleProvider(endpoint.provider, openai_client=openai)
     model_class = ChatModel if endpoint.api == "openai-chat" else OpenAIResponsesModel
     return model_class(endpoint.model, provider=provider)
 
 
-def _without_environment(client: Any) -> Any:
-    """Drop `*_CUSTOM_HEADERS`, which may hold credentials that are meant for the SDK's own vendor."""
-    client._custom_headers = {}
-    return client
+def _drop_environment_headers(client: "AsyncAnthropic | AsyncOpenAI") -> None:
+    """Drop the headers from `*_CUSTOM_HEADERS`, which may hold credentials that are meant for the SDK's own vendor.
+
+    Neither SDK has a public way to do this. The attribute is read rather than assigned, so that if an SDK renames it,
+    the model fails to be set up and nothing is sent.
+    """
+    cast("dict[str, str]", client._custom_headers).clear()

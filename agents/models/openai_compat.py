@@ -10,7 +10,7 @@ from typing import Any
 
 import aiohttp
 import httpx2
-from openai import APIConnectionError, APIError, AsyncOpenAI, NotGiven, Omit
+from openai import APIConnectionError, APIError, APIStatusError, AsyncOpenAI, NotGiven, Omit
 from openai.resources.chat import AsyncChat, AsyncCompletions
 from openai.types.chat import ChatCompletion
 from pydantic import ValidationError
@@ -51,10 +51,9 @@ class _ValidCompletion(ChatCompletion):
 
 
 class _Completions(AsyncCompletions):
-    _client: DirectClient  # pyright: ignore[reportIncompatibleVariableOverride]
-
     def __init__(self, client: DirectClient) -> None:
         super().__init__(client)
+        self._pools = client.pools
         self._url = URL(f"{client.base_url}chat/completions")
         self._headers = {"Content-Type": "application/json", "Accept": "application/json", **client.auth_headers}
 
@@ -64,7 +63,7 @@ class _Completions(AsyncCompletions):
         body = {key: value for key, value in fields.items() if type(value) not in (Omit, NotGiven)}
         headers = self._headers | body.pop("extra_headers")
         body |= body.pop("extra_body") or {}
-        session = self._client.pools.session()
+        session = self._pools.session()
         try:
             async with session.post(self._url, data=to_json(body), headers=headers, allow_redirects=False) as response:
                 content = await response.read()
@@ -73,8 +72,7 @@ class _Completions(AsyncCompletions):
         if response.status >= 300:
             # The content is already decompressed.
             raw = [header for header in response.raw_headers if header[0].lower() != b"content-encoding"]
-            refusal = httpx2.Response(response.status, headers=raw, content=content, request=self._request())
-            raise self._client._make_status_error_from_response(refusal)
+            raise _status_error(httpx2.Response(response.status, headers=raw, content=content, request=self._request()))
         return self._completion(content.decode(errors="replace"), body["model"])
 
     async def _stream(self, fields: dict[str, Any]) -> Any:
@@ -103,6 +101,19 @@ class _Completions(AsyncCompletions):
         except ValidationError:
             # pydantic-ai forgives more than the SDK's types do.
             return ChatCompletion.model_construct(**_mended(reply))
+
+
+def _status_error(response: httpx2.Response) -> APIStatusError:
+    """Return the error that the SDK raises for this response, with the same status, headers and body."""
+    try:
+        body = json.loads(response.text)
+    except (ValueError, RecursionError):
+        body = response.text.strip()
+    if isinstance(body, dict):
+        body = body.get("error", body)
+    detail = body.get("message") if isinstance(body, dict) else None
+    message = f"Error code: {response.status_code}" + (f" - {detail}" if detail and isinstance(detail, str) else "")
+    return APIStatusError(message, response=response, body=body)
 
 
 def _as_chunk(reply: dict[str, Any]) -> dict[str, Any]:

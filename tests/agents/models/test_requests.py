@@ -33,6 +33,16 @@ async def test_a_custom_provider_gets_nothing_from_the_environment(lab, monkeypa
     assert "not-for-you" not in str(list(lab.sent.headers.values()))
 
 
+async def test_headers_from_the_environment_do_not_displace_a_custom_providers_key(lab, monkeypatch):
+    """This rests on `_custom_headers`, a private attribute of both SDKs."""
+    for name in ("OPENAI_CUSTOM_HEADERS", "ANTHROPIC_CUSTOM_HEADERS"):
+        monkeypatch.setenv(name, "Authorization: Bearer not-for-you\nX-Api-Key: not-for-you")
+    lab.configure(provider={"api_key_env": "LAB_KEY"}, variables={"LAB_KEY": "own-key"})
+    await lab.ask(say("Hi."))
+    assert lab.sent.headers["Authorization"] == "Bearer own-key"
+    assert "not-for-you" not in str(list(lab.sent.headers.values()))
+
+
 async def test_a_new_key_takes_effect(lab):
     lab.configure(provider={"api_key_env": "LAB_KEY"}, variables={"LAB_KEY": "first-key"})
     await lab.ask(say("Hi."))
