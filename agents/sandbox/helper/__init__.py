@@ -1,4 +1,5 @@
-"""The small process that stands between the daemon and each command: it confines the command and ends its tree.
+"""The helper: a small process between the daemon and each command, which confines it and ends its process tree.
 
-It starts once per command, so it imports only the standard library and its own modules.
+It starts once per command and without site-packages, so it imports only the standard library, its own modules and
+`state.common.globs`.
 """

@@ -136,7 +136,7 @@ class Broker:
         real = os.path.join(real_folder, name)
         if name in ("", ".", "..") or not all(self._may_change(each, descriptor) for each in (real_folder, real)):
             raise _LeftToLandlockError
-        if not may_lead_to_protected and self._protection.pins(real):
+        if not may_lead_to_protected and self._protection.must_stay(real):
             raise _LeftToLandlockError
         return descriptor, name, real
 

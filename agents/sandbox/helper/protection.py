@@ -1,70 +1,43 @@
-"""Which paths of a workspace `protect` covers. The file tools and the sandbox both ask here."""
+"""Decides which paths of a workspace `protect` covers, for both the file tools and the sandbox."""
 
-import fnmatch
 import os
-import re
-import sys
 from collections.abc import Iterable
 
+from ....state.common.globs import GlobSet, count_literal_parts, expand_braces_both_ways, split_path
 from .git_guard import hooks_elsewhere
 
 
-class Globs:
-    """Globs over relative paths. `*` stays within a folder, `**` does not, and a folder stands for all in it."""
-
-    def __init__(self, patterns: Iterable[str]) -> None:
-        flags = re.IGNORECASE if sys.platform == "darwin" else 0
-        self._patterns = [
-            [None if part == "**" else re.compile(fnmatch.translate(part), flags) for part in _parts(choice)]
-            for pattern in patterns
-            for choice in _choices(pattern)
-        ]
-
-    def match(self, path: str) -> bool:
-        names = _parts(path)
-        for pattern in self._patterns:
-            reached = {0}  # How many names the parts so far can have used up.
-            for part in pattern:
-                if part is None:
-                    reached = set(range(min(reached, default=len(names) + 1), len(names) + 1))
-                else:
-                    reached = {used + 1 for used in reached if used < len(names) and part.match(names[used])}
-            if reached:
-                return True
-        return False
-
-
 class Protection:
-    """Paths given to it are absolute, with the links in their folders resolved."""
+    """The read-only paths of a workspace. Its methods take absolute paths whose folders contain no links."""
 
     def __init__(self, workspace: str, patterns: Iterable[str]) -> None:
         self._workspace = os.path.realpath(workspace)
         globs: list[str] = []
-        self._approaches: set[str] = set()
-        patterns = [*patterns, *hooks_elsewhere(self._workspace)]
-        for choice in (choice for pattern in patterns for choice in _choices(pattern)):
-            parts = _parts(choice.removeprefix(workspace + "/").removeprefix(self._workspace + "/"))
-            fixed = next((index for index, part in enumerate(parts) if re.search(r"[*?[]", part)), len(parts))
+        self._ancestors: set[str] = set()  # The names through which protected paths are reached.
+        for glob in expand_braces_both_ways([*patterns, *hooks_elsewhere(self._workspace)]):
+            parts = split_path(glob.removeprefix(workspace + "/").removeprefix(self._workspace + "/"))
+            count = count_literal_parts(parts)
+            literal, rest = parts[:count], parts[count:]
             # A pattern that leads through a link also covers where the link leads.
-            real = self.relative(os.path.realpath(os.path.join(self._workspace, *parts[:fixed])))
-            for start in [parts[:fixed]] if real is None else [parts[:fixed], _parts(real)]:
-                globs.append("/".join(start + parts[fixed:]))
-                self._approaches.update("/".join(start[: end + 1]) for end in range(len(start)))
-        self._globs = Globs(globs)
-        self._empty = not globs
+            resolved = self.relative(os.path.realpath(os.path.join(self._workspace, *literal)))
+            for start in [literal] if resolved is None else [literal, split_path(resolved)]:
+                globs.append("/".join(start + rest))
+                self._ancestors.update("/".join(start[: end + 1]) for end in range(len(start)))
+        self._globs = GlobSet(globs)
 
     def covers(self, path: str) -> bool:
         relative = self.relative(path)
-        return not self._empty and relative is not None and self._globs.match(relative)
+        return bool(self._globs) and relative is not None and self._globs.match(relative)
 
-    def pins(self, path: str) -> bool:
-        """Whether this name must not be moved or become a link, since a protected path is found through it."""
-        return self.covers(path) or self.relative(path) in self._approaches
+    def must_stay(self, path: str) -> bool:
+        """Whether the path must not be moved or become a link, because it is protected or leads to a protected path."""
+        return self.covers(path) or self.relative(path) in self._ancestors
 
     def forbids_move(self, source: str, target: str) -> bool:
-        if self._empty:
+        """Whether the move would take away or create a protected path, at any depth."""
+        if not self._globs:
             return False
-        if self.pins(source) or self.pins(target):
+        if self.must_stay(source) or self.must_stay(target):
             return True
         if os.path.islink(source) or not os.path.isdir(source):
             return False
@@ -77,18 +50,5 @@ class Protection:
         return bool(unreadable)
 
     def relative(self, path: str) -> str | None:
-        """None outside the workspace."""
+        """Return the path relative to the workspace, or None if it is outside."""
         return path[len(self._workspace) + 1 :] if (path + "/").startswith(self._workspace + "/") else None
-
-
-def _parts(path: str) -> list[str]:
-    return [part for part in path.split("/") if part not in ("", ".")]
-
-
-def _choices(pattern: str) -> list[str]:
-    """`*.{yml,yaml}` as its two globs."""
-    found = re.search(r"\{([^{}]*,[^{}]*)\}", pattern)
-    if not found:
-        return [pattern]
-    before, after = pattern[: found.start()], pattern[found.end() :]
-    return [choice for option in found[1].split(",") for choice in _choices(before + option + after)]

@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from pydantic_core import SchemaError, SchemaValidator, core_schema
 
-from ...sandbox.helper.protection import Globs
+from ....state.common.globs import GlobSet
 from ..base import Harness, ToolError
 from .access import Workspace, entries, open_file, walk
 from .text import SCAN_TIME, as_text, pieces
@@ -92,7 +92,7 @@ def _excerpt(line: str, matches: Callable[[str], bool]) -> str:
 def _name_filter(glob: str, folder: Path, workspace: Workspace) -> Callable[[Path], bool]:
     if len(glob) > MAX_PATTERN or glob.count(",") > 20:
         raise ToolError(f"A glob has at most {MAX_PATTERN} characters and 20 alternatives.")
-    globs = Globs([glob if "/" in glob else f"**/{glob}"])
+    globs = GlobSet([glob if "/" in glob else f"**/{glob}"])
     return lambda place: globs.match(str(place.relative_to(folder))) or globs.match(workspace.show(place))
 
 
