@@ -17,7 +17,7 @@ from ...state.db.transaction import RefusedError, Tx
 from ...state.memory import notes
 from ...state.memory.collections import Chunk, Collection
 from ...state.queue.inbox import MAIN_THREAD
-from ..home.reading import read_text
+from ..home.text_files import read_text
 from ..home.yaml_text import parse_yaml
 from ..reports import UsageError
 from . import memory

@@ -152,7 +152,7 @@ def _edited(text: str) -> str:
     import subprocess
     import tempfile
 
-    from ..home.reading import read_text
+    from ..home.text_files import read_text
 
     editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
     with tempfile.TemporaryDirectory() as folder:

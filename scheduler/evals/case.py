@@ -8,8 +8,8 @@ from pydantic import BeforeValidator, Field, ValidationError
 from ...state.common.config_types import AnyCase, Count, Many, Money, Section, did_you_mean
 from ...state.common.text import encode
 from ..home.problems import ConfigurationError, Problem
-from ..home.reading import read_text
-from ..home.validation import faults
+from ..home.text_files import read_text
+from ..home.validation import explain_errors
 from ..home.yaml_text import parse_yaml
 from ..reports import NotFoundError
 
@@ -87,5 +87,5 @@ def parse_case(text: str, file: str) -> Case:
     try:
         return Case.model_validate(document.data or {})
     except ValidationError as error:
-        found = faults(error, Case, document.data)
+        found = explain_errors(error, Case, document.data)
         raise ConfigurationError(Problem(file, document.line_of(place), cause) for place, cause in found) from None

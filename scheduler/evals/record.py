@@ -14,7 +14,7 @@ from ...state.db.store import Store
 from ...state.db.transaction import RefusedError, Tx
 from ...state.queue import inbox
 from ...triggers.filters import EVENT_FIELDS
-from ..home.reading import LARGEST
+from ..home.text_files import MAX_FILE_SIZE
 from ..reports import UsageError, timeline
 from ..reports.history import Report
 from ..reports.lookup import find_run
@@ -50,7 +50,7 @@ async def save_case(store: Store, secrets: Secrets, home: Path, run_id: str, nam
         **_outcome(run),
     }
     text = yaml.dump(secrets.scrub_all(case), Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=120)
-    if len(text.encode()) > LARGEST:
+    if len(text.encode()) > MAX_FILE_SIZE:
         raise RefusedError(f"the event and results of run {run['id']} are more than the 1 MB that a case may have")
     parse_case(text, file)
     path = home / file

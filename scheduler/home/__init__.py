@@ -1,1 +1,1 @@
-"""Reading a home's files into the configuration of each part."""
+"""Reads and checks the files of a home: wakeful.toml, .env, the agents and their Python tools."""

@@ -1,25 +1,26 @@
-"""Telling whether files have changed without reading them."""
+"""Tells whether files have changed, without reading them."""
 
 import os
 import stat
 from pathlib import Path
 from typing import NamedTuple
 
-DEEPEST = 4
-_NOT_THE_OWNERS = ("__pycache__", "node_modules")
+MAX_DEPTH = 4
+_GENERATED_FOLDERS = ("__pycache__", "node_modules")
 
 
 class Fingerprint(NamedTuple):
     inode: int
     size: int
-    changed: int
+    ctime_ns: int
 
 
-Stamps = dict[str, Fingerprint]
+Fingerprints = dict[str, Fingerprint]
+"""The fingerprint of each file, by its path."""
 
 
-def stamps(path: Path | str, depth: int = DEEPEST) -> Stamps:
-    """Of a file, or of the files in a folder that are not hidden. Links are followed."""
+def fingerprint_files(path: Path | str, depth: int = MAX_DEPTH) -> Fingerprints:
+    """Fingerprint one file, or all files under a folder except hidden ones. Symbolic links are followed."""
     try:
         info = os.stat(path)
         if not stat.S_ISDIR(info.st_mode):
@@ -27,8 +28,8 @@ def stamps(path: Path | str, depth: int = DEEPEST) -> Stamps:
         names = os.listdir(path) if depth else []
     except OSError:
         return {}
-    found: Stamps = {}
+    fingerprints: Fingerprints = {}
     for name in names:
-        if not name.startswith(".") and name not in _NOT_THE_OWNERS:
-            found |= stamps(f"{path}/{name}", depth - 1)
-    return found
+        if not name.startswith(".") and name not in _GENERATED_FOLDERS:
+            fingerprints |= fingerprint_files(f"{path}/{name}", depth - 1)
+    return fingerprints

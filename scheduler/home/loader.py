@@ -1,10 +1,10 @@
-"""A whole home, read and checked. What breaks keeps its last good definition."""
+"""Loads and checks a whole home. An agent whose file is broken keeps its last good definition."""
 
 import contextlib
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,29 +19,33 @@ from ...triggers.registry import trigger_problems
 from ..notify.config import NotifyConfig
 from .agent_file import AgentFile, find_agent_files, parse_agent_file
 from .problems import ConfigurationError, Problem
-from .reading import read_text
 from .scripts import script_problems
 from .settings import Settings, read_settings, setting_problem
+from .text_files import read_text
 from .tool_files import ToolFiles, read_tool_files
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Definition:
+    """One loaded agent: what runs, what triggers it, and the file that both came from."""
+
     agent: Agent
     triggers: AgentTriggers
-    written: AgentFile
+    agent_file: AgentFile
 
     @property
     def notify(self) -> list[NotifyConfig]:
-        return self.written.notify
+        return self.agent_file.notify
 
     @property
     def source(self) -> str:
-        return self.written.source
+        return self.agent_file.source
 
 
 @dataclass(eq=False)
 class Home:
+    """Everything that was loaded from a home's folder. A reload makes a new one."""
+
     path: Path
     settings: Settings
     secrets: Secrets
@@ -50,9 +54,10 @@ class Home:
     problems: list[Problem] = field(default_factory=list)
     agents: dict[str, Definition] = field(default_factory=dict)
     broken: dict[str, str] = field(default_factory=dict)
-    """Each agent whose file has a problem, with the first. It is in `agents` too if an earlier definition stands."""
+    """The first problem of each broken agent. Such an agent is also in `agents` if it has a last good definition."""
 
     def unpriced_models(self) -> list[str]:
+        """The models that enabled agents use and that have no known price."""
         configs = (definition.agent.config for definition in self.agents.values())
         used = {name for config in configs if config.enabled for name in config.model}
         return sorted(name for name in used if not self.catalog.info(name).priced)
@@ -61,9 +66,10 @@ class Home:
 def load_home(
     path: Path, *, previous: Home | None = None, last_good: Mapping[str, str] = {}, only: str | None = None
 ) -> Home:
-    """Raises `ConfigurationError` when the settings are unusable; other problems are listed in the result.
+    """Load a home. Unusable settings raise `ConfigurationError`; all other problems are listed in the result.
 
-    `last_good` has agents' sources from before a restart. `only` loads one agent and those that it calls.
+    `previous` is the home that this one replaces on a reload. `last_good` holds the text of each agent's file as it
+    last loaded before a restart. With `only`, just that agent and the agents that it calls are loaded.
     """
     path = path.absolute()
     settings, secrets = read_settings(path, previous.secrets if previous else None)
@@ -72,7 +78,7 @@ def load_home(
     else:
         catalog = Catalog(settings.providers, settings.models, secrets, path)
     home = Home(path, settings, secrets, catalog, read_tool_files(path, previous.tools if previous else None))
-    _Loading(home, previous, last_good).run(only)
+    _HomeLoader(home, previous, last_good).load(only)
     return home
 
 
@@ -83,108 +89,130 @@ class Inspection(NamedTuple):
 
 
 def inspect_home(path: Path) -> Inspection:
-    """Also names faulty scripts. These bar no agent from loading, as nothing would reload it once they are mended."""
+    """Load a home to report its problems, including scripts that cannot start.
+
+    `load_home` does not refuse an agent for such a script, because fixing the script would not cause a reload.
+    """
     try:
         home = load_home(path)
     except ConfigurationError as error:
         return Inspection([], error.problems, [])
-    enabled = (one.written for one in home.agents.values() if one.agent.config.enabled)
-    scripts = [problem for written in enabled for problem in script_problems(home.path, written)]
+    enabled = (definition.agent_file for definition in home.agents.values() if definition.agent.config.enabled)
+    scripts = [problem for agent_file in enabled for problem in script_problems(home.path, agent_file)]
     problems = sorted(home.problems + scripts, key=lambda problem: (problem.file, problem.line or 0))
     return Inspection(list(home.agents), problems, home.unpriced_models())
 
 
-class _Loading:
+class _HomeLoader:
+    """Fills a `Home` with its agents and problems, and reuses whatever has not changed since the previous load."""
+
     def __init__(self, home: Home, previous: Home | None, last_good: Mapping[str, str]) -> None:
         self._home, self._last_good = home, last_good
-        self._before = previous.agents if previous else {}
-        self._same_ground = previous is not None and previous.catalog is home.catalog and previous.tools is home.tools
-        self._files, self._misnamed = find_agent_files(home.path)
-        self._read = cache(self._read_file)
-        self._in_settings = cache(lambda place, cause: setting_problem(home.path, place, cause))
+        self._previous_agents = previous.agents if previous else {}
+        self._same_settings_and_tools = (
+            previous is not None and previous.catalog is home.catalog and previous.tools is home.tools
+        )
+        self._files, self._naming_problems = find_agent_files(home.path)
+        self._read_cached = cache(self._read)
+        self._setting_problem = cache(partial(setting_problem, home.path))
 
-    def run(self, only: str | None) -> None:
+    def load(self, only: str | None) -> None:
         home, settings = self._home, self._home.settings
-        self._workspaces = self._find_workspaces(lazily=only is not None)
+        self._workspaces = self._find_outside_workspaces(parse_all=only is None)
         self._checks = Checks(home.path, home.catalog, settings.budget, settings.mcp, self._files, self._workspaces)
-        home.problems += [self._in_settings(found.place, found.cause) for found in self._notices(settings.notify)]
+        for finding in self._check_notify(settings.notify):
+            home.problems.append(self._setting_problem(finding.place, finding.cause))
         if settings.memory.embeddings and (cause := embeddings_problem(settings.memory.embeddings, home.catalog)):
-            home.problems.append(self._in_settings(("memory", "embeddings"), cause))
-        home.problems += home.tools.problems + (self._misnamed if only is None else [])
-        waiting = list(self._files) if only is None else [only]
-        for name in waiting:
+            home.problems.append(self._setting_problem(("memory", "embeddings"), cause))
+        home.problems += home.tools.problems + (self._naming_problems if only is None else [])
+        names = list(self._files) if only is None else [only]
+        for name in names:
             if name in self._files and name not in home.agents and name not in home.broken:
-                self._load(name)
+                self._load_agent(name)
                 if only is not None and name in home.agents:
-                    waiting += home.agents[name].agent.config.called_agents
+                    names += home.agents[name].agent.config.called_agents
         home.problems = list(dict.fromkeys(home.problems))
-        self._read.cache_clear()
+        self._read_cached.cache_clear()
 
-    def _load(self, name: str) -> None:
-        home, written = self._home, self._read(name)
-        if isinstance(written, AgentFile):
-            definition = self._define(name, written)
-            problems = self._locate(written, list(self._findings(definition)))
+    def _load_agent(self, name: str) -> None:
+        home, parsed = self._home, self._read_cached(name)
+        if isinstance(parsed, AgentFile):
+            definition = self._define(name, parsed)
+            problems = self._locate(parsed, list(self._check(definition)))
             if not problems:
                 home.agents[name] = definition
                 return
         else:
-            problems = written
+            problems = parsed
         home.problems += problems
         home.broken[name] = str(problems[0])
-        if earlier := self._earlier(name):
-            definition = self._define(name, earlier)
-            if not any(found.fatal for found in self._findings(definition)):
+        if last_good := self._last_good_file(name):
+            definition = self._define(name, last_good)
+            if not any(finding.fatal for finding in self._check(definition)):
                 home.agents[name] = definition
 
-    def _read_file(self, name: str) -> AgentFile | list[Problem]:
+    def _read(self, name: str) -> AgentFile | list[Problem]:
         file, model = self._files[name], self._home.settings.model
-        before = self._before[name].written if name in self._before else None
+        previous = self._previous_agents[name].agent_file if name in self._previous_agents else None
         try:
             source = read_text(self._home.path, file)
-            if before and (before.source, before.file, before.default_model) == (source, file, model):
-                return before
+            if previous and (previous.source, previous.file, previous.default_model) == (source, file, model):
+                return previous
             return parse_agent_file(source, file, model)
         except ConfigurationError as error:
             return error.problems
 
-    def _earlier(self, name: str) -> AgentFile | None:
-        model, before = self._home.settings.model, self._before.get(name)
-        if before and (model in (before.written.default_model, []) or any(map(self._home.catalog.problem, model))):
-            return before.written
-        if source := before.source if before else self._last_good.get(name):
+    def _last_good_file(self, name: str) -> AgentFile | None:
+        """The last version of the agent's file that loaded, in this process or before a restart.
+
+        It is parsed again if the home's default model has changed, unless the new default is missing or unusable.
+        """
+        model, previous = self._home.settings.model, self._previous_agents.get(name)
+        if previous and (
+            model in (previous.agent_file.default_model, []) or any(map(self._home.catalog.problem, model))
+        ):
+            return previous.agent_file
+        if source := previous.source if previous else self._last_good.get(name):
             with contextlib.suppress(ConfigurationError):
                 return parse_agent_file(source, self._files[name], model)
         return None
 
-    def _find_workspaces(self, *, lazily: bool) -> tuple[Path, ...]:
-        """Those outside `work/`, which must be hidden from other agents even when these are not loaded."""
-        found: set[Path] = set()
+    def _find_outside_workspaces(self, *, parse_all: bool) -> tuple[Path, ...]:
+        """The workspaces outside `work/`. Each must be hidden from other agents, even if its own agent is not loaded.
+
+        Without `parse_all`, files that do not mention `workspace` are skipped, which keeps loading one agent quick.
+        """
+        workspaces: set[Path] = set()
         for name, file in self._files.items():
             with contextlib.suppress(ConfigurationError):
-                if lazily and "workspace" not in read_text(self._home.path, file):
+                if not parse_all and "workspace" not in read_text(self._home.path, file):
                     continue
-            written = self._read(name)
-            written = written if isinstance(written, AgentFile) else self._earlier(name)
-            if written and written.config.workspace:
-                found.add(Agent(name, written.config, "", self._home.path).workspace)
+            parsed = self._read_cached(name)
+            agent_file = parsed if isinstance(parsed, AgentFile) else self._last_good_file(name)
+            if agent_file and agent_file.config.workspace:
+                workspaces.add(Agent(name, agent_file.config, "", self._home.path).workspace)
         work = self._home.path / "work"
-        return tuple(sorted(path for path in found if not Path(os.path.normpath(path)).is_relative_to(work)))
+        return tuple(sorted(path for path in workspaces if not Path(os.path.normpath(path)).is_relative_to(work)))
 
-    def _define(self, name: str, written: AgentFile) -> Definition:
-        home, before = self._home, self._before.get(name)
-        unchanged = self._same_ground and before and before.agent.other_workspaces == self._workspaces
-        if before and unchanged and before.written is written:
-            return before
-        agent = Agent(name, written.config, written.instructions, home.path, home.tools.tools, self._workspaces)
-        keeps_history = written.config.history == "keep"
+    def _define(self, name: str, agent_file: AgentFile) -> Definition:
+        """Build the agent's definition, or return the previous one if nothing that it depends on has changed."""
+        home, previous = self._home, self._previous_agents.get(name)
+        if (
+            previous
+            and previous.agent_file is agent_file
+            and previous.agent.other_workspaces == self._workspaces
+            and self._same_settings_and_tools
+        ):
+            return previous
+        agent = Agent(name, agent_file.config, agent_file.instructions, home.path, home.tools.tools, self._workspaces)
+        keeps_history = agent_file.config.history == "keep"
         zone = home.settings.zone
         triggers = AgentTriggers(
-            name, written.triggers, written.thread, written.own_threads, agent.workspace, zone, keeps_history
+            name, agent_file.triggers, agent_file.thread, agent_file.own_threads, agent.workspace, zone, keeps_history
         )
-        return Definition(agent, triggers, written)
+        return Definition(agent, triggers, agent_file)
 
-    def _findings(self, definition: Definition) -> Iterator[Finding]:
+    def _check(self, definition: Definition) -> Iterator[Finding]:
         if not definition.agent.config.enabled:
             return
         yield from self._checks.agent(definition.agent)
@@ -195,14 +223,17 @@ class _Loading:
             yield from self._checks.command(("triggers", index, "when"), trigger.when)
             if isinstance(trigger, AfterTrigger):
                 yield from self._checks.reference(("triggers", index, "after"), trigger.after)
-        yield from self._notices(definition.notify)
+        yield from self._check_notify(definition.notify)
 
-    def _notices(self, notify: list[NotifyConfig]) -> Iterator[Finding]:
+    def _check_notify(self, notify: list[NotifyConfig]) -> Iterator[Finding]:
         for index, entry in enumerate(notify):
             for key in ("url_env", "secret_env"):
                 yield from missing_secret(self._home.secrets, ("notify", index, key), getattr(entry, key))
 
-    def _locate(self, written: AgentFile, findings: list[Finding]) -> list[Problem]:
-        own = [(found.place, found.cause) for found in findings if not found.in_settings]
-        shared = [self._in_settings(found.place, found.cause) for found in findings if found.in_settings]
-        return (written.problems(own) if own else []) + shared
+    def _locate(self, agent_file: AgentFile, findings: list[Finding]) -> list[Problem]:
+        """Give each finding its file and line, either in the agent's file or in the settings."""
+        in_file = [(finding.place, finding.cause) for finding in findings if not finding.in_settings]
+        in_settings = [
+            self._setting_problem(finding.place, finding.cause) for finding in findings if finding.in_settings
+        ]
+        return (agent_file.problems_at(in_file) if in_file else []) + in_settings

@@ -1,4 +1,4 @@
-"""The files of a new home."""
+"""Writes the files of a new home, for `wakeful init`."""
 
 import json
 import os
@@ -10,16 +10,16 @@ from .settings_files import DOTENV, TOML
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 _EXAMPLE_SUFFIXES = (".md", ".py", ".txt", ".example")
-_EXAMPLE_VARIABLES = "env.example"
+_EXAMPLE_DOTENV = "env.example"
 
-_MODEL_UNCHOSEN = """\
+_MODEL_CHOICES = """\
 # Choose the model for agents that name none, by removing one `#`:
 # model = "anthropic:claude-sonnet-5-6"   # with ANTHROPIC_API_KEY in .env
 # model = "openai:gpt-6.2-sol"            # with OPENAI_API_KEY in .env
 # model = "ollama:qwen3"                  # on your own Ollama
 # model = "local:default"                 # small and free, for narrow jobs; needs the extra `local`"""
 
-_SETTINGS = """
+_TOML_TEMPLATE = """
 
 # listen = "127.0.0.1:8750"               # the page, the API and webhooks
 # timezone = "Europe/Berlin"              # default: the host's
@@ -30,13 +30,13 @@ _SETTINGS = """
 # daily_tokens = 50_000_000
 """
 
-_VARIABLES = """\
+_DOTENV_TEMPLATE = """\
 # Secrets, as NAME=value. They are kept out of prompts, logs and notifications.
 # ANTHROPIC_API_KEY=
 # OPENAI_API_KEY=
 """
 
-_HELLO = """\
+_HELLO_AGENT = """\
 ---
 description: Answers what you tell it, and remembers
 # Try it:  wakeful run hello "Remember that I drink tea"
@@ -55,16 +55,16 @@ def example_names() -> list[str]:
 
 
 def write_home(home: Path, model: str | None, example: str | None) -> tuple[list[str], list[str]]:
-    """The files that were created, and those that were there already and are left as they are."""
-    chosen = f"model = {json.dumps(model, ensure_ascii=False)}   # for agents that name none"
+    """Write a new home. Return the files that were created, and those that already existed and were left alone."""
+    model_line = f"model = {json.dumps(model, ensure_ascii=False)}   # for agents that name none"
     files = {
-        TOML: (chosen if model else _MODEL_UNCHOSEN) + _SETTINGS,
+        TOML: (model_line if model else _MODEL_CHOICES) + _TOML_TEMPLATE,
         ".gitignore": f"{DOTENV}\nstate/\nwork/\n",
-        **(_example_files(example) if example else {"agents/hello.md": _HELLO}),
+        **(_example_files(example) if example else {"agents/hello.md": _HELLO_AGENT}),
     }
-    # A webhook's secret is the owner's to choose, so a random one serves.
-    variables = re.sub(r"(?m)^\w+_SECRET=$", lambda line: line[0] + token_urlsafe(), files.pop(_EXAMPLE_VARIABLES, ""))
-    files[DOTENV] = _VARIABLES + variables
+    # The owner may choose any value for a webhook's secret, so an example's empty ones are filled at random.
+    variables = re.sub(r"(?m)^\w+_SECRET=$", lambda line: line[0] + token_urlsafe(), files.pop(_EXAMPLE_DOTENV, ""))
+    files[DOTENV] = _DOTENV_TEMPLATE + variables
     home.mkdir(mode=0o700, parents=True, exist_ok=True)
     created = [name for name, text in files.items() if _create(home / name, text, 0o600 if name == DOTENV else 0o666)]
     return created, [name for name in files if name not in created]
@@ -77,6 +77,7 @@ def _example_files(name: str) -> dict[str, str]:
 
 
 def _create(path: Path, text: str, mode: int) -> bool:
+    """Write a file unless it exists, and return whether it was written."""
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
         with open(path, "x", encoding="utf-8", opener=lambda name, flags: os.open(name, flags, mode)) as file:

@@ -1,17 +1,16 @@
-"""The home's settings: wakeful.toml, under `WAKEFUL_*` variables from .env, under those from the environment."""
+"""A home's settings. The environment overrides .env, which overrides wakeful.toml."""
 
 import os
 import re
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
-from urllib.parse import unquote, urlsplit
+from typing import TYPE_CHECKING, Annotated, Self
+from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo
 
-from pydantic import AfterValidator, Field, ValidationError
-from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict, SettingsError
-from pydantic_settings.sources import PydanticBaseSettingsSource
+from pydantic import AfterValidator, Field, ModelWrapValidatorHandler, ValidationError, model_validator
+from pydantic_settings import BaseSettings, NoDecode, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
 
 from ...agents.config import DailyBudget
 from ...agents.memory.config import MemoryConfig
@@ -21,28 +20,21 @@ from ...state.common.config_types import Count, Duration, Many, Place
 from ...state.common.secrets import Secrets
 from ...triggers.schedule.config import ZoneName
 from ..notify.config import NotifyConfig
-from .problems import ConfigurationError, Problem, refusal
-from .settings_files import DOTENV, TOML, read_dotenv, read_toml, toml_line
-from .validation import faults
+from .problems import ConfigurationError, Problem, error_at
+from .redaction import may_be_secret, passwords_in
+from .settings_files import DOTENV, TOML, read_dotenv, toml_line
+from .settings_sources import TomlSource, VariablesSource, setting_named_by
+from .validation import explain_errors
 
 if TYPE_CHECKING:
     from ...state.common.clock import Clock
     from ...state.db.store import Store
 
-PREFIX = "WAKEFUL_"
 DEFAULT_HOST, DEFAULT_PORT = "127.0.0.1", 8750
-
-_TELLING_NAME = re.compile(r"(?i)key|token|secret|pass|pwd|cred|auth|private|sign|hook|dsn|cookie|session")
-_MAIL_ADDRESS = re.compile(r"^[\w.+-]+@[\w.-]+$")
-_SERVICE_URL = re.compile(r"(?!https?:)\w+://")
-_PLAIN_VARIABLE = re.compile(
-    r"(?i)WAKEFUL_(HOME|MODEL_CACHE)|\w+_BASE_URL|AZURE_OPENAI_ENDPOINT|TZ|LANG|LC_\w+|XDG_\w+"
-)
-_PASSWORD = re.compile(r"://[^/:@]*:(.+)@|[?&]password=([^&]+)")
 
 
 def split_address(text: str) -> tuple[str, int]:
-    """With no host, only this machine can connect."""
+    """The host and port of an address. The host defaults to loopback, so that only this machine can connect."""
     text = text.strip()
     try:
         url = urlsplit(f"//:{text}" if text.isdigit() else "//" + text.removeprefix("http://").removesuffix("/"))
@@ -53,35 +45,44 @@ def split_address(text: str) -> tuple[str, int]:
     raise ValueError(f"{text!r} is not an address like 127.0.0.1:8750 or [::1]:8750")
 
 
-def _address(text: str) -> str:
+def _normalize_address(text: str) -> str:
     host, port = split_address(text)
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
-def _public_url(text: str) -> str:
+def _normalize_public_url(text: str) -> str:
     if not re.fullmatch(r"(?i)https?://[^/\s?#]+[^\s?#]*", text.strip()):
         raise ValueError("must be a URL like https://agents.example.org")
     return text.strip().rstrip("/")
 
 
-def _database(url: str) -> str:
+def _check_database_url(url: str) -> str:
     if not re.match(r"(postgres(ql)?|sqlite)(\+\w+)?://", url):
         raise ValueError("must be a URL like postgresql://user@host/name, or be left out for SQLite")
     return url
 
 
-Address = Annotated[str, AfterValidator(_address)]
+Address = Annotated[str, AfterValidator(_normalize_address)]
+
+
+class _InvalidSettingsError(Exception):
+    """Carries the place and message of each invalid setting to `read_settings`, which finds the file and line."""
+
+    def __init__(self, errors: list[tuple[Place, str]]) -> None:
+        self.errors = errors
 
 
 class Settings(BaseSettings):
+    """The keys of wakeful.toml. Use `read_settings` to load them."""
+
     model_config = SettingsConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, case_sensitive=True)
 
     model: Annotated[Many[str], NoDecode] = Field(default_factory=list)
     listen: Address = f"{DEFAULT_HOST}:{DEFAULT_PORT}"
     hooks_listen: Address | None = None
     """A second address, which serves only webhooks, approval links and health."""
-    public_url: Annotated[str, AfterValidator(_public_url)] | None = None
-    database: Annotated[str, AfterValidator(_database)] | None = Field(None, repr=False)
+    public_url: Annotated[str, AfterValidator(_normalize_public_url)] | None = None
+    database: Annotated[str, AfterValidator(_check_database_url)] | None = Field(None, repr=False)
     concurrency: Count = 64
     timezone: ZoneName | None = None
     retention: Duration = 90 * 86400
@@ -92,12 +93,33 @@ class Settings(BaseSettings):
     models: dict[str, ModelConfig] = Field(default_factory=dict)
     mcp: dict[str, McpServerConfig] = Field(default_factory=dict)
 
+    def __init__(self, home: Path, variables: Mapping[str, str]) -> None:
+        super().__init__(home=home, variables=variables)
+
     @classmethod
     def settings_customise_sources(
-        cls, settings_cls: type[BaseSettings], init_settings: PydanticBaseSettingsSource, *_: Any, **__: Any
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
     ) -> tuple[PydanticBaseSettingsSource, ...]:
-        """`read_settings` gathers the sources, as they depend on the home."""
-        return (init_settings,)
+        """The sources, highest priority first. The constructor's arguments say what to read, and are not settings."""
+        arguments = init_settings()
+        return VariablesSource(settings_cls, arguments["variables"]), TomlSource(settings_cls, arguments["home"])
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _explain_errors(cls, merged: dict[str, object], validate: ModelWrapValidatorHandler[Self]) -> Self:
+        """Reword validation errors. That needs the merged sources, which only a validator gets to see."""
+        # A key such as `_env_file` is an option of pydantic-settings, not a misspelt setting, so none is suggested.
+        if options := [key for key in merged if key.startswith("_")]:
+            raise _InvalidSettingsError([((key,), f"unknown key {key!r}") for key in options])
+        try:
+            return validate(merged)
+        except ValidationError as error:
+            raise _InvalidSettingsError(list(explain_errors(error, cls, merged))) from None
 
     @cached_property
     def zone(self) -> ZoneInfo:
@@ -112,68 +134,51 @@ class Settings(BaseSettings):
         return split_address(self.hooks_listen) if self.hooks_listen else None
 
 
-class _Variables(EnvSettingsSource):
-    def __init__(self, variables: Mapping[str, str]) -> None:
-        self._variables = {"__".join(place): value for name, value in variables.items() if (place := _place_of(name))}
-        super().__init__(Settings, case_sensitive=False, env_nested_delimiter="__")
-
-    def _load_env_vars(self) -> Mapping[str, str | None]:
-        return self._variables
-
-
 def find_home(option: Path | None) -> Path:
+    """The home's absolute path: the `--home` option, else `WAKEFUL_HOME`, else `~/.wakeful`."""
     return Path(os.path.abspath(os.path.expanduser(option or os.environ.get("WAKEFUL_HOME") or "~/.wakeful")))
 
 
 def read_settings(home: Path, secrets: Secrets | None = None) -> tuple[Settings, Secrets]:
-    """Raises `ConfigurationError`. Given `secrets` are brought up to date, once the settings have proved usable."""
+    """Read a home's settings and secrets, or raise `ConfigurationError`.
+
+    If `secrets` is given, it is updated in place, but only after the settings have proved valid.
+    """
     if not home.is_dir():
-        raise refusal(str(home), None, "there is no home here; make one with `wakeful init`, or name one with --home")
-    written = {name: value for name, (value, _) in read_dotenv(home).items()}
-    variables = {name: value for source in (written, os.environ) for name, value in source.items() if value}
+        raise error_at(str(home), None, "there is no home here; make one with `wakeful init`, or name one with --home")
+    dotenv = {name: entry.value for name, entry in read_dotenv(home).items()}
+    variables = {name: value for source in (dotenv, os.environ) for name, value in source.items() if value}
     try:
-        data = _overlay(read_toml(home), _Variables(variables)())
+        settings = Settings(home, variables)
     except SettingsError as error:
-        key = str(error).split('"')[1]
+        key = str(error).split('"')[1]  # The error names its field only in its message, between quotes.
         raise ConfigurationError([setting_problem(home, (key,), f"{key}: a list or table is given as JSON")]) from None
-    if options := [key for key in data if key.startswith("_")]:  # pydantic-settings would take them for its own.
-        raise ConfigurationError(setting_problem(home, (key,), f"unknown key {key!r}") for key in options)
-    try:
-        settings = Settings.model_validate(data)
-    except ValidationError as error:
-        raise ConfigurationError(setting_problem(home, *fault) for fault in faults(error, Settings, data)) from None
+    except _InvalidSettingsError as invalid:
+        raise ConfigurationError(setting_problem(home, place, cause) for place, cause in invalid.errors) from None
     secrets = secrets or Secrets({})
     secrets.replace(variables)
-    for name, value in written.items():
-        if not _place_of(name) and not _PLAIN_VARIABLE.fullmatch(name) and _may_be_secret(name, value):
+    for name, value in dotenv.items():
+        if not setting_named_by(name, Settings) and may_be_secret(name, value):
             secrets.learn(name, value)
-    for name, url in (*written.items(), ("database", settings.database or "")):
-        for password in map("".join, _PASSWORD.findall(url)):
+    for name, url in (*dotenv.items(), ("database", settings.database or "")):
+        for password in passwords_in(url):
             secrets.learn(name, password)
-            secrets.learn(name, unquote(password))
     return settings, secrets
 
 
-def _may_be_secret(name: str, value: str) -> bool:
-    """Blanking out `production` or a mail address would spoil instructions and results, and hide nothing."""
-    if _TELLING_NAME.search(name) or "secret" in value.lower():
-        return True
-    words = re.findall(r"[^\W_]{6,}", _MAIL_ADDRESS.sub("", value))
-    return any(len(word) >= 16 or not word.isalpha() for word in words) or bool(_SERVICE_URL.match(value))
-
-
 def setting_problem(home: Path, place: Place, cause: str) -> Problem:
-    """A problem at the variable or line that gave a setting its value."""
-    sources = [(name, name, None) for name, value in os.environ.items() if value]
-    sources += [(name, DOTENV, line) for name, (value, line) in read_dotenv(home).items() if value]
-    for name, file, line in sources:
-        if (given := _place_of(name)) and given[: len(place)] == place[: len(given)]:
+    """A problem that points at where the setting got its value: an environment variable, .env or wakeful.toml."""
+    origins: list[tuple[str, str, int | None]] = [(name, name, None) for name, value in os.environ.items() if value]
+    origins += [(name, DOTENV, entry.line) for name, entry in read_dotenv(home).items() if entry.value]
+    for name, file, line in origins:
+        # The variable may set the table that holds the place, or one key inside the place.
+        if (named := setting_named_by(name, Settings)) and named[: len(place)] == place[: len(named)]:
             return Problem(file, line, cause)
     return Problem(TOML, toml_line(home, place), cause)
 
 
 def open_store(home: Path, settings: Settings, clock: "Clock | None" = None) -> "Store":
-    """With its tables up to date. Raises `DatabaseError`."""
+    """Open the home's database and bring its tables up to date, or raise `DatabaseError`."""
     from ...state.db.engine import Database
     from ...state.db.store import Store
 
@@ -186,25 +191,10 @@ def open_store(home: Path, settings: Settings, clock: "Clock | None" = None) -> 
     return Store(database, clock)
 
 
-def _place_of(variable: str) -> tuple[str, ...]:
-    """The setting that a variable names, if any. After `BUDGET` and `MEMORY` one underscore is enough."""
-    if not variable.upper().startswith(PREFIX):
-        return ()
-    name = re.sub(r"^(budget|memory)_+", r"\1__", variable[len(PREFIX) :].lower())
-    place = ("budget", name) if name in DailyBudget.model_fields else tuple(name.split("__"))
-    return place if place[0] in Settings.model_fields else ()
-
-
-def _overlay(below: Any, above: Any) -> Any:
-    if isinstance(below, dict) and isinstance(above, dict):
-        return below | {key: _overlay(below.get(key), value) for key, value in above.items()}
-    return above
-
-
 def _host_zone() -> ZoneInfo:
     import tzlocal
 
     try:
         return tzlocal.get_localzone()
     except (LookupError, ValueError, OSError):
-        raise refusal(TOML, 1, 'the host\'s time zone has no name; set one, such as timezone = "UTC"') from None
+        raise error_at(TOML, 1, 'the host\'s time zone has no name; set one, such as timezone = "UTC"') from None

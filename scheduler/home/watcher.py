@@ -1,4 +1,4 @@
-"""Noticing edits to a home. Notifications are only hints; the files' stamps decide."""
+"""Watches a home for edits. File system events only prompt a scan; the files' fingerprints decide what changed."""
 
 import asyncio
 import contextlib
@@ -12,19 +12,20 @@ from watchdog.observers import Observer
 from watchdog.observers.api import BaseObserver
 
 from ...state.common.tasks import keep_going, stop
-from .fingerprints import Stamps, stamps
+from .fingerprints import Fingerprints, fingerprint_files
 from .settings_files import DOTENV, TOML
 
 FOLDERS = ("agents", "tools", "skills")
-QUIET = 0.2
-MAX_BURST = 10
-"""In periods of `QUIET`. A file that is written without end must not hold up the others."""
-SWEEP = 60
-SWEEP_WITHOUT_HINTS = 5
+WATCHED_NAMES = (*FOLDERS, TOML, DOTENV)
+DEBOUNCE_SECONDS = 0.2
+MAX_DEBOUNCE_ROUNDS = 10
+"""The limit keeps a file that is written continuously from delaying the reload of the others for ever."""
+SCAN_INTERVAL = 60
+SCAN_INTERVAL_WITHOUT_EVENTS = 5
 
 log = structlog.get_logger()
 
-_CHANGES = [
+_EVENT_TYPES = [
     *(events.FileCreatedEvent, events.FileModifiedEvent, events.FileMovedEvent, events.FileDeletedEvent),
     *(events.DirCreatedEvent, events.DirMovedEvent, events.DirDeletedEvent),
     *(events.FileAttribEvent, events.EventsLostEvent),
@@ -32,77 +33,87 @@ _CHANGES = [
 
 
 class HomeWatcher(events.FileSystemEventHandler):
-    """Make it before the home is read, so that an edit between then and `start` is noticed too."""
+    """Calls `on_change` after the home's files have changed.
 
-    def __init__(self, path: Path, on_change: Callable[[], Awaitable[None]], sweep: float = SWEEP) -> None:
-        self._path, self._on_change, self._sweep = path, on_change, sweep
-        self._known = self._stamps()
-        self._hint = asyncio.Event()
+    Create the watcher before loading the home, so that an edit between the load and `start` is noticed too.
+    """
+
+    def __init__(
+        self, path: Path, on_change: Callable[[], Awaitable[None]], scan_interval: float = SCAN_INTERVAL
+    ) -> None:
+        self._path, self._on_change, self._scan_interval = path, on_change, scan_interval
+        self._last_seen = self._fingerprints()
+        self._dirty = asyncio.Event()
         self._observer: BaseObserver | None = None
-        self._watched: list[tuple[str, int]] | None = None
+        self._watched_folders: list[tuple[str, int]] | None = None
+        """The real path and the inode of each folder that the observer watches."""
 
     async def start(self) -> None:
         self._loop = asyncio.get_running_loop()
-        if await self._look_aside() != self._known:
-            self._hint.set()
-        self._task = keep_going("home", self._follow)
+        if await self._scan_in_thread() != self._last_seen:
+            self._dirty.set()
+        self._task = keep_going("home", self._run)
 
     async def close(self) -> None:
         await stop(self._task)
-        await asyncio.wait([self._looking])
+        await asyncio.wait([self._current_scan])  # A scan that is still running could start another observer.
         await asyncio.to_thread(self._stop_observer)
 
     def dispatch(self, event: events.FileSystemEvent) -> None:
-        """In the observer's thread."""
+        """Handle a file system event. Watchdog calls this in the observer's thread."""
         for path in map(os.fsdecode, (event.src_path, event.dest_path)):
             folder, name = os.path.split(path)
-            at_top = folder == str(self._path)
-            if at_top and name in FOLDERS:
-                self._watched = None  # A folder made anew may have its forerunner's inode.
-            if path and not (at_top and name not in (*FOLDERS, TOML, DOTENV)) and not self._hint.is_set():
-                self._loop.call_soon_threadsafe(self._hint.set)
+            at_top_level = folder == str(self._path)
+            if at_top_level and name in FOLDERS:
+                self._watched_folders = None  # A recreated folder may reuse the old one's inode, so force a restart.
+            if path and (not at_top_level or name in WATCHED_NAMES) and not self._dirty.is_set():
+                self._loop.call_soon_threadsafe(self._dirty.set)
 
-    async def _follow(self) -> None:
+    async def _run(self) -> None:
         while True:
+            interval = self._scan_interval if self._observer else min(self._scan_interval, SCAN_INTERVAL_WITHOUT_EVENTS)
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(self._sweep if self._observer else min(self._sweep, SWEEP_WITHOUT_HINTS)):
-                    await self._hint.wait()
-            for _ in range(MAX_BURST):
-                if not self._hint.is_set():
-                    break
-                self._hint.clear()
-                await asyncio.sleep(QUIET)
-            if (now := await self._look_aside()) != self._known:
-                self._known = now
+                async with asyncio.timeout(interval):
+                    await self._dirty.wait()
+            await self._debounce()
+            if (current := await self._scan_in_thread()) != self._last_seen:
+                self._last_seen = current
                 try:
                     await self._on_change()
                 except Exception:
                     log.exception("the home could not be reloaded")
 
-    async def _look_aside(self) -> Stamps:
-        self._looking = asyncio.ensure_future(asyncio.to_thread(self._look))
-        return await asyncio.shield(self._looking)
+    async def _debounce(self) -> None:
+        for _ in range(MAX_DEBOUNCE_ROUNDS):
+            if not self._dirty.is_set():
+                return
+            self._dirty.clear()
+            await asyncio.sleep(DEBOUNCE_SECONDS)
 
-    def _look(self) -> Stamps:
-        self._watch()
-        return self._stamps()
+    async def _scan_in_thread(self) -> Fingerprints:
+        self._current_scan = asyncio.ensure_future(asyncio.to_thread(self._scan))
+        return await asyncio.shield(self._current_scan)
 
-    def _stamps(self) -> Stamps:
-        return {path: stamp for name in (*FOLDERS, TOML, DOTENV) for path, stamp in stamps(self._path / name).items()}
+    def _scan(self) -> Fingerprints:
+        self._update_observer()
+        return self._fingerprints()
 
-    def _watch(self) -> None:
-        """Begin afresh when a folder has come, gone or been replaced."""
+    def _fingerprints(self) -> Fingerprints:
+        return {path: info for name in WATCHED_NAMES for path, info in fingerprint_files(self._path / name).items()}
+
+    def _update_observer(self) -> None:
+        """Start the observer, or restart it if a watched folder was created, removed or replaced."""
         try:
-            folders = [self._path / name for name in FOLDERS if os.path.isdir(self._path / name)]
-            wanted = [(os.path.realpath(folder), folder.stat().st_ino) for folder in folders]
-            if wanted == self._watched:
+            paths = [self._path / name for name in FOLDERS if os.path.isdir(self._path / name)]
+            folders = [(os.path.realpath(path), path.stat().st_ino) for path in paths]
+            if folders == self._watched_folders:
                 return
             self._stop_observer()
-            self._watched, self._observer = wanted, Observer()
+            self._watched_folders, self._observer = folders, Observer()
             self._observer.start()
-            self._observer.schedule(self, str(self._path), event_filter=_CHANGES)
-            for folder, _ in wanted:
-                self._observer.schedule(self, folder, recursive=True, event_filter=_CHANGES)
+            self._observer.schedule(self, str(self._path), event_filter=_EVENT_TYPES)
+            for folder, _ in folders:
+                self._observer.schedule(self, folder, recursive=True, event_filter=_EVENT_TYPES)
         except OSError as error:
             self._stop_observer()
             log.warning("edits to the home are noticed only every few seconds", cause=str(error))

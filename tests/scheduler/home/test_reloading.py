@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from wakeful.scheduler.home.watcher import QUIET, HomeWatcher
+from wakeful.scheduler.home.watcher import DEBOUNCE_SECONDS, HomeWatcher
 
 TOOL = 'from wakeful.agents import tool\n\n@tool\ndef lookup() -> str:\n    "{}"\n    return ""\n'
 
@@ -131,7 +131,7 @@ async def test_a_burst_is_one_change_and_the_daemons_own_files_are_none(folder, 
     await asyncio.wait_for(changes.get(), 10)
     for name in ("work/a/x.md", "state/wakeful.db", "agents/.a1.md.swp", "serve.log"):
         folder.write(name, "x")
-    await asyncio.sleep(4 * QUIET)
+    await asyncio.sleep(4 * DEBOUNCE_SECONDS)
     assert changes.empty()
 
 
@@ -149,7 +149,7 @@ async def test_the_sweep_finds_what_sends_no_notification(folder, tmp_path):
     (folder.path / "agents").mkdir()
     (folder.path / "agents/a.md").symlink_to(elsewhere)
     noticed = asyncio.Queue()
-    watcher = HomeWatcher(folder.path, lambda: noticed.put(None), sweep=0.1)
+    watcher = HomeWatcher(folder.path, lambda: noticed.put(None), scan_interval=0.1)
     await watcher.start()
     elsewhere.write_text("Another.")
     await asyncio.wait_for(noticed.get(), 10)

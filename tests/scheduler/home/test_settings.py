@@ -6,7 +6,7 @@ from wakeful.scheduler.home.problems import ConfigurationError
 from wakeful.scheduler.home.settings import find_home, read_settings
 
 
-def refusals(folder):
+def problems_of(folder):
     with pytest.raises(ConfigurationError) as caught:
         read_settings(folder.path)
     return [str(problem) for problem in caught.value.problems]
@@ -38,6 +38,17 @@ def test_the_environment_wins_over_dotenv_and_that_over_toml(folder, monkeypatch
     assert (settings.budget.daily_usd, settings.budget.daily_tokens) == (0.5, 7)
     assert (settings.providers["lab"].api, settings.providers["lab"].base_url) == ("anthropic", "http://127.0.0.1:9/v1")
     assert (settings.notify[0].url_env, settings.model) == ("CHAT", ["lab:small"])
+
+
+def test_a_setting_in_dotenv_is_not_expanded(folder):
+    folder.write(".env", "WAKEFUL_DATABASE=postgresql://me:pa${HOME}ss@db/wakeful\n")
+    assert read_settings(folder.path)[0].database == "postgresql://me:pa${HOME}ss@db/wakeful"
+
+
+def test_a_variable_without_the_prefix_is_no_setting(folder, monkeypatch):
+    monkeypatch.setenv("CONCURRENCY", "1")
+    folder.write(".env", "BUDGET=not JSON\n")
+    assert read_settings(folder.path)[0].concurrency == 64
 
 
 @pytest.mark.parametrize("name", ["WAKEFUL_BUDGET_DAILY_USD", "WAKEFUL_DAILY_USD", "wakeful_budget__daily_usd"])
@@ -84,7 +95,7 @@ def test_files_saved_on_windows(folder, encoding):
     assert list(map(secrets.get, ("FIRST", "SECOND", "THIRD"))) == ["café", "pa$$${HOME}", "a$b#c"]
 
 
-def test_what_dotenv_holds_is_redacted_but_for_settings(folder):
+def test_values_in_dotenv_are_redacted_unless_they_are_settings(folder):
     folder.settings('database = "postgresql://me:hunter%402x@db/wakeful"\n')
     folder.write(".env", "CHAT=slack://abcdef\nWAKEFUL_TIMEZONE=Europe/Berlin\nWAKEFUL_TOKEN=owners-own\n")
     _, secrets = read_settings(folder.path)
@@ -109,26 +120,28 @@ def test_what_dotenv_holds_is_redacted_but_for_settings(folder):
         ("listen = 'host:99999'", "wakeful.toml:1: listen: 'host:99999' is not an address"),
         ("timezone = 'Mars/Olympus'", "wakeful.toml:1: timezone: 'Mars/Olympus' is not a time zone"),
         ("\n_env_file = 'x'", "wakeful.toml:2: unknown key '_env_file'"),
+        ("home = 'x'", "wakeful.toml:1: unknown key 'home'"),
+        ("Concurrency = 1", "wakeful.toml:1: unknown key 'Concurrency'"),
         ("a = " + "[" * 5000, "wakeful.toml:1: "),
     ],
     ids=lambda value: value[:30],
 )
-def test_a_fault_has_its_line_and_cause(folder, toml, start):
+def test_a_problem_has_its_line_and_cause(folder, toml, start):
     folder.write("wakeful.toml", toml)
-    [problem] = refusals(folder)
+    [problem] = problems_of(folder)
     assert problem.startswith(start)
 
 
-def test_a_fault_in_a_variable_names_where_it_was_set(folder, monkeypatch):
+def test_a_problem_in_a_variable_names_where_it_was_set(folder, monkeypatch):
     folder.write(".env", "\n\nWAKEFUL_CONCURRENCY=many\n")
     monkeypatch.setenv("WAKEFUL_RETENTION", "long")
-    assert [line.split(": ")[0] for line in refusals(folder)] == [".env:3", "WAKEFUL_RETENTION"]
+    assert [line.split(": ")[0] for line in problems_of(folder)] == [".env:3", "WAKEFUL_RETENTION"]
     monkeypatch.setenv("WAKEFUL_BUDGET", "5 dollars")
-    assert refusals(folder) == ["WAKEFUL_BUDGET: budget: a list or table is given as JSON"]
+    assert problems_of(folder) == ["WAKEFUL_BUDGET: budget: a list or table is given as JSON"]
 
 
-def test_a_refusal_quotes_no_secret(folder):
+def test_a_problem_quotes_no_secret(folder):
     folder.write(".env", "A=1\n\nsk-pasted-alone\nB='open-secret\n")
-    assert refusals(folder) == [f".env:{line}: expected NAME=value, with any quotes closed" for line in (3, 4)]
+    assert problems_of(folder) == [f".env:{line}: expected NAME=value, with any quotes closed" for line in (3, 4)]
     folder.write(".env", "WAKEFUL_DATABASE=mysql://me:hunter22@db/x")
-    assert "hunter22" not in refusals(folder)[0]
+    assert "hunter22" not in problems_of(folder)[0]
