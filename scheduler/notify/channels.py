@@ -1,9 +1,9 @@
-"""The two ways out: a JSON POST for an http(s) URL, and Apprise for any other."""
+"""Sends one notification: as a JSON POST if its URL is http(s), and through Apprise for any other URL."""
 
 import asyncio
 import logging
-import os
 import time
+from http import HTTPStatus
 
 from ...state.common.secrets import MissingSecretError, Secrets
 from ...state.common.text import encode
@@ -12,11 +12,13 @@ from .compose import Notification
 from .targets import Target
 
 TIMEOUT = 15
-GONE = 410
 
 
 class DeliveryError(Exception):
-    """Its message holds no part of the URL, which is often the whole credential."""
+    """A notification was not delivered. The message holds no part of the URL, which is often the whole credential.
+
+    `retry_after` is the pause in seconds that the receiver asked for. `final` means that no retry can succeed.
+    """
 
     def __init__(self, cause: str, *, retry_after: float = 0, final: bool = False) -> None:
         super().__init__(cause)
@@ -25,15 +27,16 @@ class DeliveryError(Exception):
 
 
 async def send(target: Target, notification: Notification, secrets: Secrets) -> None:
+    """Make one attempt to deliver the notification, and raise `DeliveryError` if it fails."""
     try:
         url = secrets.get(target.url_env).strip()
         secret = target.secret_env and secrets.get(target.secret_env).strip()
     except MissingSecretError as error:
         raise DeliveryError(str(error)) from None
     if url.lower().startswith(("http://", "https://")):
-        await _post(url, notification, secret)
+        await _post_json(url, notification, secret)
     else:
-        await asyncio.to_thread(_through_apprise, url, notification)
+        await asyncio.to_thread(_send_with_apprise, url, notification)
 
 
 def _headers(notification: Notification, body: bytes, secret: str | None) -> dict[str, str]:
@@ -41,35 +44,28 @@ def _headers(notification: Notification, body: bytes, secret: str | None) -> dic
         signed = standard_headers(notification.id, time.time(), body, secret)
     except ValueError as error:
         raise DeliveryError(f"the secret {error}") from None
-    return {"content-type": "application/json", "user-agent": "Wakeful"} | signed
+    return {"content-type": "application/json", "user-agent": "Wakeful", "accept": "*/*"} | signed
 
 
-async def _post(url: str, notification: Notification, secret: str | None) -> None:
-    # Not httpx, which logs the URL of every request.
-    import aiohttp
+async def _post_json(url: str, notification: Notification, secret: str | None) -> None:
+    from .http_client import PostError, post
 
     body = encode(notification.payload).encode()
     try:
-        async with (
-            aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(TIMEOUT), trust_env=True) as session,
-            session.post(url, data=body, headers=_headers(notification, body, secret), allow_redirects=False) as answer,
-        ):
-            status, pause = answer.status, answer.headers.get("retry-after", "")
+        async with asyncio.timeout(TIMEOUT):
+            response = await post(url, body, _headers(notification, body, secret))
     except TimeoutError:
         raise DeliveryError(f"no answer in {TIMEOUT} seconds") from None
-    except ValueError as error:  # A refused certificate is one too.
-        refused = isinstance(error, aiohttp.ClientSSLError)
-        raise DeliveryError("its certificate is not trusted" if refused else "the URL is malformed") from None
-    except aiohttp.ClientError as error:
-        plain = type(error) in (aiohttp.ClientConnectorError, aiohttp.ClientOSError)
-        number = getattr(error, "errno", None) if plain else None
-        raise DeliveryError(f"no answer: {os.strerror(number) if number else type(error).__name__}") from None
-    if status >= 300:
-        raise DeliveryError(f"HTTP {status}", retry_after=int(pause) if pause.isdecimal() else 0, final=status == GONE)
+    except PostError as error:
+        raise DeliveryError(str(error)) from None
+    if (status := response.status_code) >= 300:
+        retry_after = next(iter(response.headers.get_list("retry-after")), "")
+        pause = int(retry_after) if retry_after.isdecimal() else 0
+        raise DeliveryError(f"HTTP {status}", retry_after=pause, final=status == HTTPStatus.GONE)
 
 
-def _through_apprise(url: str, notification: Notification) -> None:
-    # Its log lines quote URLs and whatever the service answered.
+def _send_with_apprise(url: str, notification: Notification) -> None:
+    # Apprise's log lines quote URLs and whatever the service answered.
     logging.getLogger("apprise").disabled = True
     from apprise import Apprise, NotifyFormat, OverflowMode
 
@@ -77,9 +73,9 @@ def _through_apprise(url: str, notification: Notification) -> None:
     if not services.add(url):
         raise DeliveryError("the URL is neither http(s) nor one that Apprise can use")
     for service in services:
-        if service.overflow_mode == OverflowMode.UPSTREAM:  # A service may refuse a long message whole.
+        if service.overflow_mode == OverflowMode.UPSTREAM:  # A service may reject a long message, so send it in parts.
             service.overflow_mode = OverflowMode.SPLIT
-    # Declared as text, it is escaped for services that read HTML or Markdown.
+    # Declaring the body as plain text makes Apprise escape it for services that read HTML or Markdown.
     with services.notify(
         notification.body, notification.title, notification.tone, NotifyFormat.TEXT, timeout=TIMEOUT
     ) as outcome:

@@ -57,7 +57,7 @@ async def test_what_is_announced_just_before_a_stop_still_leaves(store, sender, 
     assert receiver.events("team") == ["done"] * 3
 
 
-async def test_a_running_relay_retries_by_itself(store, sender, receiver):
+async def test_a_running_sender_retries_by_itself(store, sender, receiver):
     receiver.answers["team"] = [503]
     await sender.start()
     await store.write(finish)
