@@ -1,23 +1,24 @@
-"""One item of a `notify` list, in an agent's file or in wakeful.toml."""
+"""The keys of one item in a `notify` list, in an agent's file or in wakeful.toml."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from pydantic import BeforeValidator
 
 from ...state.common.config_types import AnyCase, Many, Section, Variable
 
-Event = Literal["done", "failed", "stopped", "waiting", "cancelled", "skipped"]
+NotifyEvent = Literal["done", "failed", "stopped", "waiting", "cancelled", "skipped"]
 
-HOME_EVENTS: tuple[Event, ...] = ("failed", "stopped", "waiting")
-AGENT_EVENTS: tuple[Event, ...] = ("done", *HOME_EVENTS)
+DEFAULT_HOME_EVENTS: tuple[NotifyEvent, ...] = ("failed", "stopped", "waiting")
+DEFAULT_AGENT_EVENTS: tuple[NotifyEvent, ...] = ("done", *DEFAULT_HOME_EVENTS)
 
 
-def _words(value: Any) -> Any:
+def _split_words(value: object) -> object:
+    """Accept `done, failed` or `done failed` in place of a list."""
     return value.replace(",", " ").split() if isinstance(value, str) else value
 
 
 class NotifyConfig(Section):
     url_env: Variable
-    events: Annotated[Many[AnyCase[Event]] | None, BeforeValidator(_words)] = None
-    """None stands for `AGENT_EVENTS` in an agent's file and for `HOME_EVENTS` in wakeful.toml."""
+    events: Annotated[Many[AnyCase[NotifyEvent]] | None, BeforeValidator(_split_words)] = None
+    """The default is `DEFAULT_AGENT_EVENTS` in an agent's file and `DEFAULT_HOME_EVENTS` in wakeful.toml."""
     secret_env: Variable | None = None

@@ -1,21 +1,25 @@
-"""From the `notify` lists of a home to the subscriptions that the outbox keeps."""
+"""Turns the `notify` lists of a home into the subscriptions that the outbox stores."""
 
 from typing import TYPE_CHECKING, NamedTuple
 
 from ...state.outbox.messages import EVERY_AGENT
-from .config import AGENT_EVENTS, HOME_EVENTS
+from ...state.types import MessageKind
+from .config import DEFAULT_AGENT_EVENTS, DEFAULT_HOME_EVENTS
 
 if TYPE_CHECKING:
     from ..home.loader import Home
 
 Subscription = tuple[str, str, str]
-"""An agent, the kind of message, and its target."""
+"""An agent, a kind of message about it, and the target that such messages go to."""
 
 _SIGNED_BY = " signed by "
 
 
 class Target(NamedTuple):
-    """The names of variables, so that no URL is stored and a corrected one applies to messages that wait."""
+    """Where a notification goes. Its `str` is what the outbox stores.
+
+    It holds only the names of variables, so no URL is stored, and a corrected URL applies to pending messages too.
+    """
 
     url_env: str
     secret_env: str | None = None
@@ -29,15 +33,15 @@ class Target(NamedTuple):
 
 
 def subscriptions_of(home: "Home") -> set[Subscription]:
-    lists = [(name, definition.notify, AGENT_EVENTS) for name, definition in home.agents.items()]
-    found: set[Subscription] = set()
-    for agent, configs, default in [(EVERY_AGENT, home.settings.notify, HOME_EVENTS), *lists]:
+    agent_lists = [(name, definition.notify, DEFAULT_AGENT_EVENTS) for name, definition in home.agents.items()]
+    subscriptions: set[Subscription] = set()
+    for agent, configs, default_kinds in [(EVERY_AGENT, home.settings.notify, DEFAULT_HOME_EVENTS), *agent_lists]:
         for config in configs:
             target = Target(config.url_env, config.secret_env)
             for variable in filter(None, target):
-                home.secrets.find(variable)  # From now on its value is redacted everywhere.
-            kinds = default if config.events is None else config.events
-            found.update((agent, kind, str(target)) for kind in kinds)
-            if "failed" in kinds:
-                found.add((agent, "problem", str(target)))
-    return found
+                home.secrets.find(variable)  # Looking a variable up marks its value as a secret to redact.
+            kinds = default_kinds if config.events is None else config.events
+            subscriptions.update((agent, kind, str(target)) for kind in kinds)
+            if MessageKind.FAILED in kinds:
+                subscriptions.add((agent, MessageKind.PROBLEM, str(target)))
+    return subscriptions

@@ -1,4 +1,4 @@
-"""Carries a commit's signals to other processes: by a named pipe beside SQLite, by NOTIFY on PostgreSQL."""
+"""Publishes a commit's signals to other processes: through a named pipe with SQLite, with NOTIFY on PostgreSQL."""
 
 import asyncio
 import contextlib
@@ -9,44 +9,48 @@ from typing import TYPE_CHECKING
 
 from ..common.tasks import keep_going, stop
 from ..common.text import decode, encode
+from ..types import Topic
 from .engine import Database
 from .transaction import Signal, Tx, new_id
 
 if TYPE_CHECKING:
     import psycopg
 
-# A pipe keeps a write whole up to 4,096 bytes, and NOTIFY carries 8,000. Past that, listeners are told to look afresh.
+# A write to a pipe is atomic up to 4,096 bytes, and NOTIFY carries 8,000. A longer message is replaced by `MISSED`.
 MAX_MESSAGE = 4000
-MISSED: list[Signal] = [("missed", "", 0.0)]
-CHECK_EVERY, TIMEOUT = 15.0, 5.0
+MISSED: list[Signal] = [(Topic.MISSED, "", 0.0)]
+"""Tells listeners that signals may have been lost, so that they read the database again."""
+PING_INTERVAL, PING_TIMEOUT = 15.0, 5.0
 
 
 class PubSub:
+    """Publishes this process's signals and, after `listen`, passes those of other processes to `deliver`."""
+
     def __init__(self, database: Database, deliver: Callable[[list[Signal]], None]) -> None:
         self._database = database
         self._deliver = deliver
-        self._sender = new_id()
-        self._path = database.folder / "bell"
+        self._sender_id = new_id()
+        self._pipe_path = database.folder / "bell"
         self._pipe: int | None = None
         self._listener: asyncio.Task[None] | None = None
 
     def commit_and_publish(self, tx: Tx) -> None:
         if tx.signals and tx.postgres:
-            tx.connection.connection.commit_and_notify(self._message(tx.signals))
+            tx.connection.connection.commit_and_notify(self._encode(tx.signals))
             return
         tx.run("COMMIT")
         if tx.signals and self._pipe is None:
-            # With no daemon there is no pipe, or nobody reads it.
-            with contextlib.suppress(OSError), open(os.open(self._path, os.O_WRONLY | os.O_NONBLOCK), "w") as pipe:
-                pipe.write(self._message(tx.signals) + "\n")
+            # Only the daemon listens. If none is running, the pipe is missing or has no reader, and opening it fails.
+            with contextlib.suppress(OSError), open(os.open(self._pipe_path, os.O_WRONLY | os.O_NONBLOCK), "w") as pipe:
+                pipe.write(self._encode(tx.signals) + "\n")
 
     async def listen(self) -> None:
         if self._database.postgres:
             self._listener = keep_going("signals", self._listen_to_postgres)
             return
-        self._path.unlink(missing_ok=True)
-        os.mkfifo(self._path, 0o600)
-        self._pipe = os.open(self._path, os.O_RDWR | os.O_NONBLOCK)
+        self._pipe_path.unlink(missing_ok=True)
+        os.mkfifo(self._pipe_path, 0o600)
+        self._pipe = os.open(self._pipe_path, os.O_RDWR | os.O_NONBLOCK)
         asyncio.get_running_loop().add_reader(self._pipe, self._read_pipe, self._pipe)
 
     async def close(self) -> None:
@@ -54,23 +58,24 @@ class PubSub:
         if self._pipe is not None:
             asyncio.get_running_loop().remove_reader(self._pipe)
             os.close(self._pipe)
-            self._path.unlink(missing_ok=True)
+            self._pipe_path.unlink(missing_ok=True)
 
-    def _message(self, signals: list[Signal]) -> str:
-        soonest: dict[tuple[str, str], float] = {}
+    def _encode(self, signals: list[Signal]) -> str:
+        """Encode the signals, keeping only the earliest time for each topic and subject."""
+        earliest: dict[tuple[str, str], float] = {}
         for topic, subject, at in signals:
-            soonest[topic, subject] = min(at, soonest.get((topic, subject), at))
-        message = encode([self._sender, [(*about, at) for about, at in soonest.items()]])
-        return message if len(message.encode()) < MAX_MESSAGE else encode([self._sender, MISSED])
+            earliest[topic, subject] = min(at, earliest.get((topic, subject), at))
+        message = encode([self._sender_id, [(topic, subject, at) for (topic, subject), at in earliest.items()]])
+        return message if len(message.encode()) < MAX_MESSAGE else encode([self._sender_id, MISSED])
 
-    def _hear(self, message: str | bytes) -> None:
-        sender, signals = decode(message)
-        if sender != self._sender:
+    def _receive(self, message: str | bytes) -> None:
+        sender_id, signals = decode(message)
+        if sender_id != self._sender_id:
             self._deliver(signals)
 
     def _read_pipe(self, pipe: int) -> None:
         for message in os.read(pipe, 1 << 20).splitlines():
-            self._hear(message)
+            self._receive(message)
 
     async def _listen_to_postgres(self) -> None:
         import psycopg
@@ -81,14 +86,14 @@ class PubSub:
         while True:
             with contextlib.suppress(psycopg.Error, TimeoutError):
                 async with await psycopg.AsyncConnection.connect(autocommit=True, **options) as connection:
-                    await self._hear_postgres(connection)
+                    await self._receive_notifications(connection)
             await asyncio.sleep(1)
 
-    async def _hear_postgres(self, connection: "psycopg.AsyncConnection") -> None:
-        for round_ in itertools.count():
-            # Saying it again changes nothing, and shows whether the line is alive.
-            await asyncio.wait_for(connection.execute("LISTEN wakeful", prepare=False), TIMEOUT)
-            if not round_:
+    async def _receive_notifications(self, connection: "psycopg.AsyncConnection") -> None:
+        for pings in itertools.count():
+            # Repeating LISTEN has no effect, so it also serves to check that the connection is alive.
+            await asyncio.wait_for(connection.execute("LISTEN wakeful", prepare=False), PING_TIMEOUT)
+            if pings == 0:  # Signals that were sent while there was no connection are lost.
                 self._deliver(MISSED)
-            async for notice in connection.notifies(timeout=CHECK_EVERY):
-                self._hear(notice.payload)
+            async for notification in connection.notifies(timeout=PING_INTERVAL):
+                self._receive(notification.payload)

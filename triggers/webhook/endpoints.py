@@ -13,9 +13,9 @@ from ..base import AgentTriggers
 from ..routing import arrive, record_only
 from . import bodies
 from .config import WebhookTrigger
-from .signatures import SCHEMES, Delivery, Handshake, Headers, Scheme, UnprovenError
+from .signatures import SCHEMES, Delivery, Handshake, Headers, Scheme, VerificationError
 
-_CREDENTIAL = re.compile(r"authorization|cookie|token|secret|signature|passw|credential|api.?key|\b(auth|jwt)\b")
+_CREDENTIAL_HEADER = re.compile(r"authorization|cookie|token|secret|signature|passw|credential|api.?key|\b(auth|jwt)\b")
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,13 +71,13 @@ class Hook:
 
 
 @dataclass(frozen=True, slots=True)
-class Address:
-    """The webhooks that share one URL path. Its methods raise `UnprovenError` if none of them accepts a delivery."""
+class Endpoint:
+    """The webhooks that share one URL path. A delivery that none of them accepts raises `VerificationError`."""
 
     agent: str
     hooks: list[Hook]
 
-    def screen(self, headers: Headers, now: float) -> None:
+    def verify_headers(self, headers: Headers, now: float) -> None:
         """Check what can be checked before the body is read: required headers, timestamps and plain tokens."""
         without_body = Delivery(headers, b"", now)
         # `verify` comes first because it raises for a missing header, whatever the body will be.
@@ -93,12 +93,12 @@ class Address:
                 if accepts(hook):
                     return hook
                 causes.append("the signature or token is wrong")
-            except UnprovenError as error:
+            except VerificationError as error:
                 causes.append(str(error))
-        raise UnprovenError("; ".join(causes))
+        raise VerificationError("; ".join(causes))
 
 
-def addresses(agents: Mapping[str, AgentTriggers], secrets: Secrets) -> dict[str, Address]:
+def endpoints_by_path(agents: Mapping[str, AgentTriggers], secrets: Secrets) -> dict[str, Endpoint]:
     """The webhooks of all agents, by URL path.
 
     A named webhook is at `/hooks/AGENT/NAME`, and the unnamed ones share `/hooks/AGENT`. An agent's only webhook is
@@ -108,12 +108,12 @@ def addresses(agents: Mapping[str, AgentTriggers], secrets: Secrets) -> dict[str
     for name, agent in agents.items():
         hooks = [Hook(agent, trigger, secrets) for trigger in agent.triggers if isinstance(trigger, WebhookTrigger)]
         hooks.sort(key=lambda hook: hook.trigger.identity)
-        by_path |= {f"/hooks/{name}/{hook.trigger.name}": Address(name, [hook]) for hook in hooks if hook.trigger.name}
+        by_path |= {f"/hooks/{name}/{hook.trigger.name}": Endpoint(name, [hook]) for hook in hooks if hook.trigger.name}
         if default_hooks := [hook for hook in hooks if not hook.trigger.name or len(hooks) == 1]:
-            by_path[f"/hooks/{name}"] = Address(name, default_hooks)
+            by_path[f"/hooks/{name}"] = Endpoint(name, default_hooks)
     return by_path
 
 
 @lru_cache(maxsize=256)
 def _is_credential(header: str) -> bool:
-    return bool(_CREDENTIAL.search(header))
+    return bool(_CREDENTIAL_HEADER.search(header))

@@ -27,20 +27,20 @@ class Delivery(NamedTuple):
     now: float
 
 
-class UnprovenError(Exception):
+class VerificationError(Exception):
     """The delivery failed verification. The message quotes nothing that the sender wrote, so it can be logged."""
 
 
 def _header(delivery: Delivery, name: str) -> str:
     if value := delivery.headers.get(name):
         return value
-    raise UnprovenError(f"the header {name} is missing")
+    raise VerificationError(f"the header {name} is missing")
 
 
 def _recent_timestamp(delivery: Delivery, timestamp: str) -> str:
     if timestamp.isdecimal() and len(timestamp) < 20 and abs(delivery.now - int(timestamp)) <= TIMESTAMP_TOLERANCE:
         return timestamp
-    raise UnprovenError(f"the timestamp is not within {TIMESTAMP_TOLERANCE} seconds of now")
+    raise VerificationError(f"the timestamp is not within {TIMESTAMP_TOLERANCE} seconds of now")
 
 
 def _hmac_sha256(key: bytes, prefix: str, body: bytes) -> bytes:
@@ -145,7 +145,7 @@ class Scheme:
     """Everything that is particular to one kind of sender."""
 
     verify: Callable[[Delivery, bytes], bool]
-    """Whether the delivery was made with the key. Raises `UnprovenError` for a missing header or an old timestamp."""
+    """Whether the delivery was made with the key. A missing header or an old timestamp raises `VerificationError`."""
     key: Callable[[str], bytes] = _plain_key
     """Turns the owner's secret into the key. Raises `ValueError` for a malformed secret."""
     verifies_body: bool = True

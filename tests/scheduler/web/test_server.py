@@ -66,13 +66,13 @@ async def test_a_busy_port_is_named(served, monkeypatch):
     ],
     ids=["silent", "first head", "second head", "unread body"],
 )
-async def test_a_dawdling_client_is_hung_up_on(served, monkeypatch, pieces):
-    monkeypatch.setattr(http_server, "HEAD_SECONDS", 0.15)
+async def test_a_slow_client_is_disconnected(served, monkeypatch, pieces):
+    monkeypatch.setattr(http_server, "HEADER_TIMEOUT", 0.15)
     assert (await exchange(served, *pieces)).count(b"HTTP/1.1 200") <= 1
 
 
 async def test_a_connection_between_requests_is_kept(served, monkeypatch):
-    monkeypatch.setattr(http_server, "HEAD_SECONDS", 0.1)
+    monkeypatch.setattr(http_server, "HEADER_TIMEOUT", 0.1)
     request = b"GET /healthz HTTP/1.1\r\nHost: x\r\n"
     answers = await exchange(served, request + b"\r\n", *[b""] * 10, request + b"Connection: close\r\n\r\n")
     assert answers.count(b"HTTP/1.1 200") == 2

@@ -197,7 +197,7 @@ async def test_oversized_bodies_are_refused_unread_or_while_streaming(rig):
 
 
 async def test_slow_senders_are_cut_off_and_do_not_crowd_out_small_bodies(rig, monkeypatch):
-    monkeypatch.setattr(asgi, "IN_FLIGHT_LARGE", 2**20)
+    monkeypatch.setattr(asgi, "MAX_IN_FLIGHT_LARGE", 2**20)
     app = asgi.Webhooks(rig.store, Secrets(rig.variables), Backpressure(rig.store), read_deadline=0.5)
     app.arm({"a": rig.agent(hook())})
 

@@ -32,10 +32,10 @@ async def open_store(tmp_path):
 
 
 @pytest.fixture
-def impatient(monkeypatch):
-    monkeypatch.setattr(postgres, "SILENCE", 0.3)
-    monkeypatch.setattr(pubsub, "CHECK_EVERY", 0.3)
-    monkeypatch.setattr(pubsub, "PATIENCE", 0.3)
+def short_timeouts(monkeypatch):
+    monkeypatch.setattr(postgres, "SILENCE_TIMEOUT", 0.3)
+    monkeypatch.setattr(pubsub, "PING_INTERVAL", 0.3)
+    monkeypatch.setattr(pubsub, "PING_TIMEOUT", 0.3)
 
 
 def enqueue(tx, thread):
@@ -75,7 +75,7 @@ async def test_batches_that_lock_in_opposite_orders_both_commit_once(cluster, op
     assert await one.read(queued) == 4
 
 
-async def test_a_line_that_falls_silent_is_replaced(cluster, open_store, impatient):
+async def test_a_line_that_falls_silent_is_replaced(cluster, open_store, short_timeouts):
     async with CuttingProxy(cluster.port) as proxy:
         store, heard = await open_store(proxy.before(cluster.new_database())), []
         with store.listening("missed", lambda *_: heard.append("afresh")):
@@ -91,7 +91,7 @@ async def test_a_line_that_falls_silent_is_replaced(cluster, open_store, impatie
             await until(lambda: len(heard) == 2, timeout=40)
 
 
-async def test_a_slow_statement_is_not_taken_for_a_dead_line(cluster, open_store, impatient):
+async def test_a_slow_statement_is_not_taken_for_a_dead_line(cluster, open_store, short_timeouts):
     store = await open_store(cluster.new_database())
     assert await store.try_read(lambda tx: tx.value("SELECT 7 FROM pg_sleep(1.5)")) == 7
 
