@@ -9,11 +9,11 @@ from ...state.common.secrets import Secrets
 from ...state.common.text import clean
 from ...state.memory.collections import Chunk, Collection
 from ..definition import Agent
-from ..sandbox.paths import real
+from ..sandbox.paths import real_path
 from ..tools.base import ToolError
-from ..tools.files.access import entries, open_file
+from ..tools.files.access import list_entries, open_file
 from ..tools.files.text import as_text, pdf_lines
-from ..tools.http.html import readable
+from ..tools.http.html import html_to_text
 from .chunking import PASSAGE, sections, split_text
 
 MAX_TEXT = 10 * 2**20
@@ -57,22 +57,22 @@ class Folder:
 
     def _root(self) -> Path:
         """Inside a workspace, an agent could have replaced the folder with a link."""
-        root, home = real(self._typed), self._agent.home
+        root, home = real_path(self._typed), self._agent.home
         workspaces = [self._agent.workspace, *self._agent.other_workspaces]
         if self._typed.is_relative_to(home / "work"):
             workspaces.append(home.joinpath(*self._typed.relative_to(home).parts[:2]))
-        if any(self._typed.is_relative_to(each) and not root.is_relative_to(real(each)) for each in workspaces):
+        if any(self._typed.is_relative_to(each) and not root.is_relative_to(real_path(each)) for each in workspaces):
             raise PermissionError("it is a link that leads out of a workspace")
         return root
 
     def _files(self, root: Path) -> Iterator[tuple[Path, os.stat_result]]:
         """No link is followed, and what the home keeps from agents is passed over."""
-        private = {real(self._agent.home / part) for part in ("state", "work", "wakeful.toml")}
+        private = {real_path(self._agent.home / part) for part in ("state", "work", "wakeful.toml")}
         pending = [root]
         while pending:
             folder = pending.pop()
             try:
-                found = entries(folder)
+                found = list_entries(folder)
             except (PermissionError, FileNotFoundError):
                 if folder == root:
                     raise
@@ -95,4 +95,4 @@ def _text_of(path: Path) -> str:
         text = stream.read(MAX_TEXT + 1) if stream else ""
     if len(text) > MAX_TEXT:
         raise ToolError(f"it holds more than {MAX_TEXT >> 20} MB of text")
-    return readable(text, "") if path.suffix.lower() in (".html", ".htm") else text
+    return html_to_text(text, "") if path.suffix.lower() in (".html", ".htm") else text

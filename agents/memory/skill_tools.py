@@ -11,10 +11,10 @@ import yaml
 
 from ...state.common.blocking import in_thread
 from ..definition import Agent
-from ..sandbox.paths import real
+from ..sandbox.paths import real_path
 from ..tools.base import Context, Tool, ToolError
 from ..tools.files.access import Workspace, open_file, replace_file, walk
-from ..tools.files.text import as_text, page, pieces
+from ..tools.files.text import as_text, numbered_lines, paginate
 from ..tools.python.functions import as_tool
 from .skills import MAX_DESCRIPTION, MAX_SKILL, Skill, Skills, read_skill
 
@@ -80,9 +80,9 @@ def _instructions(skill: Skill) -> str:
 
 
 def _file_page(ctx: Context, skill: Skill, file: str, offset: int) -> str:
-    if "\0" in file or not (place := real(skill.folder / file)).is_relative_to(skill.folder):
+    if "\0" in file or not (place := real_path(skill.folder / file)).is_relative_to(skill.folder):
         raise ToolError(f"{file!r} is not a file of the skill {skill.name}.")
     with open_file(place) as opened:
         if text := as_text(opened):
-            return page(pieces(text), offset, 0, 0, ctx.harness.page_size, ctx.harness.scrub)
+            return paginate(numbered_lines(text), offset, 0, 0, ctx.harness.page_size, ctx.harness.scrub)
     raise ToolError(f"{file} is a binary file.")

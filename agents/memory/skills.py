@@ -12,7 +12,7 @@ from ...state.common.secrets import Secrets
 from ...state.common.text import front_matter
 from ...state.memory.collections import Chunk, Collection
 from ..definition import Agent
-from ..sandbox.paths import real
+from ..sandbox.paths import real_path
 from ..tools.base import ToolError
 from ..tools.files.access import open_file
 from ..tools.files.text import as_text
@@ -44,7 +44,7 @@ def skill_problem(home: Path, name: str) -> tuple[Path, int, str] | None:
     if "/" in name or name.startswith("."):
         return file, 1, f"{name!r} is not the name of a folder in skills/"
     try:
-        read_skill(real(file))
+        read_skill(real_path(file))
     except FileNotFoundError:
         return file, 1, f"there is no skill {name!r}: skills/{name}/SKILL.md is missing"
     except (OSError, ToolError) as error:
@@ -103,8 +103,8 @@ class Skills:
 
     def find(self, name: str) -> Skill | None:
         if name in self._agent.config.skills:
-            folder = real(self._agent.home / "skills" / name)
-            file = real(skill_file(folder))
+            folder = real_path(self._agent.home / "skills" / name)
+            file = real_path(skill_file(folder))
         elif has_library(self._agent) and re.fullmatch(r"\w[\w.-]{0,63}", name):
             # Left unresolved, so that opening it fails where the agent has put a link.
             folder = self._library / name
@@ -126,7 +126,7 @@ class Skills:
 
     @property
     def _library(self) -> Path:
-        return real(self._agent.workspace) / "skills"
+        return real_path(self._agent.workspace) / "skills"
 
 
 @lru_cache(maxsize=4096)

@@ -7,11 +7,12 @@ from .messages import ModelFaultError
 
 MAX_PAUSE = 900.0
 MAX_RETRY_AFTER = 86400.0
-# One run's request may be what the provider chokes on; only several make it an outage.
+# A provider may fail on one run's request alone, so it counts as an outage only when several runs fail.
 RUNS_FOR_AN_OUTAGE = 3
 
 
 def pause_after(failures: int) -> float:
+    """Return the seconds to wait after this many failures in a row: exponential backoff with jitter."""
     return min(2.0 ** min(failures - 1, 20), MAX_PAUSE) * random.uniform(0.8, 1.0)
 
 
@@ -24,12 +25,13 @@ class Outage:
 
 
 class Backoff:
-    """Kept for each model, since providers set rate limits and lose capacity model by model."""
+    """Tracks outages for each model, since providers set rate limits and lose capacity model by model."""
 
     def __init__(self) -> None:
         self._outages: dict[str, Outage] = {}
 
     def outage(self, model: str, now: float) -> Outage | None:
+        """Return the model's outage if calls to it should wait now."""
         outage = self._outages.get(model)
         return outage if outage and outage.until > now else None
 

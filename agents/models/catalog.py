@@ -1,4 +1,4 @@
-"""From a model's name to its address, key, limits and prices. No model library is imported."""
+"""Looks up a model's address, key, limits and prices by its name, without importing any model library."""
 
 import re
 from importlib.util import find_spec
@@ -15,15 +15,15 @@ from .providers import ALIASES, BUILTIN, Endpoint
 
 DEFAULT_CONTEXT = 128_000
 DEFAULT_MAX_TOKENS = 8192
-# Half of a run's default time, so that a stall is met by a fallback or another try rather than by that limit.
+# This is half of a run's default time limit, so that a stalled call leaves time for a fallback or a retry.
 DEFAULT_TIMEOUT = 300
-# Ollama's smallest default window. It cuts a longer prompt in silence, and no request can widen the window.
+# Ollama's smallest default window. It silently truncates a longer prompt, and no request can widen the window.
 OLLAMA_CONTEXT = 4096
 _ANTHROPIC_CACHE_WRITE = 1.25
-# Nobody serves these from their own machine, so behind any address they cost what their vendor asks.
-_SOLD_ONLY = re.compile(r"claude-|gemini-|gpt-\d")
+# Nobody can host these models themselves, so at any address they cost the vendor's list price.
+_PROPRIETARY = re.compile(r"claude-|gemini-|gpt-\d")
 _OLLAMA_PORT = 11434
-_TAKE_ATTACHMENTS = ("openai", "openai-chat", "openai-responses", "azure", "anthropic", "google")
+_PROVIDERS_WITH_ATTACHMENTS = ("openai", "openai-chat", "openai-responses", "azure", "anthropic", "google")
 
 
 class Catalog:
@@ -41,7 +41,7 @@ class Catalog:
         self._info: dict[str, ModelInfo] = {}
 
     def problem(self, name: str) -> str | None:
-        """Why the name can never work, whatever keys are set."""
+        """Return why the model name can never work, whatever keys are set, or None if it can."""
         provider, model = self._split(name)
         if not provider or not model:
             return f"{name!r} is not a model name like anthropic:claude-sonnet-5-6 or local:default"
@@ -50,14 +50,15 @@ class Catalog:
         if provider == "local":
             return source.problem(model, self._home)
         if provider not in BUILTIN:
-            near = did_you_mean(provider, [*self._providers, *BUILTIN, *ALIASES, "local"])
-            advice = near or f"; add [providers.{provider}] to wakeful.toml"
+            suggestion = did_you_mean(provider, [*self._providers, *BUILTIN, *ALIASES, "local"])
+            advice = suggestion or f"; add [providers.{provider}] to wakeful.toml"
             return f"unknown provider {provider!r} in {name!r}{advice}"
         if not find_spec(BUILTIN[provider].sdk):
             return f"{name} needs another package: pip install 'pydantic-ai-slim[{provider}]'"
         return None
 
     def missing_key(self, name: str) -> str | None:
+        """Return a message if the model needs an API key and none is set."""
         provider, _ = self._split(name)
         variables = self._key_variables(provider)
         optional = provider not in self._providers and provider in BUILTIN and BUILTIN[provider].self_hosted
@@ -66,28 +67,28 @@ class Catalog:
         return f"{name} needs a key: set {' or '.join(variables)} in the home's .env or in the environment"
 
     def embedded(self, name: str) -> str | None:
-        """What the embedded server has to load for this name; None for a model that is served elsewhere."""
+        """Return what the embedded server has to load for this name, or None if the model is served elsewhere."""
         provider, model = self._split(name)
         return source.resolve(model, self._home) if provider == "local" and provider not in self._providers else None
 
     def endpoint(self, name: str) -> Endpoint:
-        """Of a model that is served elsewhere. The key is read anew each time."""
+        """Return the endpoint of a model that is not embedded. The key is read anew each time."""
         provider, model = self._split(name)
         if custom := self._providers.get(provider):
             sdk = "anthropic" if custom.api == "anthropic" else "openai"
             return Endpoint(provider, model, sdk, custom.api, custom.base_url, self._key(provider))
-        known = BUILTIN[provider]
-        url = self.secrets.plain(known.url_env) or known.url
-        if url and known.self_hosted:
+        builtin = BUILTIN[provider]
+        url = self.secrets.plain(builtin.url_env) or builtin.url
+        if url and builtin.self_hosted:
             url = f"{'' if '://' in url else 'http://'}{url.rstrip('/').removesuffix('/v1')}/v1"
-        return Endpoint(provider, model, known.sdk, known.api, url, self._key(provider))
+        return Endpoint(provider, model, builtin.sdk, builtin.api, url, self._key(provider))
 
     def info(self, name: str) -> ModelInfo:
         if name not in self._info:
-            self._info[name] = self._gather(name)
+            self._info[name] = self._build_info(name)
         return self._info[name]
 
-    def _gather(self, name: str) -> ModelInfo:
+    def _build_info(self, name: str) -> ModelInfo:
         provider, model = self._split(name)
         config = self._models.get((provider, model)) or ModelConfig()
         custom = self._providers.get(provider)
@@ -100,13 +101,13 @@ class Catalog:
         context = config.context or context or DEFAULT_CONTEXT
         attachments = config.attachments
         if attachments is None:
-            attachments = ["image", "pdf"] if provider in _TAKE_ATTACHMENTS and not custom else []
+            attachments = ["image", "pdf"] if provider in _PROVIDERS_WITH_ATTACHMENTS and not custom else []
         anthropic = (custom.api if custom else provider) == "anthropic"
-        usual_limit = source.DEFAULT_MAX_TOKENS if small else DEFAULT_MAX_TOKENS
+        default_limit = source.DEFAULT_MAX_TOKENS if small else DEFAULT_MAX_TOKENS
         return ModelInfo(
             model=model,
             context=context,
-            max_tokens=config.max_tokens or max(min(usual_limit, context // 4), 1),
+            max_tokens=config.max_tokens or max(min(default_limit, context // 4), 1),
             timeout=config.timeout or (custom and custom.timeout) or DEFAULT_TIMEOUT,
             prices=FixedPrices.of(config, _ANTHROPIC_CACHE_WRITE if anthropic else 1) or prices,
             attachments=frozenset(attachments),
@@ -114,12 +115,13 @@ class Catalog:
         )
 
     def _look_up(self, provider: str, model: str) -> tuple[FixedPrices | ListedPrices | None, int | None]:
+        """Return the model's prices and the size of its context window, each None if unknown."""
         if custom := self._providers.get(provider):
             url = urlsplit(custom.base_url)
             if provider == "ollama" or url.port == _OLLAMA_PORT:
                 return None, OLLAMA_CONTEXT
             listed = ListedPrices.find(model, None, custom.base_url) if url.scheme == "https" else None
-            if listed is None and _SOLD_ONLY.match(model):
+            if listed is None and _PROPRIETARY.match(model):
                 listed = ListedPrices.find(model, None, None)
         elif provider == "ollama":
             return (None, None) if model.endswith("cloud") else (FixedPrices(), OLLAMA_CONTEXT)

@@ -1,4 +1,4 @@
-"""One request to a model, one reply or one sorted fault. The model libraries load when first needed."""
+"""Sends one request to a model, and gives one reply or one classified fault. Model libraries load on first use."""
 
 import asyncio
 from collections.abc import Callable
@@ -21,11 +21,11 @@ class Models:
         self.catalog = catalog
         self._connections: dict[str, ModelConnection] = {}
         self._pools: Pools | None = None
-        self._building = asyncio.Lock()
+        self._build_lock = asyncio.Lock()
         self._embedded: dict[tuple[str, int], EmbeddedServer] = {}
 
     async def prepare(self, name: str) -> None:
-        """Do all that is slow about a first call, so that it need not count against a run's time."""
+        """Do the slow set-up of a first call ahead of time, so that it need not count against a run's time limit."""
         await self._connect(name)
 
     async def ask(
@@ -37,7 +37,7 @@ class Models:
         on_text: Callable[[str], None] | None = None,
     ) -> Reply:
         catalog, server = self.catalog, self._server(name)
-        async with server.turn() if server else nullcontext():
+        async with server.exclusive() if server else nullcontext():
             connection = await self._connect(name)
             return await connection.ask(catalog.info(name), catalog.secrets, prefix, turns, max_tokens, on_text)
 
@@ -50,9 +50,9 @@ class Models:
             await pools.close()
 
     async def _connect(self, name: str) -> "ModelConnection":
-        endpoint = await self._locate(name)
+        endpoint = await self._endpoint(name)
         if not self._is_current(name, endpoint):
-            async with self._building:
+            async with self._build_lock:
                 if not self._is_current(name, endpoint):
                     self._connections[name] = await asyncio.to_thread(self._build, name, endpoint)
         return self._connections[name]
@@ -60,7 +60,7 @@ class Models:
     def _is_current(self, name: str, endpoint: Endpoint) -> bool:
         return name in self._connections and self._connections[name].endpoint == endpoint
 
-    async def _locate(self, name: str) -> Endpoint:
+    async def _endpoint(self, name: str) -> Endpoint:
         catalog = self.catalog
         if problem := catalog.problem(name):
             raise ModelFaultError(FaultKind.REJECTED, problem)

@@ -35,7 +35,7 @@ class ProviderConfig(Section):
 
 
 class ModelConfig(Section):
-    """Prices are dollars per million tokens. Cached tokens cost `input_usd` unless they have their own."""
+    """Prices are in dollars per million tokens. Cached tokens cost `input_usd` unless they have their own price."""
 
     input_usd: Price | None = None
     output_usd: Price | None = None
@@ -47,7 +47,7 @@ class ModelConfig(Section):
     timeout: Duration | None = None
 
     @model_validator(mode="after")
-    def _is_priced_wholly(self) -> Self:
+    def _has_both_prices(self) -> Self:
         prices = (self.input_usd, self.output_usd, self.cache_read_usd, self.cache_write_usd)
         if None in prices[:2] and any(price is not None for price in prices):
             raise ValueError("a price needs both input_usd and output_usd")

@@ -1,4 +1,4 @@
-"""One model at one endpoint. This module, and what it imports, loads pydantic-ai."""
+"""The connection to one model at one endpoint. Importing this module loads pydantic-ai."""
 
 import asyncio
 from collections.abc import Callable
@@ -27,7 +27,7 @@ class ModelConnection:
         self.endpoint = endpoint
         self._name = name
         self._model = build_model(endpoint, pools)
-        self._spellings = settings.limit_spellings(endpoint)
+        self._max_tokens_keys = settings.max_tokens_keys(endpoint)
         # pydantic-ai would load this at the first reply, on the event loop.
         get_snapshot()
 
@@ -41,38 +41,42 @@ class ModelConnection:
         on_text: Callable[[str], None] | None,
     ) -> Reply:
         try:
-            parameters, composed, timeout = self._converted(prefix, info)
-            messages = requests.messages(turns, info)
+            parameters, composed, timeout = self._cached_conversion(prefix, info)
+            messages = requests.to_messages(turns, info)
         except Exception as error:
             raise errors.classify(ModelFaultError(FaultKind.REJECTED, str(error)), self._name, secrets) from error
-        limited = cast(ModelSettings, settings.limited(composed, max_tokens, self._spellings))
+        model_settings = cast(ModelSettings, settings.with_max_tokens(composed, max_tokens, self._max_tokens_keys))
         try:
             async with asyncio.timeout(timeout):
-                response = await self._request(messages, limited, parameters, on_text)
-            return replies.read(response, info)
+                response = await self._request(messages, model_settings, parameters, on_text)
+            return replies.to_reply(response, info)
         except TimeoutError:
             message = f"{self._name}: no reply within {spell_duration(timeout)}"
             raise ModelFaultError(FaultKind.TRANSIENT, message, billed=True) from None
         except Exception as error:
             raise errors.classify(error, self._name, secrets) from error
 
-    def _converted(self, prefix: Prefix, info: ModelInfo) -> tuple[ModelRequestParameters, dict[str, Any], float]:
+    def _cached_conversion(
+        self, prefix: Prefix, info: ModelInfo
+    ) -> tuple[ModelRequestParameters, dict[str, Any], float]:
+        """Return the result of `_convert`, which is cached on the prefix until the connection or the model changes."""
         prefix.converted = prefix.converted or {}
-        known = prefix.converted.get(self._name)
-        if known is None or known[0] is not self or known[1] is not info:
-            known = prefix.converted[self._name] = (self, info, self._convert(prefix, info))
-        return known[2]
+        cached = prefix.converted.get(self._name)
+        if cached is None or cached[0] is not self or cached[1] is not info:
+            cached = prefix.converted[self._name] = (self, info, self._convert(prefix, info))
+        return cached[2]
 
     def _convert(self, prefix: Prefix, info: ModelInfo) -> tuple[ModelRequestParameters, dict[str, Any], float]:
+        """Return the request parameters, the model settings and the timeout for calls with this prefix."""
         if problem := settings.settings_problem(prefix.settings, info):
             raise ValueError(problem)
         sdk = self.endpoint.sdk
         strict = sdk == "openai" or (sdk == "anthropic" and self._model.profile.get("supports_json_schema_output"))
-        parameters = requests.parameters(prefix, bool(strict) and not info.small, capped_search=sdk == "anthropic")
-        if shape := getattr(self._model, "shape", None):
-            parameters = shape(parameters)
-        responses = "Responses" in type(self._model).__name__
-        composed = settings.compose(info, prefix.settings, responses, bool(prefix.hosted))
+        parameters = requests.to_parameters(prefix, bool(strict) and not info.small, capped_search=sdk == "anthropic")
+        if fit_schemas := getattr(self._model, "fit_schemas", None):
+            parameters = fit_schemas(parameters)
+        is_responses_api = "Responses" in type(self._model).__name__
+        composed = settings.compose(info, prefix.settings, is_responses_api, bool(prefix.hosted))
         if not prefix.tools:
             composed.pop("tool_choice", None)
         return parameters, composed, composed.pop("timeout", info.timeout)
@@ -80,12 +84,12 @@ class ModelConnection:
     async def _request(
         self,
         messages: list[ai.ModelMessage],
-        limited: ModelSettings,
+        model_settings: ModelSettings,
         parameters: ModelRequestParameters,
         on_text: Callable[[str], None] | None,
     ) -> ai.ModelResponse:
         options: dict[str, Any] = {
-            "model_settings": limited,
+            "model_settings": model_settings,
             "model_request_parameters": parameters,
             "instrument": False,
         }
@@ -101,7 +105,7 @@ class ModelConnection:
                         on_text(clean(text))
             response = stream.get()
         details = response.provider_details or {}
-        # pydantic-ai takes a Chat Completions stream that just ends for a whole reply.
+        # pydantic-ai mistakes a Chat Completions stream that breaks off for a complete reply.
         if not (details.get("finish_reason") or details.get("refusal") or response.usage.output_tokens):
             response.state = "incomplete"
         return response

@@ -1,4 +1,4 @@
-"""Whatever a call raised, as a `ModelFaultError`: is it worth another try, and may it have been charged for?"""
+"""Classifies the errors of a model call: whether a retry may help, and whether the call may have been billed."""
 
 import json
 import math
@@ -16,9 +16,9 @@ from ...state.types import FaultKind
 from .messages import ModelFaultError
 
 _MAX_MESSAGE = 300
-_MAX_WAIT = 86400
+_MAX_RETRY_AFTER = 86400
 _MARKUP = re.compile(r"<(script|style)\b.*?</\1>|<[!/a-z][^<>]*>", re.DOTALL | re.IGNORECASE)
-# For errors that pydantic-ai leaves unsorted: those inside a 200, and those of servers that it does not know.
+# These match errors that pydantic-ai does not classify: those inside a 200, and those of servers it does not know.
 _OVERFLOW = re.compile(
     r"context_length_exceeded|exceed_context_size|maximum context length|prompt is too long|exceeds? the \w* ?context",
     re.IGNORECASE,
@@ -27,7 +27,7 @@ _ACCOUNT = re.compile(
     r"insufficient_quota|credit.balance|spend_limit|billing_error|invalid_api_key|authentication_error", re.IGNORECASE
 )
 _RATE_LIMIT = re.compile(r"\b429\b|rate.?limit", re.IGNORECASE)
-_PASSING_STATUSES = (408, 409, 423, 424, 425, 429, 498, 499)
+_TRANSIENT_STATUSES = (408, 409, 423, 424, 425, 429, 498, 499)
 
 
 def classify(error: Exception, name: str, secrets: Secrets) -> ModelFaultError:
@@ -40,26 +40,27 @@ def classify(error: Exception, name: str, secrets: Secrets) -> ModelFaultError:
     elif isinstance(error, ai.ModelConnectionError) and not isinstance(error, ai.ModelHTTPError):
         kind, billed, cause = FaultKind.TRANSIENT, True, f"the connection broke: {[*_causes(error)][-1]}"
     elif isinstance(error, ai.ModelAPIError):
-        kind, billed, cause = _answered(error)
+        kind, billed, cause = _classify_api_error(error)
     else:
         kind, billed, cause = FaultKind.TRANSIENT, True, f"unreadable reply: {error!r}"
-    # Redacted before it is cut, since a provider may quote the key.
+    # Redact the message before truncating it, since a provider may quote the key.
     line = " ".join(_MARKUP.sub(" ", secrets.scrub(cause)[:20_000]).split())
     line = line if len(line) <= _MAX_MESSAGE else f"{line[:_MAX_MESSAGE]}…"
     return ModelFaultError(kind, f"{name}: {line}", billed=billed, retry_after=_retry_after(error))
 
 
-def _answered(error: ai.ModelAPIError) -> tuple[FaultKind, bool, str]:
-    # Of a redirect, only the SDK's error has the status.
+def _classify_api_error(error: ai.ModelAPIError) -> tuple[FaultKind, bool, str]:
+    """Return the kind of an error that the provider sent, whether the call may have been billed, and a message."""
+    # For a redirect, only the SDK's error has the status.
     status = getattr(error, "status_code", 0) or getattr(error.__cause__, "status_code", 0)
-    said = _message(error.body) or ("" if status else error.message)
-    evidence = f"{error.provider_error_code} {error.provider_error_type} {_inner(error.body)}"
-    unpaid = isinstance(error, ai.ModelAuthenticationError | ai.ModelQuotaExceededError)
+    message = _message(error.body) or ("" if status else error.message)
+    evidence = f"{error.provider_error_code} {error.provider_error_type} {_error_part(error.body)}"
+    is_account_error = isinstance(error, ai.ModelAuthenticationError | ai.ModelQuotaExceededError)
     if isinstance(error, ai.ModelContextWindowExceededError) or status == 413 or _OVERFLOW.search(evidence):
         kind = FaultKind.OVERFLOW
-    elif unpaid or status in (401, 402, 403) or _ACCOUNT.search(evidence):
+    elif is_account_error or status in (401, 402, 403) or _ACCOUNT.search(evidence):
         kind = FaultKind.ACCOUNT
-    elif status in _PASSING_STATUSES or isinstance(error, ai.ModelRateLimitError | ai.ModelUnavailableError):
+    elif status in _TRANSIENT_STATUSES or isinstance(error, ai.ModelRateLimitError | ai.ModelUnavailableError):
         kind = FaultKind.TRANSIENT
     else:
         kind = (
@@ -67,22 +68,22 @@ def _answered(error: ai.ModelAPIError) -> tuple[FaultKind, bool, str]:
             if 300 <= status < 500 or isinstance(error, ai.ModelRequestRejectedError)
             else FaultKind.TRANSIENT
         )
-    # A refusal costs nothing. A failure after a 200 may have come in the middle of the work.
+    # A request that the provider refused costs nothing. A failure after a 200 may have come in the middle of the work.
     billed = kind == FaultKind.TRANSIENT and (error.in_stream or status < 300) and not _RATE_LIMIT.search(evidence)
-    return kind, billed, f"HTTP {status} {said}" if status else said
+    return kind, billed, f"HTTP {status} {message}" if status else message
 
 
-def _inner(body: Any) -> Any:
-    """The error in a body, leaving out any reply beside it, whose words are the model's."""
+def _error_part(body: Any) -> Any:
+    """Return the error in a response body, without any reply beside it, whose words are the model's."""
     if isinstance(body, list) and body:
-        return _inner(body[0])
+        return _error_part(body[0])
     if isinstance(body, dict) and ("error" in body or "choices" in body):
         return body.get("error")
     return body
 
 
 def _message(body: Any) -> str:
-    error = _inner(body)
+    error = _error_part(body)
     if isinstance(error, dict):
         return str(error.get("message") or error.get("detail") or json.dumps(error, default=str))
     return str(error or "")
@@ -98,10 +99,10 @@ def _failure_to_connect(error: Exception) -> BaseException | None:
     causes = list(_causes(error))
     # The aiohttp transport reports a hang-up as a timeout in connecting, so its own error is the one to trust.
     if any(isinstance(cause, aiohttp.ClientError) for cause in causes):
-        connect_error = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError)
+        error_types = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError)
     else:
-        connect_error = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError)
-    return next((cause for cause in causes if isinstance(cause, connect_error)), None)
+        error_types = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError)
+    return next((cause for cause in causes if isinstance(cause, error_types)), None)
 
 
 def _retry_after(error: Exception) -> float | None:
@@ -110,4 +111,4 @@ def _retry_after(error: Exception) -> float | None:
         # pydantic-ai reads milliseconds, whole seconds and dates, but not `1.5`.
         with suppress(ValueError):
             seconds = float((getattr(error, "headers", None) or {}).get("retry-after", ""))
-    return min(seconds, _MAX_WAIT) if seconds is not None and math.isfinite(seconds) and seconds >= 0 else None
+    return min(seconds, _MAX_RETRY_AFTER) if seconds is not None and math.isfinite(seconds) and seconds >= 0 else None

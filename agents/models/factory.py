@@ -1,4 +1,4 @@
-"""pydantic-ai's model for an endpoint, on an SDK client that never retries and sends no key but the endpoint's."""
+"""Builds pydantic-ai's model for an endpoint, on an SDK client that never retries and sends only the endpoint's key."""
 
 from typing import TYPE_CHECKING, Any, cast
 
@@ -21,7 +21,7 @@ def build_model(endpoint: Endpoint, pools: Pools) -> Model:
     if endpoint.sdk != "mistralai":
         options["http_client"] = pools.client(endpoint)
     if url := endpoint.url:
-        # Anthropic's SDK adds the version, which people also write.
+        # Anthropic's SDK appends /v1 itself, and people often write it too.
         url = url.rstrip("/").removesuffix("/v1") if endpoint.sdk == "anthropic" else url
         options["azure_endpoint" if endpoint.provider == "azure" and not endpoint.api else "base_url"] = url
     if endpoint.api:

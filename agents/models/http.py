@@ -1,4 +1,4 @@
-"""HTTP connections. They outlive the clients that use them, so that a reload breaks no call in flight."""
+"""HTTP connection pools. They outlive the SDK clients that use them, so that a reload breaks no call in flight."""
 
 from importlib import import_module
 from urllib.parse import urlsplit
@@ -11,12 +11,12 @@ from .providers import Endpoint
 
 # The whole call has a deadline of its own.
 _CONNECT_SECONDS = 30
-# Under the five seconds after which many servers close an idle connection, perhaps just as it is used.
+# Many servers close a connection that is idle for five seconds, perhaps just as it is reused, so we close it first.
 _KEEP_ALIVE = 4
 
 
 def is_proxied(endpoint: Endpoint) -> bool:
-    """A proxy from the environment is not asked for this machine's own servers, which it could not reach."""
+    """Whether requests go through the environment's proxy. Those to this machine do not, as it could not reach them."""
     remote = urlsplit(endpoint.url or "").hostname not in ("127.0.0.1", "localhost", "::1")
     return remote and bool(getproxies().keys() - {"no"})
 

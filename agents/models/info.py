@@ -11,15 +11,15 @@ from .prices import FixedPrices, ListedPrices
 
 HOSTED_USES = 5
 TOKENS_PER_HOSTED_USE = 20_000
-# The price list has no entry for it. OpenAI charges this much for a container.
+# The price list has no entry for code execution. OpenAI charges this much for a container.
 CODE_EXECUTION_FEE = 3 * NANOS_PER_USD // 100
 
 _KINDS = {media_type: "image" if media_type.startswith("image/") else "pdf" for media_type in ATTACHABLE}
-_LARGEST = {"image": 5 * 2**20, "pdf": 20 * 2**20}
+_MAX_BYTES = {"image": 5 * 2**20, "pdf": 20 * 2**20}
 _NOTE_TOKENS = 200
 _IMAGE_TOKENS = 12_000
-# This family counts an image some thirty times over.
-_INFLATING, _INFLATED_IMAGE_TOKENS = "gpt-4o-mini", 50_000
+# This family of models counts about thirty times as many tokens for an image.
+_INFLATING_MODEL, _INFLATED_IMAGE_TOKENS = "gpt-4o-mini", 50_000
 _PAGE_TOKENS = 8_000
 _MAX_PAGES = 50
 
@@ -34,18 +34,18 @@ class ModelInfo:
     prices: FixedPrices | ListedPrices | None
     attachments: frozenset[str]
     small: bool = False
-    """The embedded default model, which needs terse prompts."""
+    """Whether this is the embedded default model, which needs terse prompts."""
 
     @property
     def priced(self) -> bool:
         return self.prices is not None
 
     def worst_rates(self, input_tokens: int) -> tuple[float, float]:
-        """The most nano-dollars that one input and one output token can cost in a prompt of this size."""
+        """Return the most nano-dollars that one input token and one output token can cost in a prompt of this size."""
         return self.prices.worst_rates(input_tokens) if self.prices else (0, 0)
 
     def hosted_bound(self, hosted: list[str]) -> tuple[int, int]:
-        """Extra input tokens, and fees in nano-dollars beside the tokens' own price, to reserve for these tools."""
+        """Return what to reserve for tools that the provider runs: extra input tokens, and fees in nano-dollars."""
         if not hosted:
             return 0, 0
         searches = HOSTED_USES * self.prices.search_fee() if self.prices and "web_search" in hosted else 0
@@ -53,28 +53,29 @@ class ModelInfo:
         return HOSTED_USES * TOKENS_PER_HOSTED_USE * len(hosted), math.ceil(searches + code)
 
     def attachment_tokens(self, attachment: Attachment) -> int:
-        """The most tokens that the attachment, or the note in its place, can take."""
-        return _NOTE_TOKENS + len(attachment.name.encode(errors="replace")) + self._weigh(attachment)[0]
+        """Return the most tokens that the attachment, or the note that replaces it, can take."""
+        return _NOTE_TOKENS + len(attachment.name.encode(errors="replace")) + self._estimate(attachment)[0]
 
     def why_not_attached(self, attachment: Attachment) -> str | None:
-        return self._weigh(attachment)[1]
+        return self._estimate(attachment)[1]
 
-    def _weigh(self, attachment: Attachment) -> tuple[int, str | None]:
+    def _estimate(self, attachment: Attachment) -> tuple[int, str | None]:
+        """Return the most tokens that the attachment can take, or 0 and the reason why it cannot be attached."""
         kind = _KINDS.get(attachment.media_type)
         if kind is None or kind not in self.attachments:
             return 0, "this model does not take such files"
-        if len(attachment.content) > _LARGEST[kind]:
-            return 0, f"it is larger than {_LARGEST[kind] >> 20} MB"
-        inflated = _INFLATED_IMAGE_TOKENS if _INFLATING in self.model else None
+        if len(attachment.content) > _MAX_BYTES[kind]:
+            return 0, f"it is larger than {_MAX_BYTES[kind] >> 20} MB"
+        inflated = _INFLATED_IMAGE_TOKENS if _INFLATING_MODEL in self.model else None
         if kind == "image":
             return min(inflated or _IMAGE_TOKENS, self.context // 2), None
         pages = _count_pages(attachment.content)
         if not pages:
             return 0, "it is damaged or encrypted"
         page_tokens = inflated or _PAGE_TOKENS
-        most_pages = min(_MAX_PAGES, self.context // 2 // page_tokens)
-        if pages > most_pages:
-            return 0, f"it has more than {most_pages} pages"
+        max_pages = min(_MAX_PAGES, self.context // 2 // page_tokens)
+        if pages > max_pages:
+            return 0, f"it has more than {max_pages} pages"
         return pages * page_tokens, None
 
 

@@ -18,13 +18,13 @@ class ToolCall:
     id: str
     name: str
     arguments: str
-    """JSON text as the model wrote it, so possibly malformed."""
+    """The JSON text as the model wrote it, which may be malformed."""
 
 
 @dataclass(slots=True)
 class Usage:
     input: int = 0
-    """Cached tokens included."""
+    """The number of input tokens, including cached ones."""
     output: int = 0
     cache_read: int = 0
     cache_write: int = 0
@@ -47,7 +47,7 @@ class Reply:
     calls: list[ToolCall]
     stop: StopReason = StopReason.COMPLETE
     usage: Usage | None = None
-    """None when the provider reported none."""
+    """The tokens used and their price, or None if the provider reported no counts."""
     native: dict[str, Any] | None = None
     """JSON that the provider needs back beside text and calls, such as signed reasoning."""
     converted: Any = field(default=None, compare=False, repr=False)
@@ -61,7 +61,7 @@ class ToolResult:
     converted: Any = field(default=None, compare=False, repr=False)
 
 
-# Each turn's `converted` keeps the client's form of it, so that a step converts only what is new.
+# A turn's `converted` caches its pydantic-ai message, so that a step converts only the new turns.
 Turn = UserMessage | Reply | ToolResult
 
 
@@ -71,7 +71,7 @@ class Prefix:
 
     system: str
     tools: list[dict[str, Any]]
-    """Each has `name`, `description` and `parameters`."""
+    """The tools' definitions, each with `name`, `description` and `parameters`."""
     hosted: list[str] = field(default_factory=list)
     """Tools that the provider runs: `web_search`, `code_execution`."""
     settings: dict[str, Any] = field(default_factory=dict)

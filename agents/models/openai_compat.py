@@ -1,7 +1,7 @@
 """Chat Completions on a compatible server, without the work that the libraries repeat at every call.
 
 The SDK walks every message to transform it, then passes it through httpx. A plain request needs neither, so
-it goes straight to aiohttp. Streams, and anything that needs a proxy, take the SDK's way.
+it goes straight to aiohttp. Streams, and anything that needs a proxy, still go through the SDK.
 """
 
 import json
@@ -25,7 +25,7 @@ from .replies import clean_json
 
 
 class ChatModel(OpenAIChatModel):
-    def shape(self, parameters: ModelRequestParameters) -> ModelRequestParameters:
+    def fit_schemas(self, parameters: ModelRequestParameters) -> ModelRequestParameters:
         """Fit the tools' schemas to the model. The caller does this once and keeps the result."""
         return super().customize_request_parameters(parameters)
 
@@ -37,6 +37,8 @@ class ChatModel(OpenAIChatModel):
 
 
 class DirectClient(AsyncOpenAI):
+    """An OpenAI client that sends chat requests straight through aiohttp, unless they stream."""
+
     pools: Pools
 
     @cached_property
@@ -47,7 +49,7 @@ class DirectClient(AsyncOpenAI):
 
 
 class _ValidCompletion(ChatCompletion):
-    pass
+    """A completion that has been validated already, so pydantic-ai need not do it again."""
 
 
 class _Completions(AsyncCompletions):
@@ -78,10 +80,10 @@ class _Completions(AsyncCompletions):
     async def _stream(self, fields: dict[str, Any]) -> Any:
         stream: Any = await super().create(**fields)
         if "json" in stream.response.headers.get("content-type", ""):
-            # A server that cannot stream answers whole, which is a stream of one chunk.
+            # A server that cannot stream sends the whole reply, which is turned into a stream of one chunk.
             content = (await stream.response.aread()).decode(errors="replace")
-            whole = self._completion(content, fields["model"]).model_dump(warnings=False)
-            events = b"data: %b\n\ndata: [DONE]\n\n" % to_json(_as_chunk(whole))
+            completion = self._completion(content, fields["model"]).model_dump(warnings=False)
+            events = b"data: %b\n\ndata: [DONE]\n\n" % to_json(_as_chunk(completion))
             stream.response = httpx2.Response(200, content=events, request=self._request())
         return stream
 
@@ -100,7 +102,7 @@ class _Completions(AsyncCompletions):
             return _ValidCompletion.model_validate(reply)
         except ValidationError:
             # pydantic-ai forgives more than the SDK's types do.
-            return ChatCompletion.model_construct(**_mended(reply))
+            return ChatCompletion.model_construct(**_repair(reply))
 
 
 def _status_error(response: httpx2.Response) -> APIStatusError:
@@ -124,11 +126,11 @@ def _as_chunk(reply: dict[str, Any]) -> dict[str, Any]:
     return reply | {"object": "chat.completion.chunk"}
 
 
-def _mended(reply: dict[str, Any]) -> dict[str, Any]:
+def _repair(reply: dict[str, Any]) -> dict[str, Any]:
     """Fill in what lax servers leave out."""
     usage = reply.get("usage") or {}
-    counted = all(isinstance(usage.get(key), int) for key in ("prompt_tokens", "completion_tokens"))
-    reply["usage"] = usage | {"total_tokens": usage.get("total_tokens") or 0} if counted else None
+    has_counts = all(isinstance(usage.get(key), int) for key in ("prompt_tokens", "completion_tokens"))
+    reply["usage"] = usage | {"total_tokens": usage.get("total_tokens") or 0} if has_counts else None
     for index, choice in enumerate(reply.get("choices") or []):
         choice["index"] = index
         choice["message"]["role"] = "assistant"

@@ -1,4 +1,4 @@
-"""What tokens cost, in nano-dollars: by the owner's word, or from the price list that genai-prices ships."""
+"""What tokens cost, in nano-dollars: as the owner configured it, or from the price list that genai-prices ships."""
 
 import re
 from dataclasses import dataclass
@@ -13,12 +13,14 @@ if TYPE_CHECKING:
     from pydantic_ai.usage import RequestUsage
 
 _PER_TOKEN = NANOS_PER_USD // 10**6
-# Rates for what is never sent or asked for.
+# These rates are for content that Wakeful never sends or asks for.
 _UNUSED_RATE = re.compile(r"audio|video|output_image|_\d+h_")
 
 
 @dataclass(frozen=True, slots=True)
 class FixedPrices:
+    """Prices that the owner configured, in nano-dollars per token."""
+
     input: float = 0
     output: float = 0
     cache_read: float = 0
@@ -47,7 +49,7 @@ class FixedPrices:
 
 @dataclass(frozen=True, slots=True)
 class ListedPrices:
-    """These can change with the date, the hour and the size of the prompt."""
+    """Prices from the price list, which can change with the date, the hour and the size of the prompt."""
 
     listing: "ModelInfo"
 
@@ -65,12 +67,14 @@ class ListedPrices:
         for moment in (now, now + timedelta(hours=1)):
             for key, price in vars(self.listing.get_prices(moment)).items():
                 if price is not None and key.endswith("_mtok") and not _UNUSED_RATE.search(key):
-                    side = key.startswith("output")
-                    worst[side] = max(worst[side], _highest(price, input_tokens) * _PER_TOKEN)
+                    is_output = key.startswith("output")
+                    worst[is_output] = max(worst[is_output], _highest_rate(price, input_tokens) * _PER_TOKEN)
         return worst[0], worst[1]
 
     def search_fee(self) -> float:
-        return _highest(self.listing.get_prices(datetime.now(UTC)).web_searches_kcount or 0, 0) * NANOS_PER_USD / 1000
+        return (
+            _highest_rate(self.listing.get_prices(datetime.now(UTC)).web_searches_kcount or 0, 0) * NANOS_PER_USD / 1000
+        )
 
     def cost(self, usage: "RequestUsage") -> int:
         try:
@@ -81,7 +85,7 @@ class ListedPrices:
             return round(usage.input_tokens * per_input + usage.output_tokens * per_output)
 
 
-def _highest(price: Any, input_tokens: int) -> float:
+def _highest_rate(price: Any, input_tokens: int) -> float:
     if not hasattr(price, "tiers"):
         return float(price)
     return float(max([price.base, *(tier.price for tier in price.tiers if input_tokens > tier.start)]))

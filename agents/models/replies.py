@@ -1,4 +1,4 @@
-"""From pydantic-ai's response to a `Reply` that can be stored, priced and sent back."""
+"""Converts pydantic-ai's response to a `Reply` that can be stored, priced and sent back."""
 
 import json
 import re
@@ -13,16 +13,16 @@ from .messages import ModelFaultError, Reply, ToolCall, Usage
 from .prices import FixedPrices
 from .provider_parts import extract
 
-# An escaped backslash or a whole surrogate pair, which stay; else NUL or half a pair.
+# The group matches what is kept: an escaped backslash or a surrogate pair. The rest matches NUL or half a pair.
 _ESCAPE = re.compile(r"(\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w)|\\u0000|\\ud[89a-f]\w\w", re.IGNORECASE)
 
 
 def clean_json(text: str) -> str:
-    """`clean` for JSON text, in which those characters are escaped."""
+    """Replace NUL and lone surrogates in JSON text, where they may also appear as escapes."""
     return _ESCAPE.sub(lambda found: found[1] or r"\ufffd", clean(text)) if "\\u" in text else clean(text)
 
 
-def read(response: ai.ModelResponse, info: ModelInfo) -> Reply:
+def to_reply(response: ai.ModelResponse, info: ModelInfo) -> Reply:
     text = clean("".join(part.content for part in response.parts if isinstance(part, ai.TextPart)))
     calls = _calls(response)
     reply = Reply(text, calls, usage=_usage(response, info), native=extract(response))
@@ -36,7 +36,7 @@ def read(response: ai.ModelResponse, info: ModelInfo) -> Reply:
     elif response.state != "complete":
         raise ModelFaultError(FaultKind.TRANSIENT, "the reply broke off", billed=True)
     elif response.finish_reason == "error":
-        # As with a call that broke its schema: what there is must not be acted on.
+        # For example, a tool call broke its schema. The partial reply must not be acted on.
         reply.stop = StopReason.TRUNCATED
     elif not calls and not text.strip():
         reply.stop = StopReason.EMPTY

@@ -1,4 +1,4 @@
-"""From our turns to pydantic-ai's messages. They are built from stored fields alone, so a restart changes no byte."""
+"""Converts our turns to pydantic-ai's messages, from stored fields alone, so that a restart changes no byte."""
 
 import re
 from typing import Any
@@ -15,13 +15,13 @@ from .messages import Attachment, Prefix, Reply, ToolCall, ToolResult, Turn
 from .provider_parts import restore
 
 # Providers refuse a turn with nothing in it.
-_NOTHING = "(nothing)"
+_EMPTY_PLACEHOLDER = "(nothing)"
 _UNFIT_FOR_NAME = re.compile(r"[^A-Za-z0-9_-]")
 _STRICT_KEYWORDS = {"type", "title", "description", "enum", "items", "properties", "required", "additionalProperties"}
 _MAX_STRICT_TOOLS = 20
 
 
-def parameters(prefix: Prefix, strict: bool, capped_search: bool) -> ModelRequestParameters:
+def to_parameters(prefix: Prefix, strict: bool, capped_search: bool) -> ModelRequestParameters:
     tools, strict_left = [], _MAX_STRICT_TOOLS if strict else 0
     for tool in prefix.tools:
         is_strict = strict_left > 0 and _allows_strict(tool["parameters"])
@@ -59,12 +59,12 @@ def _allows_strict(schema: Any) -> bool:
     return set(schema.get("required", ())) == properties.keys() and all(map(_allows_strict, properties.values()))
 
 
-def messages(turns: list[Turn], info: ModelInfo) -> list[ai.ModelMessage]:
+def to_messages(turns: list[Turn], info: ModelInfo) -> list[ai.ModelMessage]:
     converted: list[ai.ModelMessage] = []
     for turn in turns:
         # A fallback model may take other attachments.
         if turn.converted is None or turn.converted[0] is not info:
-            turn.converted = (info, _message(turn, info))
+            turn.converted = (info, _to_message(turn, info))
         message = turn.converted[1]
         if converted and isinstance(message, ai.ModelRequest) and isinstance(last := converted[-1], ai.ModelRequest):
             # Some providers want all the results of a reply in one message.
@@ -74,35 +74,35 @@ def messages(turns: list[Turn], info: ModelInfo) -> list[ai.ModelMessage]:
     return converted
 
 
-def _message(turn: Turn, info: ModelInfo) -> ai.ModelMessage:
+def _to_message(turn: Turn, info: ModelInfo) -> ai.ModelMessage:
     if isinstance(turn, Reply):
-        text = clean(turn.text) if turn.text.strip() else "" if turn.calls else _NOTHING
-        return restore(turn.native, text, [_call(call) for call in turn.calls])
-    text = clean(turn.text) if turn.text.strip() else _NOTHING
+        text = clean(turn.text) if turn.text.strip() else "" if turn.calls else _EMPTY_PLACEHOLDER
+        return restore(turn.native, text, [_to_call_part(call) for call in turn.calls])
+    text = clean(turn.text) if turn.text.strip() else _EMPTY_PLACEHOLDER
     if isinstance(turn, ToolResult):
         outcome = "failed" if turn.error else "success"
-        return ai.ModelRequest([ai.ToolReturnPart(_name(turn.call), text, turn.call.id, outcome=outcome)])
-    content = [text, *(_attached(attachment, info) for attachment in turn.attachments)]
+        return ai.ModelRequest([ai.ToolReturnPart(_safe_name(turn.call), text, turn.call.id, outcome=outcome)])
+    content = [text, *(_attachment_content(attachment, info) for attachment in turn.attachments)]
     if all(isinstance(item, str) for item in content):
         return ai.ModelRequest([ai.UserPromptPart("\n\n".join(map(str, content)))])
     return ai.ModelRequest([ai.UserPromptPart(content)])
 
 
-def _attached(attachment: Attachment, info: ModelInfo) -> ai.UserContent:
+def _attachment_content(attachment: Attachment, info: ModelInfo) -> ai.UserContent:
     if reason := info.why_not_attached(attachment):
         return clean(f"[The file {attachment.name!r} ({attachment.media_type[:60]}) is not shown: {reason}.]")
     return ai.BinaryContent(attachment.content, media_type=attachment.media_type)
 
 
-def _name(call: ToolCall) -> str:
+def _safe_name(call: ToolCall) -> str:
     return _UNFIT_FOR_NAME.sub("_", call.name[:64]) or "unnamed"
 
 
-def _call(call: ToolCall) -> ai.ToolCallPart:
+def _to_call_part(call: ToolCall) -> ai.ToolCallPart:
     try:
         arguments = from_json(call.arguments or "{}", allow_inf_nan=False)
     except ValueError:
         arguments = None
     if not isinstance(arguments, dict):
         arguments = {"INVALID_JSON": call.arguments}
-    return ai.ToolCallPart(_name(call), arguments, call.id)
+    return ai.ToolCallPart(_safe_name(call), arguments, call.id)

@@ -11,103 +11,111 @@ from pathlib import Path
 SYSTEM_SETTINGS = "/etc"
 _HOME_PARTS = ("agents", "tools", "skills", "tests", "state", ".env", "wakeful.toml")
 _PRIVATE_PARTS = ("state", "work", ".env", "wakeful.toml")
-_PROGRAMS = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/nix/store")
-# Of /proc only info about the machine: nothing of any process.
-_MACHINE_FACTS = (
+_SYSTEM_FOLDERS = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/nix/store")
+# From /proc, only information about the machine is readable, and none about any process.
+_MACHINE_INFO = (
     *(f"/proc/{name}" for name in ("cpuinfo", "meminfo", "stat", "loadavg", "uptime", "version", "filesystems")),
     *("/proc/sys/vm", "/sys/devices/system/cpu", "/sys/kernel/mm", "/etc/resolv.conf"),
 )
-_SCRIPTS = (".sh", ".py", ".js", ".rb", ".pl", ".php")
+_SCRIPT_SUFFIXES = (".sh", ".py", ".js", ".rb", ".pl", ".php")
 INTERPRETER = re.compile(r"(ba|da|z)?sh|python[\d.]*|node|ruby|perl|php")
 _RUNS_NEXT_WORD = re.compile(rf"{INTERPRETER.pattern}|source|\.|env|exec|uv|run")
 
 
-def real(path: str | Path) -> Path:
+def real_path(path: str | Path) -> Path:
     return Path(os.path.realpath(path))
 
 
 def path_folders() -> list[Path]:
-    """The daemon's PATH, then its own Python's folder, so that `python` is always found."""
+    """Return the folders on the daemon's PATH, then that of its own Python, so that `python` is always found."""
     folders = [*os.get_exec_path(), os.path.dirname(sys.executable)]
     return [Path(folder) for folder in dict.fromkeys(folders) if os.path.isabs(folder)]
 
 
 def workspace_problem(home: Path, workspace: Path) -> str | None:
-    """Why an agent must not write there: it could read secrets, or change what runs outside its sandbox."""
-    place = real(workspace)
-    if place.exists() and not place.is_dir():
+    """Return why the folder cannot be a workspace, or None if it can.
+
+    From a workspace, an agent must not be able to read secrets or to change what runs outside its sandbox.
+    """
+    resolved = real_path(workspace)
+    if resolved.exists() and not resolved.is_dir():
         return f"the workspace {workspace} is not a folder"
-    # Neither inside nor around these.
-    apart = [(home / part, f"the home's {part}") for part in _HOME_PARTS]
-    for part in ("agents", "tools", "skills"):  # A listing knows each entry's type, which saves a call for each.
-        links = [entry.path for entry in _entries(str(home / part)) if entry.is_symlink()]
-        apart += [(Path(link), f"what {link} links to") for link in links]
+    must_not_overlap = [(home / part, f"the home's {part}") for part in _HOME_PARTS]
+    for part in ("agents", "tools", "skills"):  # A listing gives each entry's type, which saves a system call.
+        links = [entry.path for entry in _list_folder(str(home / part)) if entry.is_symlink()]
+        must_not_overlap += [(Path(link), f"what {link} links to") for link in links]
     package = Path(__file__).parents[2]
-    apart += [(package / part, "Wakeful's own code") for part in ("agents", "scheduler", "state", "triggers")]
-    if not place.is_relative_to(real(home)):  # The home itself may be under /etc.
-        apart += [(Path(folder), "the system's files") for folder in ("/bin", "/sbin", "/lib", "/etc", "/proc", "/sys")]
-    apart += [(Path(prefix, "lib"), "the daemon's Python") for prefix in (sys.prefix, sys.base_prefix)]
-    for path, what in apart:
-        if real(path).is_relative_to(place) or place.is_relative_to(real(path)):
+    must_not_overlap += [
+        (package / part, "Wakeful's own code") for part in ("agents", "scheduler", "state", "triggers")
+    ]
+    if not resolved.is_relative_to(real_path(home)):  # The home itself may be under /etc.
+        must_not_overlap += [
+            (Path(folder), "the system's files") for folder in ("/bin", "/sbin", "/lib", "/etc", "/proc", "/sys")
+        ]
+    must_not_overlap += [(Path(prefix, "lib"), "the daemon's Python") for prefix in (sys.prefix, sys.base_prefix)]
+    for path, what in must_not_overlap:
+        if real_path(path).is_relative_to(resolved) or resolved.is_relative_to(real_path(path)):
             return f"the workspace {workspace} overlaps {what}, which no agent may change; choose a folder of its own"
-    # Not around these.
     imported = filter(os.path.isabs, sys.path)
-    outside = [(home, "the home"), (Path(os.path.expanduser("~")), "the user's start-up files and keys")]
-    outside += [(folder, f"{folder}, which is on the daemon's PATH") for folder in path_folders()]
-    outside += [(Path(folder), f"{folder}, from which the daemon imports") for folder in imported]
-    for path, what in outside:
-        if real(path).is_relative_to(place):
+    must_not_contain = [(home, "the home"), (Path(os.path.expanduser("~")), "the user's start-up files and keys")]
+    must_not_contain += [(folder, f"{folder}, which is on the daemon's PATH") for folder in path_folders()]
+    must_not_contain += [(Path(folder), f"{folder}, from which the daemon imports") for folder in imported]
+    for path, what in must_not_contain:
+        if real_path(path).is_relative_to(resolved):
             return f"the workspace {workspace} holds {what}, which no agent may change; choose a folder of its own"
     return None
 
 
 def shell_words(command: str) -> Iterator[str]:
-    """Words and operators. Raises `ValueError` on reaching a quote that is not closed."""
+    """Yield the command's words and operators. Raises `ValueError` on reaching a quote that is not closed."""
     lexer = shlex.shlex(command, posix=True, punctuation_chars=True)
     lexer.whitespace_split = True
     return lexer
 
 
 def command_problem(command: str, home: Path, workspaces: Iterable[Path]) -> str | None:
-    """Why a `when`, `then` or MCP command, which is not sandboxed, must not run: it names a program in a workspace."""
+    """Return why a `when`, `then` or MCP command must not run, or None if it may.
+
+    These commands are not sandboxed, so they must not name a program in a workspace.
+    """
     command = re.sub(r"\$\{?WAKEFUL_WORKSPACE\b\}?", "/WORKSPACE", command.replace("\\\n", " "))
     try:
         words = list(shell_words(command.replace("\n", "\n; ")))
     except ValueError:
-        return None  # The shell will name the fault.
-    writable = [Path("/WORKSPACE"), real(home / "work"), *map(real, workspaces)]
-    folder, is_program, before = home, True, ""
+        return None  # The shell will report the syntax error.
+    writable = [Path("/WORKSPACE"), real_path(home / "work"), *map(real_path, workspaces)]
+    folder, is_program, previous = home, True, ""
     for word in words:
         path = folder / os.path.expanduser(word)
-        if before == "cd":
+        if previous == "cd":
             folder = path
         elif word in (";", "&&", "||", "|", "&", "("):
             is_program = True
         elif is_program and not (word.startswith("-") or "=" in word):
             is_program = bool(_RUNS_NEXT_WORD.fullmatch(path.name))
-            names_file = "/" in word or path.suffix in _SCRIPTS or path.is_file()
-            if names_file and any(real(path).is_relative_to(place) for place in writable):
+            names_file = "/" in word or path.suffix in _SCRIPT_SUFFIXES or path.is_file()
+            if names_file and any(real_path(path).is_relative_to(resolved) for resolved in writable):
                 word = word.replace("/WORKSPACE", "$WAKEFUL_WORKSPACE")
                 return f"{word} is in a workspace, where an agent could rewrite it; keep it elsewhere in the home"
-        before = word
+        previous = word
     return None
 
 
-def readable_paths(home: Path, asked: Iterable[Path], hidden: Iterable[Path]) -> list[str]:
-    """What holds the system's programs and the `asked` real paths, without anything private beneath them."""
-    private = [real(path) for path in (*(home / part for part in _PRIVATE_PARTS), *hidden)]
-    private += map(Path, _closed_to_others(SYSTEM_SETTINGS))
-    user, home = real(os.path.expanduser("~")), real(home)
-    granted = [part for path in asked for part in _without(path, private)]
-    for path in dict.fromkeys(map(real, [*_PROGRAMS, *_MACHINE_FACTS, *_toolchains()])):
-        too_wide = user.is_relative_to(path) and str(path) not in _PROGRAMS
+def readable_paths(home: Path, requested: Iterable[Path], hidden: Iterable[Path]) -> list[str]:
+    """Return what a command may read: the system's programs and the `requested` real paths, less anything private."""
+    private = [real_path(path) for path in (*(home / part for part in _PRIVATE_PARTS), *hidden)]
+    private += map(Path, _not_world_readable(SYSTEM_SETTINGS))
+    user_home, home = real_path(os.path.expanduser("~")), real_path(home)
+    granted = [part for path in requested for part in _excluding(path, private)]
+    for path in dict.fromkeys(map(real_path, [*_SYSTEM_FOLDERS, *_MACHINE_INFO, *_toolchains()])):
+        too_wide = user_home.is_relative_to(path) and str(path) not in _SYSTEM_FOLDERS
         if not (too_wide or path == home or any(path.is_relative_to(secret) for secret in private)):
-            granted += _without(path, [*private, home])
+            granted += _excluding(path, [*private, home])
     return granted
 
 
 def _toolchains() -> Iterator[Path]:
-    """What the programs on PATH need: their virtual environment, version manager or library folders."""
+    """Yield what the programs on PATH need: their virtual environment, version manager or library folders."""
     folders = [*path_folders(), Path(sys.base_prefix, "bin")]
     for folder in folders:
         yield folder
@@ -116,12 +124,12 @@ def _toolchains() -> Iterator[Path]:
             yield prefix
         elif folder.name == "bin":
             yield from (prefix / name for name in ("lib", "lib64", "libexec", "include", "pyvenv.cfg"))
-        if os.path.exists(prefix / "pyvenv.cfg") and (base := real(folder / "python").parent) not in folders:
+        if os.path.exists(prefix / "pyvenv.cfg") and (base := real_path(folder / "python").parent) not in folders:
             folders.append(base)
 
 
-def _without(path: Path, secrets: list[Path]) -> list[str]:
-    """Landlock grants whole trees, so a tree with a secret in it is granted as its other branches."""
+def _excluding(path: Path, secrets: list[Path]) -> list[str]:
+    """Return paths that cover the tree except for the secrets in it, since Landlock grants only whole trees."""
     return list(_branches(str(path), [str(secret) for secret in secrets]))
 
 
@@ -132,14 +140,14 @@ def _branches(path: str, secrets: list[str]) -> Iterator[str]:
     if not inside:
         yield path
         return
-    for entry in _entries(path):
+    for entry in _list_folder(path):
         if entry.path not in inside and not entry.is_symlink():
             yield from _branches(entry.path, inside)
 
 
-def _closed_to_others(folder: str) -> Iterator[str]:
-    """Keys and password files, which the daemon's user, and above all root, might otherwise read."""
-    for entry in _entries(folder):
+def _not_world_readable(folder: str) -> Iterator[str]:
+    """Yield what not everyone may read, such as keys and password files. The daemon's user, or root, might."""
+    for entry in _list_folder(folder):
         try:
             mode = entry.stat(follow_symlinks=False).st_mode
         except OSError:
@@ -147,10 +155,10 @@ def _closed_to_others(folder: str) -> Iterator[str]:
         if not mode & stat.S_IROTH:
             yield entry.path
         elif stat.S_ISDIR(mode):
-            yield from _closed_to_others(entry.path)
+            yield from _not_world_readable(entry.path)
 
 
-def _entries(folder: str) -> list[os.DirEntry[str]]:
+def _list_folder(folder: str) -> list[os.DirEntry[str]]:
     try:
         return list(os.scandir(folder))
     except OSError:

@@ -15,15 +15,17 @@ from ..tools.base import ToolError
 from .policy import Confinement, Launch, prepare_launch, sandbox_rules
 
 KEPT_BYTES = 512 * 1024
-"""Of each stream's head, and again of its tail."""
+"""How much is kept of the start of each output stream, and again of its end."""
 MAX_COMMAND = 120_000
-"""Linux takes no longer argument."""
+"""The longest command in bytes. Linux takes no longer argument."""
 SHELL = "/bin/bash" if os.path.exists("/bin/bash") else "/bin/sh"
 CLEAN_UP_TIME = 5.0
 MAX_OUTPUT = 1 << 30
-"""Of one stream. Past it, the command is taken to be in a loop."""
-_REFUSAL = re.compile(r"Permission denied|not permitted|EACCES|EPERM|unreachable|name resolution|not resolve", re.I)
-_ALSO_CLOSED = "Nothing else of this machine can be read but its programs."
+"""The most bytes that a command may write to one stream before it is taken to be in a loop, and ended."""
+_LOOKS_DENIED = re.compile(
+    r"Permission denied|not permitted|EACCES|EPERM|unreachable|name resolution|not resolve", re.I
+)
+_READ_RULE = "Nothing else of this machine can be read but its programs."
 _GIT_RULES = (
     "Git's hooks, settings that name programs, and new worktrees, submodules and bare repositories cannot be written "
     "in the workspace. Copy a repository with git clone."
@@ -32,8 +34,10 @@ _GIT_RULES = (
 
 @dataclass(frozen=True, slots=True)
 class Finished:
+    """The result of a command."""
+
     code: int | None
-    """None after a timeout."""
+    """The exit code, or None after a timeout."""
     stdout: str
     stderr: str
     timed_out: bool
@@ -50,39 +54,39 @@ async def run_command(
     secrets: Secrets | None = None,
     keep: int = KEPT_BYTES,
 ) -> Finished:
-    """Run it to its end or its timeout. No process that it started outlives the call, or the daemon.
+    """Run a command until it ends or times out. No process that it started outlives the call, or the daemon.
 
     Without a confinement it gets the daemon's environment and `env`. With one it gets a bare environment, what
-    `sandbox.env` names, and `env`. `secrets` supplies those variables, and keeps a cut from splitting a secret.
+    `sandbox.env` names, and `env`. `secrets` supplies those variables, and keeps truncation from splitting a secret.
     """
     if "\0" in command:
         raise ToolError("A command cannot contain a NUL character.")
     if len(command.encode(errors="replace")) > MAX_COMMAND:
         raise ToolError(f"The command is over {MAX_COMMAND:,} bytes. Write it to a file and run that.")
     launch = await _prepare(confinement, secrets)
-    warden = launch.start([SHELL, "-c", command], cwd, env or {})
-    assert warden.stdin and warden.stdout and warden.stderr
-    feeding = asyncio.ensure_future(in_thread(_feed, warden.stdin, stdin))
+    helper = launch.start([SHELL, "-c", command], cwd, env or {})
+    assert helper.stdin and helper.stdout and helper.stderr
+    feeding = asyncio.ensure_future(in_thread(_feed, helper.stdin, stdin))
     stdout, stderr = (
-        _Output(warden.stdout, keep, warden.terminate),
-        _Output(warden.stderr, KEPT_BYTES, warden.terminate),
+        _Output(helper.stdout, keep, helper.terminate),
+        _Output(helper.stderr, KEPT_BYTES, helper.terminate),
     )
-    # The warden holds the pipes open until the whole tree has ended.
-    ends = [stdout.ended, stderr.ended, feeding]
+    # The helper holds the pipes open until the whole tree has ended.
+    pipes_done = [stdout.ended, stderr.ended, feeding]
     try:
-        timed_out = bool((await asyncio.wait(ends, timeout=timeout))[1])
+        timed_out = bool((await asyncio.wait(pipes_done, timeout=timeout))[1])
     finally:
-        if not all(end.done() for end in ends):
-            warden.terminate()
+        if not all(end.done() for end in pipes_done):
+            helper.terminate()
             with contextlib.closing(stdout), contextlib.closing(stderr):
-                await asyncio.wait(ends, timeout=CLEAN_UP_TIME)
-        code = await in_thread(warden.wait)
+                await asyncio.wait(pipes_done, timeout=CLEAN_UP_TIME)
+        code = await in_thread(helper.wait)
     output, errors = stdout.text(secrets), stderr.text(secrets)
-    if stdout.endless or stderr.endless:
+    if stdout.overflowed or stderr.overflowed:
         errors += f"\nThe command was ended, as it wrote over {MAX_OUTPUT >> 20:,} MB of output."
-    elif code and confinement and confinement.sandbox and _REFUSAL.search(output + errors):
+    elif code and confinement and confinement.sandbox and _LOOKS_DENIED.search(output + errors):
         about_git = [_GIT_RULES] if re.search(r"\bgit\b", command + errors) else []
-        errors += " ".join(["\nThis ran in a sandbox.", sandbox_rules(confinement), _ALSO_CLOSED, *about_git])
+        errors += " ".join(["\nThis ran in a sandbox.", sandbox_rules(confinement), _READ_RULE, *about_git])
     return Finished(None if timed_out else code, output, errors, timed_out)
 
 
@@ -103,14 +107,14 @@ def _feed(pipe: IO[bytes], text: str) -> None:
 
 
 class _Output:
-    """The head and the tail of what comes through a pipe."""
+    """Collects the start and the end of what comes through a pipe."""
 
-    # Dropped on both sides of a cut after scrubbing, so that no part of a secret is left there.
+    # After scrubbing, this much is dropped on each side of the gap, where a part of a secret might remain.
     MARGIN = 8192
 
     def __init__(self, pipe: IO[bytes], keep: int, stop: Callable[[], None]) -> None:
         self._pipe, self._keep, self._stop = pipe, keep, stop
-        self.endless = False
+        self.overflowed = False
         self._kept = bytearray()
         self._dropped = 0
         self.ended: asyncio.Future[None] = asyncio.get_running_loop().create_future()
@@ -130,8 +134,8 @@ class _Output:
         if (excess := len(self._kept) - 2 * self._keep) > 0:
             del self._kept[self._keep : self._keep + excess]
             self._dropped += excess
-        if self._dropped > MAX_OUTPUT and not self.endless:
-            self.endless = True
+        if self._dropped > MAX_OUTPUT and not self.overflowed:
+            self.overflowed = True
             self._stop()
 
     def text(self, secrets: Secrets | None) -> str:

@@ -1,4 +1,4 @@
-"""Cutting long work into commits that each take a few milliseconds."""
+"""Splits long work into batches, so that each commit takes only a few milliseconds."""
 
 from collections.abc import Iterator
 from typing import TypeVar

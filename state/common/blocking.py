@@ -1,4 +1,4 @@
-"""Running code that may block or hang away from the daemon's event loop.
+"""Runs code that may block or hang away from the daemon's event loop.
 
 All threads are daemon threads and there is no cap on them, so a call that never returns holds up neither other
 calls nor the end of the process.
@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 
-IDLE_THREAD_LIFE = 10.0
+IDLE_THREAD_TIMEOUT = 10.0
 STALLED_AFTER = 0.1
 
 _jobs: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
@@ -22,53 +22,55 @@ _idle_threads = threading.Semaphore(0)
 
 
 async def in_thread(function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
-    answer: asyncio.Future[T] = asyncio.get_running_loop().create_future()
-    variables = contextvars.copy_context()
+    future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+    context = contextvars.copy_context()
 
     def job() -> None:
         result = failure = None
         try:
-            result = variables.run(function, *args, **kwargs)
+            result = context.run(function, *args, **kwargs)
         except BaseException as error:
             failure = error
         _idle_threads.release()
-        _deliver(answer, result, failure)
+        _deliver(future, result, failure)
 
     if not _idle_threads.acquire(blocking=False):
         threading.Thread(target=_work, name="wakeful-tool", daemon=True).start()
     _jobs.put(job)
-    return await answer
+    return await future
 
 
 def _work() -> None:
     while True:
         try:
-            _jobs.get(timeout=IDLE_THREAD_LIFE)()
+            _jobs.get(timeout=IDLE_THREAD_TIMEOUT)()
         except queue.Empty:
             if _idle_threads.acquire(blocking=False):
                 return
 
 
-def _deliver(answer: asyncio.Future[Any], result: Any, failure: BaseException | None) -> None:
+def _deliver(future: asyncio.Future[Any], result: Any, failure: BaseException | None) -> None:
+    """Set the future's result or exception, from any thread."""
+
     def settle() -> None:
-        if answer.done():
+        if future.done():
             return
         if failure is None:
-            answer.set_result(result)
+            future.set_result(result)
         elif isinstance(failure, Exception) and not isinstance(failure, StopIteration):
-            answer.set_exception(failure)
-        else:  # SystemExit and its like would end the daemon.
-            answer.set_exception(RuntimeError(f"the tool raised {failure!r}"))
+            future.set_exception(failure)
+        else:  # SystemExit and similar exceptions would end the daemon.
+            future.set_exception(RuntimeError(f"the tool raised {failure!r}"))
 
     with contextlib.suppress(RuntimeError):  # The caller's loop has closed.
-        answer.get_loop().call_soon_threadsafe(settle)
+        future.get_loop().call_soon_threadsafe(settle)
 
 
 class SideLoops:
     """Event loops for coroutines that may block by mistake.
 
-    Calls share the first loop, so that a module's clients and locks keep working. Only while that one is stuck do
-    new calls go to a spare.
+    Calls share the first loop, so that a module's clients and locks keep working. New calls go to a spare loop
+    only while the first is blocked.
     """
 
     def __init__(self) -> None:
@@ -77,44 +79,44 @@ class SideLoops:
 
     async def run(self, start: Callable[[], Awaitable[T]]) -> T:
         caller = asyncio.get_running_loop()
-        answer: asyncio.Future[T] = caller.create_future()
-        claim = threading.Lock()  # Taken by the one loop that starts the call, or by a caller who gave up.
+        future: asyncio.Future[T] = caller.create_future()
+        start_lock = threading.Lock()  # Taken by the one loop that starts the call, or by a caller who gave up.
         tasks: list[asyncio.Task[None]] = []
 
         async def call() -> None:
-            if not claim.acquire(blocking=False):
+            if not start_lock.acquire(blocking=False):
                 return
             try:
-                _deliver(answer, await start(), None)
+                _deliver(future, await start(), None)
             except BaseException as error:
-                _deliver(answer, None, error)
+                _deliver(future, None, error)
 
         def begin(loop: asyncio.AbstractEventLoop) -> None:
             tasks.append(loop.create_task(call()))
 
-        def offer(passed_over: asyncio.AbstractEventLoop | None = None) -> None:
-            nonlocal patience
-            if claim.locked():
+        def submit(stalled_loop: asyncio.AbstractEventLoop | None = None) -> None:
+            nonlocal stall_timer
+            if start_lock.locked():
                 return
-            if passed_over:
-                self._stalled.add(passed_over)
-                passed_over.call_soon_threadsafe(self._stalled.discard, passed_over)
+            if stalled_loop:
+                self._stalled.add(stalled_loop)
+                stalled_loop.call_soon_threadsafe(self._stalled.discard, stalled_loop)
             loop = self._free_loop()
             loop.call_soon_threadsafe(begin, loop)
-            patience = caller.call_later(STALLED_AFTER, offer, loop)
+            stall_timer = caller.call_later(STALLED_AFTER, submit, loop)
 
-        patience: asyncio.TimerHandle | None = None
-        offer()
+        stall_timer: asyncio.TimerHandle | None = None
+        submit()
         try:
-            return await answer
+            return await future
         except asyncio.CancelledError:
-            claim.acquire(blocking=False)
+            start_lock.acquire(blocking=False)
             for task in tasks:
                 task.get_loop().call_soon_threadsafe(task.cancel)
             raise
         finally:
-            if patience:
-                patience.cancel()
+            if stall_timer:
+                stall_timer.cancel()
 
     def _free_loop(self) -> asyncio.AbstractEventLoop:
         for loop in self._loops:
@@ -128,5 +130,5 @@ class SideLoops:
 
 def _keep_running(loop: asyncio.AbstractEventLoop) -> None:
     while True:
-        with contextlib.suppress(SystemExit, KeyboardInterrupt):  # From a task that a tool started.
+        with contextlib.suppress(SystemExit, KeyboardInterrupt):  # A task that a tool started may raise these.
             loop.run_forever()

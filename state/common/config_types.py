@@ -12,7 +12,7 @@ T = TypeVar("T")
 Place = tuple[str | int, ...]
 """The keys and list positions that lead to a value in a file."""
 
-# Sums of these still fit the database's integers, and dates.
+# Sums of values up to these limits still fit in the database's integers and in dates.
 _MAX_SECONDS, _MAX_COUNT, _MAX_USD = 1e11, 1e15, 1e9
 
 _SECONDS = {
@@ -38,26 +38,26 @@ class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, coerce_numbers_to_str=True)
 
 
-def _positive(number: float, value: Any, most: float) -> float:
+def _positive(number: float, value: Any, maximum: float) -> float:
     if not number > 0:
         raise ValueError(f"{value!r} must be above zero; a limit cannot be switched off")
-    if number > most:
-        raise ValueError(f"{value!r} is too large; the most is {most:,.0f}")
+    if number > maximum:
+        raise ValueError(f"{value!r} is too large; the most is {maximum:,.0f}")
     return number
 
 
-def _number(value: Any, example: str, most: float) -> float:
+def _number(value: Any, example: str, maximum: float) -> float:
     if isinstance(value, int | float) and not isinstance(value, bool):
-        return _positive(value, value, most)
+        return _positive(value, value, maximum)
     found = _NUMBER.fullmatch(str(value).strip().lower())
     if not found or not (found[1] or found[2]):
         raise ValueError(f"{value!r} is not a number like {example}")
     digits = re.sub(r"[,_ ]", "", found[1] or "0") + (found[2] or "") + (found[3] or "")
-    return _positive(float(digits) * {"": 1, "k": 1e3, "m": 1e6}[found[4]], value, most)
+    return _positive(float(digits) * {"": 1, "k": 1e3, "m": 1e6}[found[4]], value, maximum)
 
 
 def parse_duration(value: Any) -> float:
-    """Seconds from `90`, `15m`, `10 min` or `1h30m`."""
+    """Return the seconds in a duration such as `90`, `15m`, `10 min` or `1h30m`."""
     text = str(value).strip().lower()
     spans = _SPAN.findall(text)
     if spans and not _SPAN.sub("", text) and all(unit in _SECONDS for _, unit in spans):
@@ -75,14 +75,14 @@ def parse_count(value: Any) -> int:
 
 
 def parse_money(value: Any) -> float:
-    bare = re.sub(r"(?i)^\s*(us\$|\$|usd)|(\$|usd)\s*$", "", value) if isinstance(value, str) else value
-    if isinstance(bare, str) and re.fullmatch(r"\s*\d+,\d+\s*", bare):
+    amount = re.sub(r"(?i)^\s*(us\$|\$|usd)|(\$|usd)\s*$", "", value) if isinstance(value, str) else value
+    if isinstance(amount, str) and re.fullmatch(r"\s*\d+,\d+\s*", amount):
         raise ValueError(f"{value!r} is ambiguous; write cents after a point and leave the comma out")
-    return _number(bare, "2 or $0.50", _MAX_USD)
+    return _number(amount, "2 or $0.50", _MAX_USD)
 
 
 def parse_moment(value: Any, zone: tzinfo | None = None, first_year: int = 1970) -> datetime:
-    """An ISO date and time, in `zone` unless it has an offset."""
+    """Parse an ISO date and time, which is in `zone` unless it has an offset."""
     try:
         moment = datetime.fromisoformat(value.isoformat() if isinstance(value, date) else value.strip().upper())
     except (ValueError, AttributeError):
@@ -99,6 +99,7 @@ def _variable(name: str) -> str:
 
 
 def listed(value: Any) -> Any:
+    """Return a single value as a list of one, and None as an empty list."""
     if value is None:
         return []
     return value if isinstance(value, list | tuple) else [value]
@@ -109,7 +110,7 @@ def lowered(value: Any) -> Any:
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:
-    """The end of a message about an unknown name; empty when nothing is near."""
+    """Return a suggestion to append to a message about an unknown name, or "" if no known name is close."""
     spellings = {name.lower(): name for name in known}
     close = get_close_matches(word[:100].lower(), spellings, 1)
     return f"; did you mean {spellings[close[0]]!r}?" if close else ""

@@ -8,7 +8,7 @@ def money(usd: float) -> str:
 
 
 def spell_duration(seconds: float) -> str:
-    """`90` as `1m 30s`: the two largest units."""
+    """Format a duration in its two largest units: 90 gives `1m 30s`."""
     if seconds < 60:
         return f"{seconds:.3g}s"
     parts, left = [], round(seconds)

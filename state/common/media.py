@@ -1,4 +1,4 @@
-"""What kind of content a file or a body is. Providers refuse an attachment whose label is wrong, and labels mislead."""
+"""Detects media types from content, because labels can be wrong and providers refuse a mislabelled attachment."""
 
 import re
 
@@ -14,8 +14,10 @@ ATTACHABLE = {
 
 
 def attachable(content: bytes) -> str | None:
+    """Return the content's media type if it can go to a model as an attachment."""
     return next((kind for kind, magic in ATTACHABLE.items() if re.match(magic, content[:1024])), None)
 
 
 def type_of(content: bytes, label: str | None) -> str:
+    """Return the content's media type. The label is trusted only if it does not claim an attachable type."""
     return attachable(content) or (label if label and label not in ATTACHABLE else UNKNOWN)

@@ -9,7 +9,7 @@ from urllib.parse import quote
 from .text import clean, map_strings
 
 # Shorter values would blank out ordinary words and numbers.
-SHORTEST = 6
+MIN_SECRET_LENGTH = 6
 _SECRET_NAME = re.compile(r"(?i)(^|_)(api_?key|key|token|secret|password|passwd|credentials?)$")
 
 
@@ -19,7 +19,7 @@ class MissingSecretError(LookupError):
 
 
 class Secrets:
-    """A value is known, and so redacted, once it was asked for by name or when its name says that it is a secret."""
+    """The home's variables. A value is redacted once it was asked for by name, or if its name marks it as secret."""
 
     def __init__(self, variables: Mapping[str, str]) -> None:
         self._labels: dict[str, str] = {}
@@ -44,30 +44,31 @@ class Secrets:
         raise MissingSecretError(name)
 
     def plain(self, name: str) -> str | None:
-        """A variable that is a setting rather than a secret."""
+        """Return a variable that is a setting and not a secret, without marking it for redaction."""
         return self._variables.get(name) or None
 
     def variables(self) -> dict[str, str]:
         return dict(self._variables)
 
     def learn(self, name: str, value: str) -> None:
-        if len(value) >= SHORTEST and value not in self._labels:
+        """Redact this value from now on, also in its URL-encoded and JSON-escaped forms."""
+        if len(value) >= MIN_SECRET_LENGTH and value not in self._labels:
             spellings = (value, quote(value, safe="", errors="replace"), json.dumps(value)[1:-1])
             labels = self._labels | dict.fromkeys(spellings, f"[secret {name}]")
             # Longest first, so that a secret which contains another leaves no remainder.
             self._labels = dict(sorted(labels.items(), key=lambda item: -len(item[0])))
 
     def scrub(self, text: str) -> str:
-        """The text without known secrets, fit to be stored."""
+        """Return the text without known secrets, and without characters that cannot be stored."""
         for value, label in self._labels.items():
             if value in text:
                 text = text.replace(value, label)
         return clean(text)
 
     def stands_in(self, text: str) -> bool:
-        """Whether the text holds the stand-in for a secret, and so is not what its writer meant."""
+        """Whether the text holds the placeholder of a redacted secret, and so is not what its writer meant."""
         return "[secret " in text and any(label in text for label in self._labels.values())
 
     def scrub_all(self, value: Any) -> Any:
-        """`scrub` for every string in a JSON value."""
+        """Apply `scrub` to every string in a JSON value."""
         return map_strings(self.scrub, value)

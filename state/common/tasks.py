@@ -13,7 +13,7 @@ log = structlog.get_logger()
 def keep_going(name: str, loop: Callable[[], Awaitable[None]], pause: float = PAUSE_AFTER_ERROR) -> asyncio.Task[None]:
     """Start an endless loop. Nobody awaits it, so when it raises, that is logged and it starts again."""
 
-    async def again_and_again() -> None:
+    async def run_forever() -> None:
         while True:
             try:
                 await loop()
@@ -21,11 +21,11 @@ def keep_going(name: str, loop: Callable[[], Awaitable[None]], pause: float = PA
                 log.exception("a background task failed and starts again", part=name)
             await asyncio.sleep(pause)
 
-    return asyncio.create_task(again_and_again())
+    return asyncio.create_task(run_forever())
 
 
 async def stop(*tasks: asyncio.Future[Any] | None) -> None:
-    """Cancel them all, and wait until they have ended. None stands for one that was never started."""
+    """Cancel the tasks, and wait until they have ended. None stands for a task that was never started."""
     started = [task for task in tasks if task]
     for task in started:
         task.cancel()

@@ -25,7 +25,7 @@ def decode(text: str | bytes) -> Any:
 
 
 def map_strings(change: Callable[[str], str], value: Any) -> Any:
-    """A JSON value with every string changed, keys too."""
+    """Return a JSON value with `change` applied to every string, including keys."""
     if isinstance(value, str):
         return change(value)
     if isinstance(value, dict):
@@ -43,15 +43,17 @@ def shorten(text: str, limit: int, hint: str = "") -> str:
     return f"{text[:head]}\n[… {len(text) - head - tail:,} characters left out{hint} …]\n{text[len(text) - tail :]}"
 
 
-class Fenced(NamedTuple):
+class FrontMatter(NamedTuple):
+    """The front matter of a Markdown text."""
+
     keys: str
     line: int
-    """Of the first line of `keys`."""
+    """The number of the line on which `keys` begins."""
     end: int
-    """Where the rest of the text begins."""
+    """The offset at which the rest of the text begins."""
 
 
-def front_matter(text: str, opening: str = "---", closing: str = "---") -> Fenced | None:
-    """What a Markdown text begins with between two fences, which are patterns for a whole line."""
+def front_matter(text: str, opening: str = "---", closing: str = "---") -> FrontMatter | None:
+    """Return the block between two fences at the start of a Markdown text. Each fence is a pattern for a whole line."""
     found = re.match(rf"(?ms)\s*(?:{opening})[ \t]*\n(.*?)^(?:{closing})[ \t]*$", text)
-    return Fenced(found[1], text.count("\n", 0, found.start(1)) + 1, found.end()) if found else None
+    return FrontMatter(found[1], text.count("\n", 0, found.start(1)) + 1, found.end()) if found else None

@@ -1,6 +1,6 @@
 """The process that fetches a model and serves it.
 
-It reads one JSON line of orders, answers with one line, and lives as long as its standard input stays open,
+It reads one JSON line of options, answers with one line, and lives as long as its standard input stays open,
 so it ends with its parent however that ends.
 """
 
@@ -17,19 +17,19 @@ from .source import DEFAULT
 
 
 def main() -> None:
-    orders = json.loads(sys.stdin.readline())
+    options = json.loads(sys.stdin.readline())
     watcher = threading.Thread(target=_exit_with_parent, daemon=True)
     watcher.start()
     # Libraries print too, and only the answer may reach the parent.
-    answer = os.fdopen(os.dup(1), "w", buffering=1)
+    to_parent = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)
     try:
-        server = _serve(fetch(orders["model"], Path(orders["cache"])), orders)
+        server = _serve(fetch(options["model"], Path(options["cache"])), options)
     except Exception as error:
         cause = " ".join(str(error).split()) or repr(error)
-        print(json.dumps({"error": cause, "transient": _is_network_trouble(error)}), file=answer)
+        print(json.dumps({"error": cause, "transient": _is_network_error(error)}), file=to_parent)
         os._exit(1)
-    print(json.dumps({"url": f"{server.listening_address}/v1"}), file=answer)
+    print(json.dumps({"url": f"{server.listening_address}/v1"}), file=to_parent)
     watcher.join()
 
 
@@ -38,7 +38,7 @@ def _exit_with_parent() -> None:
     os._exit(0)
 
 
-def _is_network_trouble(error: Exception) -> bool:
+def _is_network_error(error: Exception) -> bool:
     import httpx2
     from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
 
@@ -47,7 +47,7 @@ def _is_network_trouble(error: Exception) -> bool:
     return isinstance(error, LocalEntryNotFoundError | httpx2.TransportError)
 
 
-def _serve(path: Path, orders: dict[str, Any]) -> Any:
+def _serve(path: Path, options: dict[str, Any]) -> Any:
     with path.open("rb") as file:
         if file.read(4) != b"GGUF":
             raise ValueError(f"{path} is not a GGUF file")
@@ -56,24 +56,24 @@ def _serve(path: Path, orders: dict[str, Any]) -> Any:
 
     params = xllamacpp.CommonParams()
     params.model.path = str(path)
-    params.n_ctx = orders["context"]
+    params.n_ctx = options["context"]
     params.n_parallel = 1
     params.cache_ram_mib = 256
     params.verbosity = 0
     params.cpuparams.n_threads = params.cpuparams_batch.n_threads = _threads()
-    if orders["model"] == DEFAULT:
+    if options["model"] == DEFAULT:
         # The model's own template drops the tools.
         params.chat_template = Path(__file__).with_name("tools.jinja").read_text()
     # By default it would answer anyone, from any web page.
     params.hostnames = ["127.0.0.1"]
-    params.api_keys = [orders["key"]]
+    params.api_keys = [options["key"]]
     params.cors_origins = "http://127.0.0.1"
     params.ui = params.endpoint_slots = False
     return xllamacpp.Server(params)
 
 
 def _threads() -> int:
-    """llama.cpp counts the machine's cores, and crawls where a container allows it fewer."""
+    """Return how many threads to use. llama.cpp would count all cores, and crawl where a container allows fewer."""
     allowed = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     return min(allowed, 8)
 

@@ -1,4 +1,4 @@
-"""SmolLM2's published weights as a 4-bit GGUF file, without torch."""
+"""Converts SmolLM2's published weights to a 4-bit GGUF file, without torch."""
 
 import json
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ FILES = ["config.json", "tokenizer.json", "model.safetensors"]
 def convert(folder: Path, target: Path) -> None:
     config = json.loads((folder / "config.json").read_bytes())
     writer = gguf.GGUFWriter(target, "llama")
-    _describe(writer, config)
+    _add_hyperparameters(writer, config)
     _add_tokenizer(writer, json.loads((folder / "tokenizer.json").read_bytes()), config)
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     heads = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
@@ -32,7 +32,7 @@ def convert(folder: Path, target: Path) -> None:
     writer.close()
 
 
-def _describe(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
+def _add_hyperparameters(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
     writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q4_0)
     writer.add_context_length(config["max_position_embeddings"])
     writer.add_embedding_length(config["hidden_size"])
@@ -61,7 +61,7 @@ def _add_tokenizer(writer: gguf.GGUFWriter, tokenizer: dict[str, Any], config: d
 
 
 def _tensors(path: Path) -> Iterator[tuple[str, np.ndarray]]:
-    """As float32. The safetensors library cannot give bfloat16 to numpy."""
+    """Yield each tensor's name and its values as float32. The safetensors library cannot give bfloat16 to numpy."""
     with path.open("rb") as file:
         header = json.loads(file.read(int.from_bytes(file.read(8), "little")))
         header.pop("__metadata__", None)

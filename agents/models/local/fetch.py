@@ -1,4 +1,4 @@
-"""A model's GGUF file: downloaded and converted once, then kept in the cache."""
+"""Gets a model's GGUF file, which is downloaded and converted once and then kept in the cache."""
 
 import os
 import shutil
@@ -10,7 +10,7 @@ from filelock import FileLock
 from .source import DEFAULT, DEFAULT_REPOSITORY
 
 _DEFAULT_FILE = "SmolLM2-1.7B-Instruct-Q4_0.gguf"
-_ROOM_NEEDED = 4.5e9
+_FREE_BYTES_NEEDED = 4.5e9
 
 
 def fetch(model: str, cache: Path) -> Path:
@@ -31,12 +31,12 @@ def _make_default(target: Path) -> None:
     from .convert import FILES, convert
 
     work = target.with_suffix(".partial")
-    if not work.exists() and shutil.disk_usage(target.parent).free < _ROOM_NEEDED:
-        raise OSError(f"{target.parent} needs {_ROOM_NEEDED / 1e9} GB of free space")
-    _say(f"Downloading {DEFAULT_REPOSITORY} (3.4 GB, once). It is kept as 1.0 GB in {target.parent}.")
+    if not work.exists() and shutil.disk_usage(target.parent).free < _FREE_BYTES_NEEDED:
+        raise OSError(f"{target.parent} needs {_FREE_BYTES_NEEDED / 1e9} GB of free space")
+    _print_progress(f"Downloading {DEFAULT_REPOSITORY} (3.4 GB, once). It is kept as 1.0 GB in {target.parent}.")
     for name in FILES:
         hf_hub_download(DEFAULT_REPOSITORY, name, local_dir=work)
-    _say("Converting it to 4 bits.")
+    _print_progress("Converting it to 4 bits.")
     convert(work, work / target.name)
     with (work / target.name).open("rb") as file:
         os.fsync(file.fileno())
@@ -49,9 +49,9 @@ def _download(model: str, cache: Path) -> None:
 
     owner, repository, file = model.split("/", 2)
     size = get_hf_file_metadata(hf_hub_url(f"{owner}/{repository}", file)).size or 0
-    _say(f"Downloading {model} ({size / 1e9:.1f} GB, once) into {cache}.")
+    _print_progress(f"Downloading {model} ({size / 1e9:.1f} GB, once) into {cache}.")
     hf_hub_download(f"{owner}/{repository}", file, local_dir=cache / owner / repository)
 
 
-def _say(line: str) -> None:
+def _print_progress(line: str) -> None:
     print(line, file=sys.stderr, flush=True)

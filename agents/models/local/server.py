@@ -1,4 +1,4 @@
-"""Child processes that serve embedded models: started on need, again after a crash, and stopped when idle."""
+"""Child processes that serve embedded models. Each starts on demand, restarts after a crash and stops when idle."""
 
 import asyncio
 import json
@@ -26,23 +26,23 @@ class EmbeddedServer:
     def __init__(self, model: str, context: int, idle_seconds: float = IDLE_SECONDS) -> None:
         self.key = token_urlsafe(24)
         self.process: asyncio.subprocess.Process | None = None
-        self._orders = {"model": model, "context": context, "key": self.key}
+        self._options = {"model": model, "context": context, "key": self.key}
         self._idle_seconds = idle_seconds
         self._starting: asyncio.Task[str] | None = None
-        self._idle: asyncio.TimerHandle | None = None
+        self._idle_timer: asyncio.TimerHandle | None = None
         self._busy = asyncio.Lock()
 
     async def url(self, secrets: Secrets) -> str:
         if self._starting is None or (self._starting.done() and not self._is_running()):
             self._starting = asyncio.create_task(self._start(secrets))
-            # All who waited for it may have been cancelled.
+            # Retrieve the exception, in case every caller that waited for it was cancelled.
             self._starting.add_done_callback(lambda task: task.cancelled() or task.exception())
         # One cancelled run does not end the download that others wait for.
         return await asyncio.shield(self._starting)
 
     @asynccontextmanager
-    async def turn(self) -> AsyncIterator[None]:
-        """It answers one call at a time. Waiting here keeps the queue out of a call's timeout."""
+    async def exclusive(self) -> AsyncIterator[None]:
+        """Hold the server, which answers one call at a time. Waiting here is not part of a call's timeout."""
         async with self._busy:
             try:
                 yield
@@ -50,8 +50,8 @@ class EmbeddedServer:
                 self._restart_idle_timer()
 
     async def close(self) -> None:
-        if self._idle:
-            self._idle.cancel()
+        if self._idle_timer:
+            self._idle_timer.cancel()
         if self._starting:
             self._starting.cancel()
             await asyncio.wait([self._starting])
@@ -76,7 +76,7 @@ class EmbeddedServer:
         except OSError as error:
             raise ModelFaultError(FaultKind.TRANSIENT, f"the embedded model did not start: {error}") from error
         assert process.stdin and process.stdout
-        process.stdin.write(json.dumps(self._orders | {"cache": str(cache_folder(secrets))}).encode() + b"\n")
+        process.stdin.write(json.dumps(self._options | {"cache": str(cache_folder(secrets))}).encode() + b"\n")
         line = await process.stdout.readline()
         answer = json.loads(line) if line else {"error": f"its process ended with status {await process.wait()}"}
         if "error" in answer:
@@ -87,9 +87,9 @@ class EmbeddedServer:
         return answer["url"]
 
     def _restart_idle_timer(self) -> None:
-        if self._idle:
-            self._idle.cancel()
-        self._idle = asyncio.get_running_loop().call_later(self._idle_seconds, self._stop_if_idle)
+        if self._idle_timer:
+            self._idle_timer.cancel()
+        self._idle_timer = asyncio.get_running_loop().call_later(self._idle_seconds, self._stop_if_idle)
 
     def _stop_if_idle(self) -> None:
         if not self._busy.locked() and self._starting and self._starting.done():

@@ -16,17 +16,18 @@ _ON_HUB = re.compile(r"\w[\w.-]*/\w[\w.-]*/.+")
 
 
 def resolve(model: str, home: Path) -> str:
-    """`default`, an absolute path, or `OWNER/REPO/FILE` on the hub."""
+    """Return `default`, an absolute path, or `OWNER/REPO/FILE` on the Hugging Face hub."""
     if model.lower() == DEFAULT:
         return DEFAULT
     path = Path(model).expanduser()
-    # A mistyped path under a folder of the home is not for the hub to see.
+    # A mistyped path under a folder of the home must not be sent to the hub.
     if _ON_HUB.fullmatch(model) and not (home / path.parts[0]).exists():
         return model
     return str((home / path).absolute())
 
 
 def problem(model: str, home: Path) -> str | None:
+    """Return why the model cannot be loaded, or None if it can."""
     if model.lower() != DEFAULT and not model.lower().endswith(".gguf"):
         return f"local:{model} is none of local:default, local:PATH.gguf and local:OWNER/REPO/FILE.gguf"
     if not _installed():

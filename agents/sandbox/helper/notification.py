@@ -14,8 +14,8 @@ _RECEIVE, _SEND, _IS_WAITING, _ADD_DESCRIPTOR = 0xC0502100, 0xC0182101, 0x400821
 _PROCEED = 1
 _MAX_PATH = 4096
 _NAMES = {number: name for name, number in NUMBERS.items()}
-# These mean the caller's own descriptors, and would mean the broker's.
-_OWN = {
+# Opened by the broker, these would name its own descriptors. So each is mapped to a path under the caller's /proc/PID.
+_PER_PROCESS_PATHS = {
     "/proc/self": "",
     "/proc/thread-self": "",
     "/dev/fd": "/fd",
@@ -26,71 +26,74 @@ _OWN = {
 
 
 def as_int(register: int) -> int:
+    """Return the signed 32-bit integer that a register holds."""
     return ctypes.c_int(register).value
 
 
 class Syscall:
     def __init__(self, listener: int) -> None:
-        """Waits for the next one."""
+        """Wait for the next call on the seccomp listener."""
         self._listener = listener
-        notice = bytearray(80)
-        fcntl.ioctl(listener, _RECEIVE, notice)
-        self._id, self.pid, _, number, _, _, *self.arguments = struct.unpack("QIIiIQ6q", notice)
+        notification = bytearray(80)
+        fcntl.ioctl(listener, _RECEIVE, notification)
+        self._id, self.pid, _, number, _, _, *self.arguments = struct.unpack("QIIiIQ6q", notification)
         self.name = _NAMES[number]
 
     def read(self, address: int, size: int) -> bytes:
+        """Read from the caller's memory."""
         memory = os.open(f"/proc/{self.pid}/mem", os.O_RDONLY)
         try:
-            # Had the caller died, its id might by now be another process's.
+            # Check that the caller still waits. If it died, its pid may now belong to another process.
             fcntl.ioctl(self._listener, _IS_WAITING, struct.pack("Q", self._id))
             return os.pread(memory, size, address)
         finally:
             os.close(memory)
 
-    def text(self, address: int) -> str:
-        text, ended, _ = self.read(address, _MAX_PATH).partition(b"\0")
-        if not ended:
+    def read_string(self, address: int) -> str:
+        text, terminator, _ = self.read(address, _MAX_PATH).partition(b"\0")
+        if not terminator:
             raise OSError(errno.ENAMETOOLONG, "")
         return os.fsdecode(text)
 
-    def descriptor(self, number: int) -> str:
+    def descriptor_path(self, number: int) -> str:
         return f"/proc/{self.pid}/cwd" if as_int(number) == AT_CWD else f"/proc/{self.pid}/fd/{as_int(number)}"
 
-    def path(self, folder: int, address: int, *, may_be_empty: bool = False) -> str:
-        """A path that means to the broker what the caller's means to the caller."""
-        path = self.text(address)
+    def read_path(self, folder: int, address: int, *, may_be_empty: bool = False) -> str:
+        """Read a path argument, and return a path that names the same file when the broker opens it."""
+        path = self.read_string(address)
         if not path:
             if may_be_empty:
-                return self.descriptor(folder)
+                return self.descriptor_path(folder)
             raise OSError(errno.ENOENT, "")
-        for prefix, meaning in _OWN.items():
+        for prefix, suffix in _PER_PROCESS_PATHS.items():
             if (path + "/").startswith(prefix + "/"):
-                return f"/proc/{self.pid}{meaning}{path[len(prefix) :]}"
-        return os.path.join(self.descriptor(folder), path)
+                return f"/proc/{self.pid}{suffix}{path[len(prefix) :]}"
+        return os.path.join(self.descriptor_path(folder), path)
 
-    def masked(self, mode: int) -> int:
+    def apply_umask(self, mode: int) -> int:
         with open(f"/proc/{self.pid}/status", "rb") as status:
             return mode & 0o1777 & ~int(status.read().partition(b"\nUmask:")[2].split()[0], 8)
 
     def succeed(self) -> None:
-        self._answer(0, 0, 0)
+        self._respond(0, 0, 0)
 
     def fail(self, number: int) -> None:
-        self._answer(0, -number, 0)
+        self._respond(0, -number, 0)
 
     def proceed(self) -> None:
         """Let the kernel make the call, under Landlock's rules."""
-        self._answer(0, 0, _PROCEED)
+        self._respond(0, 0, _PROCEED)
 
-    def hand_over(self, descriptor: int, flags: int) -> None:
+    def return_descriptor(self, descriptor: int, flags: int) -> None:
+        """Give the caller a copy of the descriptor as the call's result, and close the original."""
         request = bytearray(struct.pack("QIIII", self._id, 0, descriptor, 0, flags & os.O_CLOEXEC))
         try:
-            theirs = fcntl.ioctl(self._listener, _ADD_DESCRIPTOR, request)
+            callers_descriptor = fcntl.ioctl(self._listener, _ADD_DESCRIPTOR, request)
         finally:
-            # Before the caller goes on: a file that is open for writing cannot be run.
+            # Close it before the caller resumes, because a file that is open for writing cannot be executed.
             os.close(descriptor)
-        self._answer(theirs, 0, 0)
+        self._respond(callers_descriptor, 0, 0)
 
-    def _answer(self, value: int, error: int, flags: int) -> None:
+    def _respond(self, value: int, error: int, flags: int) -> None:
         with contextlib.suppress(FileNotFoundError):  # The caller has died.
             fcntl.ioctl(self._listener, _SEND, struct.pack("QqiI", self._id, value, error, flags))

@@ -1,4 +1,4 @@
-"""The process tree, as Linux shows it. Elsewhere it appears empty, and only a process group can be ended."""
+"""Reads the process tree from `/proc`. Outside Linux it appears empty, so only a process group can be ended."""
 
 import os
 from collections import namedtuple

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable
 
 from ....state.common.globs import GlobSet, count_literal_parts, expand_braces_both_ways, split_path
-from .git_guard import hooks_elsewhere
+from .git_guard import hooks_in_workspace
 
 
 class Protection:
@@ -14,7 +14,7 @@ class Protection:
         self._workspace = os.path.realpath(workspace)
         globs: list[str] = []
         self._ancestors: set[str] = set()  # The names through which protected paths are reached.
-        for glob in expand_braces_both_ways([*patterns, *hooks_elsewhere(self._workspace)]):
+        for glob in expand_braces_both_ways([*patterns, *hooks_in_workspace(self._workspace)]):
             parts = split_path(glob.removeprefix(workspace + "/").removeprefix(self._workspace + "/"))
             count = count_literal_parts(parts)
             literal, rest = parts[:count], parts[count:]

@@ -1,4 +1,7 @@
-"""Runs one program, and ends all that it started when it exits, when told to, or when the daemon dies."""
+"""The helper's entry point.
+
+It runs one program, and ends the whole process tree when the program exits, on a signal, or when the daemon dies.
+"""
 
 import contextlib
 import ctypes
@@ -10,7 +13,7 @@ import time
 from collections.abc import Callable
 
 from .launch import POLICY_VARIABLE
-from .limits import CHECK_EVERY
+from .limits import CHECK_INTERVAL
 from .processes import descendants
 
 PR_SET_CHILD_SUBREAPER = 36
@@ -18,10 +21,10 @@ CANNOT_START = 126
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
 
-def main(daemon: str, *program: str) -> None:
-    woken, waker = os.pipe()
-    os.set_blocking(waker, False)
-    signal.set_wakeup_fd(waker, warn_on_full_buffer=False)
+def main(daemon_pid: str, *program: str) -> None:
+    signal_reader, signal_writer = os.pipe()
+    os.set_blocking(signal_writer, False)
+    signal.set_wakeup_fd(signal_writer, warn_on_full_buffer=False)
     for number in (signal.SIGCHLD, *STOP_SIGNALS):
         signal.signal(number, lambda *_: None)
     if sys.platform == "linux":
@@ -37,9 +40,9 @@ def main(daemon: str, *program: str) -> None:
         child = _start(program, jail.enter if jail else os.environ.copy)
         if jail:
             jail.serve()
-        code = _wait(child, int(daemon), woken, jail.limits.broken if jail else None)
+        code = _wait(child, int(daemon_pid), signal_reader, jail.limits.violation if jail else None)
     except OSError as error:
-        _complain(f"cannot start {program[0]}: {error}")
+        _print_error(f"cannot start {program[0]}: {error}")
     finally:
         if child:
             _end_tree(child)
@@ -48,7 +51,7 @@ def main(daemon: str, *program: str) -> None:
     os._exit(code)
 
 
-def _complain(text: str) -> None:
+def _print_error(text: str) -> None:
     os.set_blocking(2, False)  # The command may have filled the pipe.
     with contextlib.suppress(OSError):
         os.write(2, f"{text}\n".encode(errors="replace"))
@@ -63,26 +66,27 @@ def _start(program: tuple[str, ...], prepare: Callable[[], dict[str, str]]) -> i
             signal.signal(number, signal.SIG_DFL)
         os.execvpe(program[0], program, prepare())
     except BaseException as error:
-        _complain(f"cannot start {program[0]}: {error}")
+        _print_error(f"cannot start {program[0]}: {error}")
     os._exit(CANNOT_START)
 
 
-def _wait(child: int, daemon: int, woken: int, broken: Callable[[], str | None] | None) -> int:
-    watched, patience = [woken], CHECK_EVERY if broken else None
+def _wait(child: int, daemon_pid: int, signal_reader: int, violation: Callable[[], str | None] | None) -> int:
+    """Return the child's exit code, or that of a killed process if the command has to be ended first."""
+    watched, timeout = [signal_reader], CHECK_INTERVAL if violation else None
     try:
-        watched.append(os.pidfd_open(daemon))
+        watched.append(os.pidfd_open(daemon_pid))
     except (AttributeError, OSError):
-        patience = patience or 0.5
-    while os.getppid() == daemon:
-        if cause := broken and broken():
-            _complain(f"\nThe command was ended, as {cause}.")
+        timeout = timeout or 0.5
+    while os.getppid() == daemon_pid:
+        if cause := violation and violation():
+            _print_error(f"\nThe command was ended, as {cause}.")
             break
-        ready = select.select(watched, [], [], patience)[0]
-        if woken not in ready:
+        ready = select.select(watched, [], [], timeout)[0]
+        if signal_reader not in ready:
             if ready:
                 break
             continue
-        if any(number in STOP_SIGNALS for number in os.read(woken, 4096)):
+        if any(number in STOP_SIGNALS for number in os.read(signal_reader, 4096)):
             break
         while (ended := os.waitpid(-1, os.WNOHANG))[0]:
             if ended[0] == child:
@@ -97,10 +101,10 @@ def _end_tree(child: int) -> None:
         while True:
             if os.waitpid(-1, os.WNOHANG)[0]:
                 continue
-            # Whole groups too, as that also catches what forks faster than it can be listed.
-            left = descendants(os.getpid())
-            killed = [_kill(each.pid) | (each.group != os.getpgrp() and _kill(-each.group)) for each in left]
-            if left and not any(killed):  # They became another user's, through sudo.
+            # Kill whole groups too, which catches processes that fork faster than they can be listed.
+            remaining = descendants(os.getpid())
+            killed = [_kill(each.pid) | (each.group != os.getpgrp() and _kill(-each.group)) for each in remaining]
+            if remaining and not any(killed):  # They now belong to another user, through sudo.
                 return
             time.sleep(0.001)
     except ChildProcessError:

@@ -5,7 +5,7 @@ import ctypes
 import os
 from collections.abc import Iterator
 
-# Each with its number on the two architectures; ARM lacks the oldest calls.
+# Each name is followed by its numbers on x86-64 and on ARM, which lacks the oldest calls.
 _TABLE = """
 open 2 -  creat 85 -  openat 257 56  openat2 437 437  truncate 76 45
 mkdir 83 -  mkdirat 258 34  mknod 133 -  mknodat 259 33  rmdir 84 -  unlink 87 -  unlinkat 263 35
@@ -48,8 +48,11 @@ def syscall(name: str, *arguments: object) -> int:
 
 
 @contextlib.contextmanager
-def pinned(path: str) -> Iterator[str]:
-    """The file at a resolved path, unless a link has taken the place of a part of it since."""
+def open_verified(path: str) -> Iterator[str]:
+    """Open a real path, and yield a `/proc` path that keeps naming that file.
+
+    Raises `FileNotFoundError` if a part of the path has been replaced by a link since it was resolved.
+    """
     descriptor = os.open(path, os.O_PATH)
     try:
         if os.readlink(f"/proc/self/fd/{descriptor}") != path:

@@ -12,31 +12,31 @@ from pydantic_core import SchemaError, SchemaValidator, core_schema
 
 from ....state.common.globs import GlobSet
 from ..base import Harness, ToolError
-from .access import Workspace, entries, open_file, walk
-from .text import SCAN_TIME, as_text, pieces
+from .access import Workspace, list_entries, open_file, walk
+from .text import SCAN_TIME, as_text, numbered_lines
 
 T = TypeVar("T")
 
 MAX_PATTERN = 1000
-SHOWN_OF_LINE = 300
-# Entered only when `path` names them.
-_MACHINE_MADE = frozenset({".git", ".hg", ".venv", "node_modules", "__pycache__"})
-_FOOTER = 160
+MAX_EXCERPT = 300
+# These are entered only when `path` names them.
+_SKIPPED_FOLDERS = frozenset({".git", ".hg", ".venv", "node_modules", "__pycache__"})
+_FOOTER_LENGTH = 160
 
 
-def listing(workspace: Workspace, path: str, pattern: str | None, offset: int, size: int) -> str:
+def list_folder(workspace: Workspace, path: str, pattern: str | None, offset: int, size: int) -> str:
     folder = workspace.to_read(path)
     if pattern:
         wanted = _name_filter(pattern, folder, workspace)
-        found = ((place, status) for place, status in _in_time(walk(folder, _MACHINE_MADE)) if wanted(place))
+        found = ((entry, status) for entry, status in _with_deadline(walk(folder, _SKIPPED_FOLDERS)) if wanted(entry))
     else:
-        found = ((folder / name, status) for name, status in entries(folder))
+        found = ((folder / name, status) for name, status in list_entries(folder))
     lines = (
-        workspace.show(place) + _describe(status.st_mode, status.st_size)
-        for index, (place, status) in enumerate(found, 1)
+        workspace.show(entry) + _entry_suffix(status.st_mode, status.st_size)
+        for index, (entry, status) in enumerate(found, 1)
         if index >= offset
     )
-    return _fit(lines, size, lambda shown: f"See more with offset={offset + shown}.") or "[No files.]"
+    return _fit_page(lines, size, lambda shown: f"See more with offset={offset + shown}.") or "[No files.]"
 
 
 def search(workspace: Workspace, pattern: str, path: str, glob: str | None, harness: Harness) -> str:
@@ -47,28 +47,28 @@ def search(workspace: Workspace, pattern: str, path: str, glob: str | None, harn
         if not start.is_dir():
             yield from _lines_of(start)
             return
-        for place, status in walk(start, _MACHINE_MADE):
-            if stat.S_ISREG(status.st_mode) and wanted(place):
-                with contextlib.suppress(OSError, ToolError):  # Gone or unreadable since it was listed.
-                    yield from _lines_of(place)
+        for entry, status in walk(start, _SKIPPED_FOLDERS):
+            if stat.S_ISREG(status.st_mode) and wanted(entry):
+                with contextlib.suppress(OSError, ToolError):  # It may be gone or unreadable by now.
+                    yield from _lines_of(entry)
 
     hits = (
-        f"{workspace.show(place)}:{number}: {_excerpt(harness.scrub(line), matches)}"
-        for place, number, line in _in_time(lines())
+        f"{workspace.show(entry)}:{number}: {_excerpt(harness.scrub(line), matches)}"
+        for entry, number, line in _with_deadline(lines())
         if matches(line)
     )
-    return _fit(hits, harness.page_size, lambda _: "More lines match; narrow the search.") or "[No line matches.]"
+    return _fit_page(hits, harness.page_size, lambda _: "More lines match; narrow the search.") or "[No line matches.]"
 
 
-def _lines_of(place: Path) -> Iterator[tuple[Path, int, str]]:
-    with open_file(place) as file:
+def _lines_of(entry: Path) -> Iterator[tuple[Path, int, str]]:
+    with open_file(entry) as file:
         if text := as_text(file):
-            for number, piece in pieces(text):
-                yield place, number, piece.removesuffix("\n")
+            for number, piece in numbered_lines(text):
+                yield entry, number, piece.removesuffix("\n")
 
 
 def _matcher(pattern: str) -> Callable[[str], bool]:
-    """Pydantic's engine takes linear time on any pattern, which Python's does not."""
+    """Compile the pattern with pydantic's engine, which takes linear time on any pattern, unlike Python's."""
     if len(pattern) > MAX_PATTERN:
         raise ToolError(f"The pattern is over {MAX_PATTERN} characters.")
     any_case = "" if any(letter.isupper() for letter in re.sub(r"\\.", "", pattern)) else "(?i)"
@@ -81,28 +81,28 @@ def _matcher(pattern: str) -> Callable[[str], bool]:
 
 
 def _excerpt(line: str, matches: Callable[[str], bool]) -> str:
-    """Of a long line, the part where it matches."""
-    if len(line) <= SHOWN_OF_LINE:
+    """Return a short line whole, and of a long line the part that matches."""
+    if len(line) <= MAX_EXCERPT:
         return line
-    starts = range(0, len(line), SHOWN_OF_LINE // 2)
-    start = next((start for start in starts if matches(line[start : start + SHOWN_OF_LINE])), 0)
-    return f"[from column {start}] {line[start : start + SHOWN_OF_LINE]}…"
+    starts = range(0, len(line), MAX_EXCERPT // 2)
+    start = next((start for start in starts if matches(line[start : start + MAX_EXCERPT])), 0)
+    return f"[from column {start}] {line[start : start + MAX_EXCERPT]}…"
 
 
 def _name_filter(glob: str, folder: Path, workspace: Workspace) -> Callable[[Path], bool]:
     if len(glob) > MAX_PATTERN or glob.count(",") > 20:
         raise ToolError(f"A glob has at most {MAX_PATTERN} characters and 20 alternatives.")
     globs = GlobSet([glob if "/" in glob else f"**/{glob}"])
-    return lambda place: globs.match(str(place.relative_to(folder))) or globs.match(workspace.show(place))
+    return lambda entry: globs.match(str(entry.relative_to(folder))) or globs.match(workspace.show(entry))
 
 
-def _describe(mode: int, size: int) -> str:
+def _entry_suffix(mode: int, size: int) -> str:
     if stat.S_ISDIR(mode):
         return "/"
     return " (link)" if stat.S_ISLNK(mode) else f" ({size:,} bytes)"
 
 
-def _in_time(items: Iterator[T]) -> Iterator[T]:
+def _with_deadline(items: Iterator[T]) -> Iterator[T]:
     deadline = time.monotonic() + SCAN_TIME
     for item in items:
         if time.monotonic() > deadline:
@@ -110,14 +110,15 @@ def _in_time(items: Iterator[T]) -> Iterator[T]:
         yield item
 
 
-def _fit(lines: Iterator[str], size: int, advice: Callable[[int], str]) -> str:
+def _fit_page(lines: Iterator[str], size: int, footer: Callable[[int], str]) -> str:
+    """Join the lines that fit in `size` characters. If more remain, `footer` is given the number that are shown."""
     shown: list[str] = []
-    room = size - _FOOTER
+    chars_left = size - _FOOTER_LENGTH
     try:
         for line in lines:
-            room -= len(line) + 1
-            if room < 0 and shown:
-                return "\n".join([*shown, f"[{advice(len(shown))}]"])
+            chars_left -= len(line) + 1
+            if chars_left < 0 and shown:
+                return "\n".join([*shown, f"[{footer(len(shown))}]"])
             shown.append(line)
     except TimeoutError:
         shown.append(f"[Stopped after {SCAN_TIME:.0f} seconds, so there may be more. Give a narrower path.]")

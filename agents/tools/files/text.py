@@ -1,4 +1,4 @@
-"""Files as text: their encoding, and a page of them at a time."""
+"""Reads files as text: detects their encoding, and returns a page at a time."""
 
 import codecs
 import contextlib
@@ -15,16 +15,16 @@ Lines = Iterator[tuple[int, str]]
 
 MAX_PDF = 64 * 1024 * 1024
 SAMPLE_BYTES = 1024 * 1024
-PIECE = 1024 * 1024
+MAX_PIECE = 1024 * 1024
 """A longer line is read in pieces, to bound memory."""
 SCAN_TIME = 20.0
-_FOOTER = 160
-_WIDE = ["utf_16", "utf_32", "utf_16_le", "utf_16_be"]
+_FOOTER_LENGTH = 160
+_WIDE_ENCODINGS = ["utf_16", "utf_32", "utf_16_le", "utf_16_be"]
 _CODE_PAGES = ["cp1252", "cp1251", "cp932", "gb18030", "cp949", "big5"]
 
 
 def encoding_of(file: BinaryIO) -> str | None:
-    """None for a binary file."""
+    """Detect the file's encoding. Returns None for a binary file."""
     sample = file.read(SAMPLE_BYTES)
     file.seek(0)
     wide = b"\0" in sample or sample.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
@@ -35,16 +35,16 @@ def encoding_of(file: BinaryIO) -> str | None:
             return "utf_8"
     from charset_normalizer import from_bytes
 
-    guess = from_bytes(sample, cp_isolation=_WIDE if wide else _CODE_PAGES).best()
+    guess = from_bytes(sample, cp_isolation=_WIDE_ENCODINGS if wide else _CODE_PAGES).best()
     if guess is None or "\0" in str(guess):
         return None
-    if guess.encoding in ("utf_16", "utf_32"):  # With its byte order named, the mark survives an edit as a character.
+    if guess.encoding in ("utf_16", "utf_32"):  # Naming the byte order keeps the BOM through an edit.
         return guess.encoding + ("_le" if sample.startswith(codecs.BOM_UTF16_LE) else "_be")
     return guess.encoding
 
 
 def as_text(file: BinaryIO) -> TextIO | None:
-    """Without a byte order mark, and with every line ending as a line feed."""
+    """Open the file as text, without a byte order mark and with line feeds as line endings. None if it is binary."""
     encoding = encoding_of(file)
     if encoding is None:
         return None
@@ -54,32 +54,35 @@ def as_text(file: BinaryIO) -> TextIO | None:
     return text
 
 
-def pieces(text: TextIO) -> Lines:
-    """Each line with its number; a huge one as several pieces with the same number."""
+def numbered_lines(text: TextIO) -> Lines:
+    """Yield each line with its number. A huge line comes as several pieces with the same number."""
     number = 1
-    while piece := text.readline(PIECE):
+    while piece := text.readline(MAX_PIECE):
         yield number, piece
         number += piece.endswith("\n")
 
 
 def pdf_lines(file: BinaryIO) -> Lines:
-    """The text layer, extracted only as far as it is read."""
+    """Yield the numbered lines of a PDF's text layer, which is extracted only as far as it is read."""
     from pypdf import PdfReader
 
     if os.fstat(file.fileno()).st_size > MAX_PDF:
         raise ToolError(f"This PDF is over {MAX_PDF >> 20} MB, too large to read.")
     numbers = itertools.count(1)
     try:
-        for index, sheet in enumerate(PdfReader(file).pages, 1):
-            lines = sheet.extract_text().strip().splitlines() or ["[No text; it may be a scan.]"]
+        for index, pdf_page in enumerate(PdfReader(file).pages, 1):
+            lines = pdf_page.extract_text().strip().splitlines() or ["[No text; it may be a scan.]"]
             yield from ((next(numbers), line + "\n") for line in [f"[Page {index}]", *lines])
     except Exception as error:  # A damaged file can raise nearly anything.
         raise ToolError(f"This PDF is damaged or encrypted: {error}") from None
 
 
-def page(lines: Lines, offset: int, limit: int, column: int, size: int, scrub: Callable[[str], str]) -> str:
-    """Whole lines from `offset` that fit in `size` characters, or a part of one that does not, and how to go on."""
-    room = max(size - _FOOTER, size // 2)
+def paginate(lines: Lines, offset: int, limit: int, column: int, size: int, scrub: Callable[[str], str]) -> str:
+    """Return the whole lines from `offset` that fit in `size` characters, with a footer that says how to read on.
+
+    If the first line alone does not fit, return a part of it.
+    """
+    chars_left = max(size - _FOOTER_LENGTH, size // 2)
     deadline = time.monotonic() + SCAN_TIME
     shown: list[str] = []
     to_skip, number = column, 0
@@ -93,13 +96,13 @@ def page(lines: Lines, offset: int, limit: int, column: int, size: int, scrub: C
         piece = scrub(piece)
         if number == offset:
             piece, to_skip = piece[to_skip:], max(to_skip - len(piece), 0)
-        if len(piece) > room:
+        if len(piece) > chars_left:
             if number > offset:
                 return _with_footer(shown, offset, number)
-            part = "".join(shown) + piece[:room]
+            part = "".join(shown) + piece[:chars_left]
             return f"{part}\n[Line {number} goes on. Read on with offset={number}, column={column + len(part)}.]"
         shown.append(piece)
-        room -= len(piece)
+        chars_left -= len(piece)
     if number == 0:
         return "[The file is empty.]"
     if number < offset:
@@ -107,5 +110,5 @@ def page(lines: Lines, offset: int, limit: int, column: int, size: int, scrub: C
     return "".join(shown)
 
 
-def _with_footer(shown: list[str], first: int, following: int) -> str:
-    return f"{''.join(shown)}[Lines {first} to {following - 1}. Read on with offset={following}.]"
+def _with_footer(shown: list[str], first: int, next_line: int) -> str:
+    return f"{''.join(shown)}[Lines {first} to {next_line - 1}. Read on with offset={next_line}.]"

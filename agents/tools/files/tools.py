@@ -20,15 +20,15 @@ from ...sandbox.policy import Confinement
 from ..base import Context, Harness, Tool, ToolError
 from ..python.functions import as_tool
 from .access import Workspace, append_to_file, digest_of, move, open_file, replace_file, walk
-from .search import listing, search
-from .text import as_text, encoding_of, page, pdf_lines, pieces
+from .search import list_folder, search
+from .text import as_text, encoding_of, numbered_lines, paginate, pdf_lines
 
 MAX_EDIT = 32 * 1024 * 1024
 MAX_MOVED = 10_000
 
 Position = Annotated[int, Field(ge=0)]
 # Runs that share a workspace take turns at a file, so that none loses another's change.
-_turns: WeakValueDictionary[Path, asyncio.Lock] = WeakValueDictionary()
+_file_locks: WeakValueDictionary[Path, asyncio.Lock] = WeakValueDictionary()
 
 
 def file_tools(confinement: Confinement) -> list[Tool]:
@@ -57,14 +57,14 @@ class _Files:
             stored = await harness.stored_result(path)
             if stored is None:
                 raise ToolError(f"There is no stored {path}. Use the path exactly as the cut result gave it.")
-            return await in_thread(page, pieces(io.StringIO(stored)), *window)
+            return await in_thread(paginate, numbered_lines(io.StringIO(stored)), *window)
 
         def read() -> str:
-            with _explained(path), open_file(self._workspace.to_read(path)) as file:
+            with _as_tool_errors(path), open_file(self._workspace.to_read(path)) as file:
                 if os.pread(file.fileno(), 5, 0) == b"%PDF-":
-                    return page(pdf_lines(file), *window)
+                    return paginate(pdf_lines(file), *window)
                 if text := as_text(file):
-                    return page(pieces(text), *window)
+                    return paginate(numbered_lines(text), *window)
                 raise ToolError(f"{path} is a binary file of {os.fstat(file.fileno()).st_size:,} bytes, not text.")
 
         return await in_thread(read)
@@ -73,57 +73,58 @@ class _Files:
         """Create or replace a file in the workspace, or append to it. Folders are created."""
         if path.endswith("/"):
             raise ToolError(f"{path} names a folder. Give a file's path; its folders are created.")
-        async with self._turn(path) as place:
-            addition = await in_thread(_addition, place, clean(content)) if append else None
+        async with self._lock_for_writing(path) as resolved:
+            addition = await in_thread(_bytes_to_append, resolved, clean(content)) if append else None
             if addition is None:
-                await self._replace(ctx.harness, place, clean(content).encode())
+                await self._replace(ctx.harness, resolved, clean(content).encode())
             else:
-                await self._announce(ctx.harness, place, await in_thread(digest_of, place, addition))
-                await in_thread(append_to_file, place, addition)
+                await self._announce(ctx.harness, resolved, await in_thread(digest_of, resolved, addition))
+                await in_thread(append_to_file, resolved, addition)
         return f"{'Appended' if append else 'Wrote'} {len(content):,} characters to {path}."
 
     async def edit_file(self, ctx: Context, path: str, old_text: str, new_text: str, replace_all: bool = False) -> str:
         """Replace exact text in a file. old_text must occur once, unless replace_all."""
         if not old_text:
             raise ToolError("old_text is empty. To create or extend a file, use write_file.")
-        async with self._turn(path) as place:
-            content, count = await in_thread(_edited, place, old_text, clean(new_text), replace_all)
-            await self._replace(ctx.harness, place, content)
+        async with self._lock_for_writing(path) as resolved:
+            content, count = await in_thread(_apply_edit, resolved, old_text, clean(new_text), replace_all)
+            await self._replace(ctx.harness, resolved, content)
         return f"Replaced {count} occurrence{'s' * (count > 1)} in {path}."
 
     async def move_file(self, ctx: Context, source: str, destination: str) -> str:
         """Move or rename a file or folder within the workspace. Never overwrites."""
-        with _explained(source):
+        with _as_tool_errors(source):
             old, new = await in_thread(self._plan_move, source, destination)
-            async with _turns.setdefault(new, asyncio.Lock()):
-                for place, digest in await in_thread(_arrivals, old, new):
-                    await self._announce(ctx.harness, place, digest)
+            async with _file_locks.setdefault(new, asyncio.Lock()):
+                for resolved, digest in await in_thread(_moved_files, old, new):
+                    await self._announce(ctx.harness, resolved, digest)
                 await in_thread(move, old, new)
         return f"Moved {source} to {self._workspace.show(new)}."
 
     def list_files(self, ctx: Context, path: str = ".", pattern: str = "", offset: Position = 1) -> str:
         """List a folder of the workspace; with a glob pattern such as *.csv, what matches at any depth."""
-        with _explained(path):
-            return listing(self._workspace, path, pattern, max(offset, 1), ctx.harness.page_size)
+        with _as_tool_errors(path):
+            return list_folder(self._workspace, path, pattern, max(offset, 1), ctx.harness.page_size)
 
     def search_files(self, ctx: Context, pattern: str, path: str = ".", glob: str = "") -> str:
         """Find lines that match a regular expression (any case if all lower case), in files that match glob."""
-        with _explained(path):
+        with _as_tool_errors(path):
             return search(self._workspace, pattern, path, glob, ctx.harness)
 
     @contextlib.asynccontextmanager
-    async def _turn(self, path: str) -> AsyncIterator[Path]:
-        with _explained(path):
-            place = await in_thread(self._workspace.to_write, path)
-            async with _turns.setdefault(place, asyncio.Lock()):
-                yield place
+    async def _lock_for_writing(self, path: str) -> AsyncIterator[Path]:
+        with _as_tool_errors(path):
+            resolved = await in_thread(self._workspace.to_write, path)
+            async with _file_locks.setdefault(resolved, asyncio.Lock()):
+                yield resolved
 
-    async def _announce(self, harness: Harness, place: Path, digest: str) -> None:
-        await harness.announce_write(self._workspace.as_configured(place), digest)
+    async def _announce(self, harness: Harness, resolved: Path, digest: str) -> None:
+        """Record the coming write, so that it does not fire the agent's own watches."""
+        await harness.announce_write(self._workspace.as_configured(resolved), digest)
 
-    async def _replace(self, harness: Harness, place: Path, content: bytes) -> None:
-        await self._announce(harness, place, hashlib.sha256(content).hexdigest())
-        await in_thread(replace_file, place, content)
+    async def _replace(self, harness: Harness, resolved: Path, content: bytes) -> None:
+        await self._announce(harness, resolved, hashlib.sha256(content).hexdigest())
+        await in_thread(replace_file, resolved, content)
 
     def _plan_move(self, source: str, destination: str) -> tuple[Path, Path]:
         old = self._workspace.to_write(source, follow=False)
@@ -137,70 +138,74 @@ class _Files:
         return old, new
 
 
-def _addition(place: Path, content: str) -> bytes | None:
-    """The content in the file's own encoding and line ending, or None if there is no such file yet."""
+def _bytes_to_append(resolved: Path, content: str) -> bytes | None:
+    """Return the content in the file's own encoding and line ending, or None if there is no such file yet."""
     try:
-        file = open_file(place)
+        file = open_file(resolved)
     except FileNotFoundError:
         return None
     with file:
-        encoding = _text_encoding(file, place)
-        return _encode(_with_endings_of(file.read(65536).decode(encoding, "replace"), content), encoding, place)
+        encoding = _text_encoding(file, resolved)
+        return _encode(_with_endings_of(file.read(65536).decode(encoding, "replace"), content), encoding, resolved)
 
 
-def _edited(place: Path, old: str, new: str, everywhere: bool) -> tuple[bytes, int]:
-    with open_file(place) as file:
+def _apply_edit(resolved: Path, old: str, new: str, replace_all: bool) -> tuple[bytes, int]:
+    """Return the file's new content and the number of replacements, without writing anything."""
+    with open_file(resolved) as file:
         if os.fstat(file.fileno()).st_size > MAX_EDIT:
-            raise ToolError(f"{place.name} is over {MAX_EDIT >> 20} MB, too large to edit.")
-        encoding = _text_encoding(file, place)
+            raise ToolError(f"{resolved.name} is over {MAX_EDIT >> 20} MB, too large to edit.")
+        encoding = _text_encoding(file, resolved)
         text = file.read().decode(encoding, "surrogateescape")
     if _with_endings_of(text, old) in text:
         old, new = _with_endings_of(text, old), _with_endings_of(text, new)
     count = text.count(old)
     if count == 0:
-        raise ToolError(f"old_text is not in {place.name}. Read the file and copy the text exactly, with its spaces.")
-    if count > 1 and not everywhere:
+        raise ToolError(
+            f"old_text is not in {resolved.name}. Read the file and copy the text exactly, with its spaces."
+        )
+    if count > 1 and not replace_all:
         raise ToolError(f"old_text occurs {count} times. Include more of the text around it, or set replace_all.")
     if len(text) + count * (len(new) - len(old)) > 2 * MAX_EDIT:
-        raise ToolError(f"This edit would make {place.name} larger than {MAX_EDIT >> 19} MB.")
-    return _encode(text.replace(old, new), encoding, place), count
+        raise ToolError(f"This edit would make {resolved.name} larger than {MAX_EDIT >> 19} MB.")
+    return _encode(text.replace(old, new), encoding, resolved), count
 
 
-def _text_encoding(file: BinaryIO, place: Path) -> str:
+def _text_encoding(file: BinaryIO, resolved: Path) -> str:
     if encoding := encoding_of(file):
         return encoding
-    raise ToolError(f"{place.name} is a binary file, which text would damage.")
+    raise ToolError(f"{resolved.name} is a binary file, which text would damage.")
 
 
 def _with_endings_of(existing: str, text: str) -> str:
-    """The model reads every line ending as a line feed, and so writes it."""
+    """Give the text the line endings of `existing`. The model reads and writes only line feeds."""
     return text.replace("\r\n", "\n").replace("\n", "\r\n") if existing.partition("\n")[0].endswith("\r") else text
 
 
-def _encode(text: str, encoding: str, place: Path) -> bytes:
+def _encode(text: str, encoding: str, resolved: Path) -> bytes:
     try:
         return text.encode(encoding, "surrogateescape")
     except UnicodeEncodeError as error:
         missing = error.object[error.start]
-        raise ToolError(f"{place.name} is in {encoding}, which has no {missing!r}. Do without it.") from None
+        raise ToolError(f"{resolved.name} is in {encoding}, which has no {missing!r}. Do without it.") from None
 
 
-def _arrivals(old: Path, new: Path) -> list[tuple[Path, str]]:
-    """Each file that the move brings, with its digest."""
+def _moved_files(old: Path, new: Path) -> list[tuple[Path, str]]:
+    """Return the new path and the digest of each file that the move takes along."""
     mode = old.lstat().st_mode
     if os.path.lexists(new):
         raise ToolError(f"{new.name} already exists there. Choose another name.")
     files = [old] if stat.S_ISREG(mode) else []
-    for place, status in walk(old) if stat.S_ISDIR(mode) else ():
+    for resolved, status in walk(old) if stat.S_ISDIR(mode) else ():
         if stat.S_ISREG(status.st_mode):
-            files.append(place)
+            files.append(resolved)
         if len(files) > MAX_MOVED:
             raise ToolError(f"{old.name} holds over {MAX_MOVED:,} files. Move it in parts.")
-    return [(new / place.relative_to(old), digest_of(place)) for place in files]
+    return [(new / resolved.relative_to(old), digest_of(resolved)) for resolved in files]
 
 
 @contextlib.contextmanager
-def _explained(path: str) -> Iterator[None]:
+def _as_tool_errors(path: str) -> Iterator[None]:
+    """Turn errors from the file system into messages for the model."""
     try:
         yield
     except FileNotFoundError:

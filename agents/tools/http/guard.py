@@ -11,12 +11,12 @@ from ..config import HostRule
 
 Resolver = Callable[[str], Awaitable[list[str]]]
 
-LOOKUP_TIME = 10.0
+LOOKUP_TIMEOUT = 10.0
 WEB_PORTS = {"http": 80, "https": 443}
 _NAT64 = ipaddress.ip_network("64:ff9b::/96")
 _GLOBAL_UNICAST = ipaddress.ip_network("2000::/3")
-# Public by their numbers, yet a machine's own platform services; older Pythons get the second wrong.
-_PLATFORM = [ipaddress.ip_network("168.63.129.16/32"), ipaddress.ip_network("192.0.0.0/24")]
+# These look public, but lead to a machine's own platform services. Older Pythons call the second one global.
+_PLATFORM_NETWORKS = [ipaddress.ip_network("168.63.129.16/32"), ipaddress.ip_network("192.0.0.0/24")]
 
 
 async def system_resolver(host: str) -> list[str]:
@@ -25,26 +25,26 @@ async def system_resolver(host: str) -> list[str]:
 
 
 def rule_for(rules: list[HostRule], host: str, port: int) -> HostRule | None:
-    """The most specific entry that allows it."""
-    fitting = [rule for rule in rules if _names(rule.name, host) and _opens(rule, port)]
-    return max(fitting, key=lambda rule: ("*" not in rule.name, len(rule.name), bool(rule.port)), default=None)
+    """Return the most specific rule that allows the host and port, if any does."""
+    matching = [rule for rule in rules if _matches_host(rule.name, host) and _allows_port(rule, port)]
+    return max(matching, key=lambda rule: ("*" not in rule.name, len(rule.name), bool(rule.port)), default=None)
 
 
-def _names(name: str, host: str) -> bool:
+def _matches_host(name: str, host: str) -> bool:
     return host.endswith(name[1:]) if name.startswith("*") else host == name
 
 
-def _opens(rule: HostRule, port: int) -> bool:
+def _allows_port(rule: HostRule, port: int) -> bool:
     if rule.port:
         return port == rule.port
-    # Local services seldom use the web's ports, so whoever names one by its address means any of them.
+    # Local services seldom use the web's ports, so a rule that names a host by its address allows any port.
     return port in WEB_PORTS.values() or rule.name in ("*", "localhost") or _is_address(rule.name)
 
 
 async def checked_addresses(rule: HostRule, host: str, resolver: Resolver) -> list[str]:
-    """Looked up once. The request goes to one of these, so a second answer cannot lead elsewhere."""
+    """Resolve the host once and check its addresses. The request uses these, so no later DNS answer diverts it."""
     try:
-        async with asyncio.timeout(LOOKUP_TIME):
+        async with asyncio.timeout(LOOKUP_TIMEOUT):
             addresses = [host] if _is_address(host) else await resolver(host)
     except (OSError, UnicodeError):
         addresses = []
@@ -63,7 +63,9 @@ def is_public(text: str) -> bool:
             return is_public(str(inner))
         if address not in _GLOBAL_UNICAST:
             return False
-    return address.is_global and not address.is_multicast and not any(address in network for network in _PLATFORM)
+    return (
+        address.is_global and not address.is_multicast and not any(address in network for network in _PLATFORM_NETWORKS)
+    )
 
 
 def _is_address(host: str) -> bool:

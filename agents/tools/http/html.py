@@ -1,6 +1,6 @@
-"""A web page as plain text that keeps its headings, lists, table rows and links.
+"""Converts a web page to plain text that keeps its headings, lists, table rows and links.
 
-It is one pass over the tags and builds no tree, so no nesting can make it slow or overflow the stack.
+It makes one pass over the tags and builds no tree, so no nesting can make it slow or overflow the stack.
 """
 
 import contextlib
@@ -8,10 +8,10 @@ import re
 from html.parser import HTMLParser
 from urllib.parse import urljoin
 
-_UNSEEN = {"script", "style", "template", "svg", "iframe"}
+_HIDDEN_TAGS = {"script", "style", "template", "svg", "iframe"}
 _BLOCKS = """address article aside blockquote br dd details div dl dt fieldset figcaption figure footer form header
 hr main nav ol option p pre section summary table title tr ul"""
-_OPENINGS = (
+_PREFIXES = (
     dict.fromkeys(_BLOCKS.split(), "\n")
     | {f"h{level}": f"\n\n{'#' * level} " for level in range(1, 7)}
     | {"li": "\n- ", "td": " | ", "th": " | "}
@@ -19,61 +19,62 @@ _OPENINGS = (
 _MAX_LINK = 2000
 
 
-def readable(html: str, url: str) -> str:
-    page = _Page(url)
-    with contextlib.suppress(AssertionError):  # The parser's way to give up on a malformed declaration.
-        page.feed(html + "<p>")  # A last tag flushes the text; `close` takes quadratic time on unclosed ones.
-    lines = (line.rstrip() for line in "".join(page.parts).split("\n"))
+def html_to_text(html: str, url: str) -> str:
+    extractor = _TextExtractor(url)
+    with contextlib.suppress(AssertionError):  # The parser raises this at a malformed declaration.
+        # A last tag flushes the text. `close` would too, but takes quadratic time on unclosed tags.
+        extractor.feed(html + "<p>")
+    lines = (line.rstrip() for line in "".join(extractor.parts).split("\n"))
     return re.sub(r"\n{3,}", "\n\n", "\n".join(lines)).strip()
 
 
-class _Page(HTMLParser):
+class _TextExtractor(HTMLParser):
     def __init__(self, url: str) -> None:
         super().__init__()
         self.parts = ["\n"]
         self._base = url
-        self._unseen: str | None = None
+        self._hidden_tag: str | None = None
         self._preformatted = False
         self._link: str | None = None
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        if self._unseen:
+        if self._hidden_tag:
             return
-        named = dict(attrs)
-        if tag in _UNSEEN:
-            self._unseen = tag
+        attributes = dict(attrs)
+        if tag in _HIDDEN_TAGS:
+            self._hidden_tag = tag
         elif tag == "base":
-            self._base = self._absolute(named.get("href")) or self._base
+            self._base = self._absolute(attributes.get("href")) or self._base
         elif tag == "a":
-            self._link = self._absolute(named.get("href"))
-        elif tag == "img" and named.get("alt"):
-            self.handle_data(f" [image: {named['alt']}] ")
-        elif tag in _OPENINGS:
+            self._link = self._absolute(attributes.get("href"))
+        elif tag == "img" and attributes.get("alt"):
+            self.handle_data(f" [image: {attributes['alt']}] ")
+        elif tag in _PREFIXES:
             self._preformatted |= tag == "pre"
-            self._break(_OPENINGS[tag])
+            self._add_separator(_PREFIXES[tag])
 
     def handle_endtag(self, tag: str) -> None:
-        if self._unseen:
-            self._unseen = None if tag == self._unseen else self._unseen
+        if self._hidden_tag:
+            self._hidden_tag = None if tag == self._hidden_tag else self._hidden_tag
         elif tag == "a" and self._link:
             self.parts.append(f" ({self._link})")
             self._link = None
-        elif _OPENINGS.get(tag, "").startswith("\n"):
+        elif _PREFIXES.get(tag, "").startswith("\n"):
             self._preformatted &= tag != "pre"
-            self._break("\n")
+            self._add_separator("\n")
 
     def handle_data(self, data: str) -> None:
         if not self._preformatted:
             data = re.sub(r"\s+", " ", data)
             data = data.lstrip() if self.parts[-1][-1].isspace() else data
-        if data and not self._unseen:
+        if data and not self._hidden_tag:
             self.parts.append(data)
 
-    def _break(self, mark: str) -> None:
+    def _add_separator(self, separator: str) -> None:
         if self.parts[-1].endswith("\n"):
-            mark = mark.removeprefix("\n").lstrip(" ")
-        if mark:
-            self.parts.append(mark)
+            separator = separator.removeprefix("\n").lstrip(" ")
+        if separator:
+            self.parts.append(separator)
 
     def _absolute(self, href: str | None) -> str | None:
         if not href or href.startswith("#"):

@@ -1,4 +1,4 @@
-"""A response as text for the model, within size limits."""
+"""Turns an HTTP response into text for the model, within size limits."""
 
 import asyncio
 import contextlib
@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from ....state.common.text import shorten
-from .html import readable
+from .html import html_to_text
 
 if TYPE_CHECKING:
     import httpx
@@ -29,43 +29,43 @@ _BINARY = re.compile(r"(image|audio|video|font)/(?!svg)|application/(pdf|zip|gzi
 @dataclass(frozen=True)
 class ResponseBody:
     content: bytes
-    flaw: str
-    """Why it is not whole, or empty."""
+    incomplete_reason: str
+    """Why only a part of the body was read. It is empty if the body is complete."""
 
 
 async def read_body(response: "httpx.Response", deadline: float) -> ResponseBody:
-    """Never raises: the status has arrived, and for a write that is what counts."""
+    """Read as much of the body as possible. This never raises, since for a write the status is what counts."""
     import httpx
 
-    # Unpacked here, since httpx would unpack each chunk whole, however large it becomes.
-    packed = response.headers.get("content-encoding", "").strip().lower() in ("gzip", "x-gzip", "deflate")
-    unpacker = zlib.decompressobj(zlib.MAX_WBITS | 32)
-    content, flaw = bytearray(), ""
+    # The body is decompressed here, since httpx would decompress each chunk whole, however large it becomes.
+    compressed = response.headers.get("content-encoding", "").strip().lower() in ("gzip", "x-gzip", "deflate")
+    decompressor = zlib.decompressobj(zlib.MAX_WBITS | 32)
+    content, incomplete_reason = bytearray(), ""
     try:
         async with asyncio.timeout_at(deadline), contextlib.aclosing(response):
             async for chunk in response.aiter_raw():
-                while packed and chunk and len(content) <= MAX_BODY:
-                    if unpacker.eof:
-                        unpacker = zlib.decompressobj(zlib.MAX_WBITS | 32)
-                    content += unpacker.decompress(chunk, MAX_BODY + 1 - len(content))
-                    chunk = unpacker.unused_data
-                if not packed:
+                while compressed and chunk and len(content) <= MAX_BODY:
+                    if decompressor.eof:
+                        decompressor = zlib.decompressobj(zlib.MAX_WBITS | 32)
+                    content += decompressor.decompress(chunk, MAX_BODY + 1 - len(content))
+                    chunk = decompressor.unused_data
+                if not compressed:
                     content += chunk
                 if max(len(content), response.num_bytes_downloaded) > MAX_BODY:
-                    flaw = f"only its first {MAX_BODY >> 20} MB were read; ask for less"
+                    incomplete_reason = f"only its first {MAX_BODY >> 20} MB were read; ask for less"
                     break
     except TimeoutError:
-        flaw = "it took too long"
+        incomplete_reason = "it took too long"
     except (httpx.HTTPError, zlib.error) as error:
-        flaw = f"it broke off ({error})"
-    return ResponseBody(bytes(content[:MAX_BODY]), flaw)
+        incomplete_reason = f"it broke off ({error})"
+    return ResponseBody(bytes(content[:MAX_BODY]), incomplete_reason)
 
 
 def describe(response: "httpx.Response", body: ResponseBody, url: str, scrub: Callable[[str], str]) -> str:
     lines = [f"HTTP {response.status_code} {response.reason_phrase} from {url}"]
     lines += [f"{name}: {response.headers[name]}" for name in _SHOWN_HEADERS if name in response.headers]
-    if body.flaw:
-        lines.append(f"[The body is incomplete: {body.flaw}.]")
+    if body.incomplete_reason:
+        lines.append(f"[The body is incomplete: {body.incomplete_reason}.]")
     text = _text(response, body.content, url, scrub)
     if response.is_error:
         fallback = "The server failed; it may work later." if response.is_server_error else "Correct the request."
@@ -77,11 +77,11 @@ def describe(response: "httpx.Response", body: ResponseBody, url: str, scrub: Ca
 def _text(response: "httpx.Response", content: bytes, url: str, scrub: Callable[[str], str]) -> str:
     from w3lib.encoding import html_to_unicode
 
-    kind = response.headers.get("content-type", "").lower()
-    is_html = "html" in kind or (not kind and b"<html" in content[:1000].lower())
-    _, text = html_to_unicode(kind, content)
-    if _BINARY.match(kind) or "\0" in text:
+    content_type = response.headers.get("content-type", "").lower()
+    is_html = "html" in content_type or (not content_type and b"<html" in content[:1000].lower())
+    _, text = html_to_unicode(content_type, content)
+    if _BINARY.match(content_type) or "\0" in text:
         return f"[{len(content):,} bytes of binary data, which cannot be shown.]"
-    # Before conversion too, which might alter a secret beyond recognition by the scrubber but not by the model.
+    # Scrub before the conversion too. It might alter a secret so that the scrubber misses it but the model can read it.
     text = scrub(text)
-    return scrub(readable(text, url)) if is_html else text
+    return scrub(html_to_text(text, url)) if is_html else text

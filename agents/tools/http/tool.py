@@ -23,15 +23,31 @@ if TYPE_CHECKING:
     import httpx
 
 TIMEOUT = 50.0
-CONNECT_TIME = 8.0
+CONNECT_TIMEOUT = 8.0
 MAX_REDIRECTS = 10
 MAX_REQUEST = 10 * 1024 * 1024
-READS = ("GET", "HEAD")
-_SET_HERE = {"host", "content-length", "transfer-encoding", "connection", "upgrade", "accept-encoding", "expect", "te"}
-# With these, a request that counts as a read would be served as a write.
-_OVERRIDES = {"x-http-method-override", "x-http-method", "x-method-override"}
-_FOR_ANY_HOST = {"accept", "accept-encoding", "accept-language", "user-agent", "content-type", "idempotency-key"}
-_GATEWAY_LOST_IT = (502, 504)
+READ_METHODS = ("GET", "HEAD")
+_RESERVED_HEADERS = {
+    "host",
+    "content-length",
+    "transfer-encoding",
+    "connection",
+    "upgrade",
+    "accept-encoding",
+    "expect",
+    "te",
+}
+# With these headers, a request that counts as a read would be served as a write.
+_METHOD_OVERRIDE_HEADERS = {"x-http-method-override", "x-http-method", "x-method-override"}
+_CROSS_ORIGIN_HEADERS = {
+    "accept",
+    "accept-encoding",
+    "accept-language",
+    "user-agent",
+    "content-type",
+    "idempotency-key",
+}
+_GATEWAY_ERRORS = (502, 504)
 
 Method = Annotated[
     Literal["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"], BeforeValidator(lambda text: str(text).strip().upper())
@@ -39,7 +55,7 @@ Method = Annotated[
 
 
 @dataclass(frozen=True)
-class _Request:
+class _HttpRequest:
     method: str
     url: "httpx.URL"
     headers: dict[str, str]
@@ -63,13 +79,13 @@ def http_tool(
     async def http(
         ctx: Context, url: str, method: Method = "GET", headers: dict[str, str] | None = None, body: Any = None
     ) -> str:
-        return await client.fetch(_compose(method, url, headers or {}, body, ctx.idempotency_key))
+        return await client.fetch(_build_request(method, url, headers or {}, body, ctx.idempotency_key))
 
     def effect(arguments: Arguments) -> Effect:
-        if str(arguments.get("method") or "GET").strip().upper() in READS:
+        if str(arguments.get("method") or "GET").strip().upper() in READ_METHODS:
             return "read"
         with contextlib.suppress(ToolError):
-            if client.rule(_Request("", _parse(str(arguments.get("url"))), {}, None)).idempotent:
+            if client.rule(_HttpRequest("", _parse_url(str(arguments.get("url"))), {}, None)).idempotent:
                 return "idempotent"
         return "unsafe"
 
@@ -81,7 +97,7 @@ def http_tool(
     return as_tool(http, effect=effect, timeout=timeout + 10)
 
 
-def _parse(text: str, base: "httpx.URL | None" = None) -> "httpx.URL":
+def _parse_url(text: str, base: "httpx.URL | None" = None) -> "httpx.URL":
     import httpx
 
     try:
@@ -96,26 +112,28 @@ def _parse(text: str, base: "httpx.URL | None" = None) -> "httpx.URL":
     return url
 
 
-def _compose(method: str, url: str, given: dict[str, str], body: Any, key: str) -> _Request:
+def _build_request(
+    method: str, url: str, extra_headers: dict[str, str], body: Any, idempotency_key: str
+) -> _HttpRequest:
     headers = {"user-agent": "Wakeful", "accept": "*/*", "accept-encoding": "gzip"}
     content = None
-    if body not in (None, "") and not (method in READS and body == {}):
-        if method in READS:
+    if body not in (None, "") and not (method in READ_METHODS and body == {}):
+        if method in READ_METHODS:
             raise ToolError(f"{method} takes no body. Put parameters in the URL, or use POST.")
         content = clean(body if isinstance(body, str) else json.dumps(body, ensure_ascii=False)).encode()
         if len(content) > MAX_REQUEST:
             raise ToolError(f"The body is over {MAX_REQUEST >> 20} MB.")
         headers["content-type"] = "application/json" if _is_json(body) else "text/plain; charset=utf-8"
-    for name, value in ((name.strip().lower(), value.strip()) for name, value in given.items()):
+    for name, value in ((name.strip().lower(), value.strip()) for name, value in extra_headers.items()):
         if not (name and (name + value).isascii() and (name + value).isprintable()):
             raise ToolError(f"The header {name!r} must be one line of ASCII.")
-        if name in _OVERRIDES:
+        if name in _METHOD_OVERRIDE_HEADERS:
             raise ToolError(f"The header {name} is not allowed. Use `method`.")
-        if name not in _SET_HERE:
+        if name not in _RESERVED_HEADERS:
             headers[name] = value
-    if method not in READS:
-        headers.setdefault("idempotency-key", key)
-    return _Request(method, _parse(url), headers, content)
+    if method not in READ_METHODS:
+        headers.setdefault("idempotency-key", idempotency_key)
+    return _HttpRequest(method, _parse_url(url), headers, content)
 
 
 def _is_json(body: Any) -> bool:
@@ -130,55 +148,60 @@ class _Client:
         self._rules, self._secrets, self._resolver, self._timeout = rules, secrets, resolver, timeout
         self.allowed = ", ".join("any public host" if rule.host == "*" else rule.host for rule in rules) or "none"
 
-    def rule(self, request: _Request) -> HostRule:
+    def rule(self, request: _HttpRequest) -> HostRule:
         if rule := rule_for(self._rules, request.host, request.port):
             return rule
         raise ToolError(f"{request.url.netloc.decode()} is not allowed. The owner's `network` allows: {self.allowed}.")
 
-    async def fetch(self, request: _Request) -> str:
+    async def fetch(self, request: _HttpRequest) -> str:
         deadline = asyncio.get_running_loop().time() + self._timeout
-        accepted = ""  # Once a write is answered, nothing that goes wrong later may make it look undone.
+        # Once a write is answered, nothing that goes wrong later may make it look undone.
+        write_received = ""
         for _ in range(MAX_REDIRECTS + 1):
             try:
-                response, body = await self._exchange(request, deadline)
+                response, body = await self._send(request, deadline)
                 if response.has_redirect_location:
                     location = response.headers["location"]
-                    if request.method not in READS and response.status_code not in (307, 308):
-                        accepted = f"HTTP {response.status_code}: the {request.method} was received and redirected to "
-                        accepted += f"{location}. Check that it took effect before sending it again. From there:\n"
-                    request = self._redirected(request, response.status_code, location)
+                    if request.method not in READ_METHODS and response.status_code not in (307, 308):
+                        write_received = (
+                            f"HTTP {response.status_code}: the {request.method} was received and redirected to "
+                        )
+                        write_received += (
+                            f"{location}. Check that it took effect before sending it again. From there:\n"
+                        )
+                    request = self._follow_redirect(request, response.status_code, location)
                     continue
                 text = await in_thread(describe, response, body, str(request.url), self._secrets.scrub)
-                if response.status_code in _GATEWAY_LOST_IT and request.method not in READS:
+                if response.status_code in _GATEWAY_ERRORS and request.method not in READ_METHODS:
                     raise UnknownOutcomeError(f"a gateway lost the answer, perhaps after passing the write on. {text}")
                 if response.is_error:
                     raise ToolError(text)
             except ToolError as error:
-                if not accepted:
+                if not write_received:
                     raise
                 text = str(error)
-            return accepted + text
-        raise ToolError(f"{accepted}Gave up after {MAX_REDIRECTS} redirects. Try another URL.")
+            return write_received + text
+        raise ToolError(f"{write_received}Gave up after {MAX_REDIRECTS} redirects. Try another URL.")
 
-    def _redirected(self, request: _Request, status: int, location: str) -> _Request:
-        following = replace(request, url=_parse(location, request.url))
-        if status not in (307, 308) and request.method not in READS:
+    def _follow_redirect(self, request: _HttpRequest, status: int, location: str) -> _HttpRequest:
+        redirected = replace(request, url=_parse_url(location, request.url))
+        if status not in (307, 308) and request.method not in READ_METHODS:
             headers = {name: value for name, value in request.headers.items() if name != "content-type"}
-            following = replace(following, method="GET", headers=headers, content=None)
+            redirected = replace(redirected, method="GET", headers=headers, content=None)
         try:
-            self.rule(following)
+            self.rule(redirected)
         except ToolError as error:
-            raise ToolError(f"Redirected to {following.url}, but {error}") from None
-        upgraded = (request.port, following.port, following.url.scheme) == (80, 443, "https")
-        same_door = (following.url.scheme, following.port) == (request.url.scheme, request.port)
-        if following.host == request.host and (same_door or upgraded):
-            return following
-        if following.method not in READS:  # An approval, or `idempotent`, was for the first host.
-            raise ToolError(f"HTTP {status}: the write was not done. It has moved to {following.url}; send it there.")
-        headers = {name: value for name, value in following.headers.items() if name in _FOR_ANY_HOST}
-        return replace(following, headers=headers, may_carry_token=False)
+            raise ToolError(f"Redirected to {redirected.url}, but {error}") from None
+        upgraded = (request.port, redirected.port, redirected.url.scheme) == (80, 443, "https")
+        same_scheme_and_port = (redirected.url.scheme, redirected.port) == (request.url.scheme, request.port)
+        if redirected.host == request.host and (same_scheme_and_port or upgraded):
+            return redirected
+        if redirected.method not in READ_METHODS:  # An approval, or `idempotent`, was for the first host.
+            raise ToolError(f"HTTP {status}: the write was not done. It has moved to {redirected.url}; send it there.")
+        headers = {name: value for name, value in redirected.headers.items() if name in _CROSS_ORIGIN_HEADERS}
+        return replace(redirected, headers=headers, may_carry_token=False)
 
-    def _credentials(self, rule: HostRule, request: _Request, addresses: list[str]) -> dict[str, str]:
+    def _credentials(self, rule: HostRule, request: _HttpRequest, addresses: list[str]) -> dict[str, str]:
         if not (rule.token_env and request.may_carry_token):
             return {}
         if request.url.scheme == "http" and any(map(is_public, addresses)):
@@ -193,7 +216,7 @@ class _Client:
         name = rule.token_header.lower()
         return {name: f"Bearer {token}" if name == "authorization" and " " not in token else token}
 
-    async def _exchange(self, request: _Request, deadline: float) -> tuple["httpx.Response", ResponseBody]:
+    async def _send(self, request: _HttpRequest, deadline: float) -> tuple["httpx.Response", ResponseBody]:
         import httpx
 
         rule = self.rule(request)
@@ -205,18 +228,18 @@ class _Client:
             nonlocal sent
             sent = sent or event.endswith("send_request_headers.started")
 
-        extensions = {"sni_hostname": request.host, "timeout": {"connect": CONNECT_TIME}, "trace": trace}
+        extensions = {"sni_hostname": request.host, "timeout": {"connect": CONNECT_TIMEOUT}, "trace": trace}
         cause = ""
         # A bare transport has no proxies, .netrc or cookies, and a new one shares no connection between host names.
-        async with httpx.AsyncHTTPTransport(verify=await in_thread(_trusted)) as transport:
+        async with httpx.AsyncHTTPTransport(verify=await in_thread(_tls_context)) as transport:
             for address in addresses:
                 url = request.url.copy_with(host=address)
-                wire = httpx.Request(
+                outgoing = httpx.Request(
                     request.method, url, headers=headers, content=request.content, extensions=extensions
                 )
                 try:
                     async with asyncio.timeout_at(deadline):
-                        response = await transport.handle_async_request(wire)
+                        response = await transport.handle_async_request(outgoing)
                     return response, await read_body(response, deadline)
                 except (httpx.HTTPError, OSError) as error:
                     cause = str(error) or ("it took too long" if "Timeout" in repr(error) else "the connection broke")
@@ -224,14 +247,14 @@ class _Client:
                         break
         if not sent:
             raise ToolError(f"Could not connect to {request.host}: {cause}. Nothing was sent; you may try later.")
-        if request.method not in READS:
+        if request.method not in READ_METHODS:
             raise UnknownOutcomeError(f"the {request.method} was sent to {request.host}, but no answer came: {cause}")
         raise ToolError(f"No answer from {request.host}: {cause}. You may try again.")
 
 
 @functools.cache
-def _trusted() -> ssl.SSLContext:
-    """Public authorities, and the machine's own, which SSL_CERT_FILE can name."""
+def _tls_context() -> ssl.SSLContext:
+    """Return a context that trusts the public authorities and the machine's own, which SSL_CERT_FILE can name."""
     import httpx
 
     context = httpx.create_ssl_context(trust_env=False)

@@ -19,33 +19,33 @@ if TYPE_CHECKING:
     from mcp import Client
 
 MAX_MESSAGE = 32 * 1024 * 1024
-KEPT_OF_LOG = 16_384
+KEPT_LOG_BYTES = 16_384
 
 
 class McpConnection:
-    """The SDK's client must be entered and left by one task, so a task holds it while others call through it."""
+    """The SDK's client must be entered and left by one task, so `task` holds it open while others call through it."""
 
     def __init__(self, config: McpServerConfig, secrets: Secrets, home: Path) -> None:
         self._config, self._secrets, self._home = config, secrets, home
         self._client: Client | None = None
-        self._settled, self._stop = asyncio.Event(), asyncio.Event()
+        self._start_finished, self._stop = asyncio.Event(), asyncio.Event()
         self._users = 0
         self._idle_timer: asyncio.TimerHandle | None = None
         self._log = b""
         self._failure = "it closed the connection"
         self.usable = True
-        self.holder = asyncio.create_task(self._hold())
+        self.task = asyncio.create_task(self._run())
 
     @contextlib.asynccontextmanager
     async def use(self) -> AsyncIterator["Client"]:
-        """Raises `ConnectionError` on entry if the server cannot be reached."""
+        """Yield the SDK's client. Raises `ConnectionError` on entry if the server cannot be reached."""
         self._users += 1
         if self._idle_timer:
             self._idle_timer.cancel()
         try:
-            await self._settled.wait()
+            await self._start_finished.wait()
             if self._client is None:
-                raise ConnectionError(self.last_words(self._failure))
+                raise ConnectionError(self.describe_failure(self._failure))
             yield self._client
         finally:
             self._users -= 1
@@ -60,25 +60,26 @@ class McpConnection:
             self.close()
 
     def close(self) -> None:
-        if not self._stop.is_set() and not self._settled.is_set():
-            self.holder.cancel()
+        if not self._stop.is_set() and not self._start_finished.is_set():
+            self.task.cancel()
         self.usable = False
         self._stop.set()
 
-    def last_words(self, cause: object) -> str:
+    def describe_failure(self, cause: object) -> str:
+        """Return the cause together with the end of the server's standard error, without secrets."""
         log = self._secrets.scrub(self._log.decode(errors="replace")).strip()[-600:]
         return self._secrets.scrub(str(cause)) + (f"; it last wrote: {log}" if log else "")
 
-    async def _hold(self) -> None:
+    async def _run(self) -> None:
         try:
             async with contextlib.AsyncExitStack() as stack:
-                mcp = await in_thread(importlib.import_module, "mcp")  # Takes most of a second.
-                transport = await (self._over_http(stack) if self._config.url else self._over_stdio(stack))
+                mcp = await in_thread(importlib.import_module, "mcp")  # This takes most of a second.
+                transport = await (self._http_transport(stack) if self._config.url else self._stdio_transport(stack))
                 # A result that breaks its own schema must not make a call that worked look failed.
                 client = mcp.Client(transport, cache=None, validate_tool_results=False)
-                async with asyncio.timeout(start_time(self._config)):
+                async with asyncio.timeout(startup_timeout(self._config)):
                     self._client = await stack.enter_async_context(client)
-                self._settled.set()
+                self._start_finished.set()
                 await self._stop.wait()
         except Exception as error:
             while isinstance(error, ExceptionGroup):
@@ -88,9 +89,9 @@ class McpConnection:
             )
         finally:
             self._client, self.usable = None, False
-            self._settled.set()
+            self._start_finished.set()
 
-    async def _over_stdio(self, stack: contextlib.AsyncExitStack) -> Any:
+    async def _stdio_transport(self, stack: contextlib.AsyncExitStack) -> Any:
         from mcp import StdioServerParameters
         from mcp.client.stdio import stdio_client
 
@@ -100,27 +101,30 @@ class McpConnection:
         env |= {name: self._secrets.get(variable) for name, variable in self._config.env.items()}
         program, *arguments = under_helper([os.path.expanduser(word) for word in self._config.command])
         parameters = StdioServerParameters(command=program, args=arguments, env=env, cwd=self._home)
-        with self._catch_log(stack) as log:
+        with self._capture_stderr(stack) as log:
             return contextlib.nullcontext(await stack.enter_async_context(stdio_client(parameters, errlog=log)))
 
-    def _catch_log(self, stack: contextlib.AsyncExitStack) -> TextIO:
-        """The server's standard error may hold secrets, so it does not join the daemon's. Its end shows a crash."""
-        loop = asyncio.get_running_loop()
-        reading, writing = os.pipe()
+    def _capture_stderr(self, stack: contextlib.AsyncExitStack) -> TextIO:
+        """Return a pipe for the server's standard error, which may hold secrets and so must not join the daemon's.
 
-        def keep() -> None:
-            chunk = os.read(reading, 65536)
-            self._log = (self._log + chunk)[-KEPT_OF_LOG:]
+        When the pipe closes, the server has ended, and the connection is retired.
+        """
+        loop = asyncio.get_running_loop()
+        read_end, write_end = os.pipe()
+
+        def read_stderr() -> None:
+            chunk = os.read(read_end, 65536)
+            self._log = (self._log + chunk)[-KEPT_LOG_BYTES:]
             if not chunk:
-                loop.remove_reader(reading)
+                loop.remove_reader(read_end)
                 self.retire()
 
-        stack.callback(os.close, reading)
-        loop.add_reader(reading, keep)
-        stack.callback(loop.remove_reader, reading)
-        return open(writing, "w")
+        stack.callback(os.close, read_end)
+        loop.add_reader(read_end, read_stderr)
+        stack.callback(loop.remove_reader, read_end)
+        return open(write_end, "w")
 
-    async def _over_http(self, stack: contextlib.AsyncExitStack) -> Any:
+    async def _http_transport(self, stack: contextlib.AsyncExitStack) -> Any:
         import httpx2
         from mcp.client.streamable_http import streamable_http_client
 
@@ -137,6 +141,6 @@ class McpConnection:
         )
 
 
-def start_time(config: McpServerConfig) -> float:
-    """A server may install itself on its first start, however quick its calls are."""
+def startup_timeout(config: McpServerConfig) -> float:
+    """Return how long a server may take to start. It may install itself first, however quick its calls are."""
     return max(config.timeout, 30)

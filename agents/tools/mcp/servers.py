@@ -14,7 +14,7 @@ from ....state.common.text import encode
 from ..base import BUILT_IN_NAMES, Arguments, Context, Effect, Tool, ToolError, UnknownOutcomeError
 from ..config import McpServerConfig
 from ..schema import schema_problem, schema_validator
-from .connection import McpConnection, start_time
+from .connection import McpConnection, startup_timeout
 
 if TYPE_CHECKING:
     from mcp import Client, types
@@ -24,7 +24,7 @@ MAX_TOOLS = 2000
 
 
 def split_spec(spec: str) -> tuple[str, str]:
-    """`mcp:git:git_log` or `mcp:git/git_log` as server and tool; the tool is empty for `mcp:git`."""
+    """Split `mcp:git:git_log` or `mcp:git/git_log` into server and tool. The tool is empty for `mcp:git`."""
     server, _, name = re.sub("[:/]", ":", spec.partition(":")[2], count=1).partition(":")
     return server.strip(), name.strip()
 
@@ -38,7 +38,7 @@ class McpServers:
         self._open: set[McpConnection] = set()
 
     def configure(self, configs: dict[str, McpServerConfig]) -> None:
-        """A server whose settings changed finishes its calls and stops. Call it on the event loop."""
+        """Take new settings, on the event loop. A server whose settings changed finishes its calls and stops."""
         for server, old in self._configs.items():
             if configs.get(server) != old:
                 self._listings.pop(server, None)
@@ -50,13 +50,15 @@ class McpServers:
         self._configs = {}
         for connection in self._open:
             connection.close()
-        await asyncio.gather(*(connection.holder for connection in self._open), return_exceptions=True)
+        await asyncio.gather(*(connection.task for connection in self._open), return_exceptions=True)
 
     async def pick(self, spec: str) -> list[Tool]:
-        """The tools that an entry of `tools` or `approve` means. The tool's part may be a glob."""
+        """Return the tools that an entry of `tools` or `approve` names. The tool's part may be a glob."""
         server, wanted = split_spec(spec)
         listing = await self._listing(server)
-        picked = [tool for name, tool in listing.items() if not wanted or wanted == tool.name or _among(name, [wanted])]
+        picked = [
+            tool for name, tool in listing.items() if not wanted or wanted == tool.name or _matches_any(name, [wanted])
+        ]
         if wanted and not picked:
             nearest = ", ".join(difflib.get_close_matches(wanted, listing, n=5, cutoff=0)) or "none"
             raise ToolError(f"The MCP server {server} has no tool {wanted!r}. The nearest: {nearest}.")
@@ -71,11 +73,11 @@ class McpServers:
         connection = self._current.get(server)
         if connection is None or not connection.usable:
             connection = self._current[server] = McpConnection(self._config(server), self._secrets, self._home)
-            self._open = {other for other in self._open if not other.holder.done()} | {connection}
+            self._open = {other for other in self._open if not other.task.done()} | {connection}
         return connection
 
     async def _listing(self, server: str) -> dict[str, Tool]:
-        """By the server's own names. Callers share one request, and its result unless it failed."""
+        """Return the server's tools by its own names. Callers share one request, and its result if it worked."""
         config = self._config(server)
         task = self._listings.get(server)
         if task is None or (task.done() and (task.cancelled() or task.exception())):
@@ -85,35 +87,35 @@ class McpServers:
     async def _list(self, server: str, config: McpServerConfig) -> dict[str, Tool]:
         connection = self._connection(server)
         try:
-            async with connection.use() as client, asyncio.timeout(start_time(config)):
+            async with connection.use() as client, asyncio.timeout(startup_timeout(config)):
                 listed = await _all_pages(client)
         except Exception as error:
             connection.retire()
             cause = self._secrets.scrub(str(error)) or "it did not answer in time"
             raise ToolError(f"The MCP server {server} cannot be reached: {cause}") from error
-        own = {entry.name for entry in listed}
-        return await in_thread(lambda: {entry.name: self._tool(server, config, entry, own) for entry in listed})
+        names = {entry.name for entry in listed}
+        return await in_thread(lambda: {entry.name: self._tool(server, config, entry, names) for entry in listed})
 
     def _tool(self, server: str, config: McpServerConfig, entry: "types.Tool", siblings: set[str]) -> Tool:
         async def run(arguments: Arguments, context: Context) -> str:
             return await self._call(server, entry.name, arguments, context.idempotency_key)
 
-        effect: Effect = "idempotent" if _among(entry.name, config.idempotent) else "unsafe"
+        effect: Effect = "idempotent" if _matches_any(entry.name, config.idempotent) else "unsafe"
         schema = {"type": "object", "properties": {}} | entry.input_schema
         return Tool(
-            name=_portable(server, entry.name, siblings),
+            name=_portable_name(server, entry.name, siblings),
             description=entry.description or entry.title or entry.name,
             parameters=schema,
-            # If the schema is faulty, only the server can judge the arguments.
+            # If the schema is faulty, only the server can validate the arguments.
             validate=dict if schema_problem(schema) else schema_validator(schema),
             run=run,
-            effect="read" if _among(entry.name, config.read) else effect,
+            effect="read" if _matches_any(entry.name, config.read) else effect,
             # The call's own timeout comes first, since it knows whether anything was sent.
-            timeout=start_time(config) + config.timeout + 5,
+            timeout=startup_timeout(config) + config.timeout + 5,
             group=f"mcp:{server}",
         )
 
-    async def _call(self, server: str, name: str, arguments: Arguments, key: str, *, again: bool = True) -> str:
+    async def _call(self, server: str, name: str, arguments: Arguments, key: str, *, may_retry: bool = True) -> str:
         timeout, connection = self._config(server).timeout, self._connection(server)
         sent = False
         try:
@@ -125,13 +127,15 @@ class McpServers:
                 raise ToolError(f"The MCP server {server} cannot be reached, so nothing was done: {error}") from error
             if _was_refused(error):
                 raise ToolError(f"The MCP server {server} refused the call: {error}") from error
-            connection.retire()  # It may be hung or gone; the next call gets a fresh one.
+            connection.retire()  # The server may be hung or gone, so the next call gets a new connection.
             if _never_arrived(error):
-                if again:
-                    return await self._call(server, name, arguments, key, again=False)
+                if may_retry:
+                    return await self._call(server, name, arguments, key, may_retry=False)
                 raise ToolError(f"The MCP server {server} cannot be reached, so nothing was done: {error}") from error
             cause = (
-                f"no answer within {timeout:g}s" if isinstance(error, TimeoutError) else connection.last_words(error)
+                f"no answer within {timeout:g}s"
+                if isinstance(error, TimeoutError)
+                else connection.describe_failure(error)
             )
             raise UnknownOutcomeError(f"the MCP server {server} failed during the call: {cause}") from error
         if result.is_error:
@@ -152,7 +156,7 @@ async def _all_pages(client: "Client") -> list["types.Tool"]:
 
 
 def _was_refused(error: Exception) -> bool:
-    """An answer from the server itself. The SDK gives the two excluded codes to answers that were lost or garbled."""
+    """Whether the server itself sent the error. The SDK gives the two excluded codes to lost or garbled answers."""
     from mcp import MCPError, types
 
     return type(error) is MCPError and error.code not in (types.INTERNAL_ERROR, types.PARSE_ERROR)
@@ -168,18 +172,18 @@ def _never_arrived(error: Exception) -> bool:
     return unconnected or isinstance(error, SessionNotFoundError)
 
 
-def _among(name: str, patterns: list[str]) -> bool:
+def _matches_any(name: str, patterns: list[str]) -> bool:
     return any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns)
 
 
-def _portable(server: str, name: str, siblings: set[str]) -> str:
-    """`SERVER_TOOL`, so that two servers never clash, in the characters and length that every provider takes."""
+def _portable_name(server: str, name: str, siblings: set[str]) -> str:
+    """Return `SERVER_TOOL`, so that servers never clash, in the characters and length that every provider takes."""
     already_prefixed = name.startswith(f"{server}_") and name.removeprefix(f"{server}_") not in siblings
-    whole = name if already_prefixed else f"{server}_{name}"
-    plain = re.sub(r"[^A-Za-z0-9_-]", "_", whole)
-    if plain == whole and len(whole) <= 64 and whole not in BUILT_IN_NAMES:
-        return whole
-    return f"{plain[:57]}_{hashlib.sha256(whole.encode()).hexdigest()[:6]}"
+    full_name = name if already_prefixed else f"{server}_{name}"
+    safe_name = re.sub(r"[^A-Za-z0-9_-]", "_", full_name)
+    if safe_name == full_name and len(full_name) <= 64 and full_name not in BUILT_IN_NAMES:
+        return full_name
+    return f"{safe_name[:57]}_{hashlib.sha256(full_name.encode()).hexdigest()[:6]}"
 
 
 def _text(result: "types.CallToolResult") -> str:

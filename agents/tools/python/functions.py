@@ -14,10 +14,10 @@ from ....state.common.blocking import SideLoops, in_thread
 from ....state.common.config_types import parse_duration
 from ..base import BUILT_IN_NAMES, Arguments, Context, Effect, Tool, ToolError, UnknownOutcomeError
 from ..decorator import MARK, Declaration
-from .modules import describe_failure, import_tool_file, start_afresh
+from .modules import describe_failure, import_tool_file, reset_imports
 
-# By name, since each library has its own family of these and none should be imported for it.
-_CUT_OFF = re.compile(
+# Exceptions are matched by class name, since each HTTP library has its own and none should be imported for this.
+_CONNECTION_LOST = re.compile(
     "Timeout|TimedOut|Connection(Error|Closed|Lost)|Disconnect|TransportError|IncompleteRead|ChunkedEncoding"
     "|ProtocolError|ClientPayloadError|SSLEOF"
 )
@@ -35,7 +35,10 @@ def as_tool(
     name: str | None = None,
     side_loops: SideLoops | None = None,
 ) -> Tool:
-    """A plain function runs in a thread; a coroutine on the caller's loop, unless `side_loops` is given."""
+    """Make a tool of a function.
+
+    A plain function runs in a thread. A coroutine runs on the caller's event loop, unless `side_loops` is given.
+    """
     signature = _Signature(function)
     is_coroutine = inspect.iscoroutinefunction(function)
 
@@ -43,7 +46,7 @@ def as_tool(
         if is_coroutine:
             return await (side_loops.run(lambda: function(**arguments)) if side_loops else function(**arguments))
         result = await in_thread(function, **arguments)
-        if inspect.isawaitable(result):  # A coroutine behind a plain decorator.
+        if inspect.isawaitable(result):  # It is a coroutine behind a plain decorator.
             return await (side_loops.run(lambda: result) if side_loops else result)
         return result
 
@@ -55,7 +58,7 @@ def as_tool(
         except SystemExit as error:
             raise RuntimeError(f"the tool raised {error!r}") from error
         except Exception as error:
-            if effect in ("unsafe", "idempotent") and _was_cut_off(error):
+            if effect in ("unsafe", "idempotent") and _may_have_been_sent(error):
                 raise UnknownOutcomeError(f"{type(error).__name__}: {error}") from error
             raise
 
@@ -67,12 +70,12 @@ def as_tool(
 
 
 def load_tools(folder: Path) -> tuple[dict[str, Tool], list[tuple[Path, int, str]]]:
-    """The `@tool` functions in the folder's files as they are now, and each problem as file, line and cause."""
+    """Import the folder's files anew. Return their `@tool` functions, and each problem as file, line and cause."""
     tools: dict[str, Tool] = {}
-    places: dict[str, str] = {}
+    defined_at: dict[str, str] = {}
     problems: list[tuple[Path, int, str]] = []
     seen: list[Any] = []
-    start_afresh(folder)
+    reset_imports(folder)
     for file in sorted(folder.glob("[!.]*.py")):
         try:
             module = import_tool_file(file)
@@ -88,20 +91,20 @@ def load_tools(folder: Path) -> tuple[dict[str, Tool], list[tuple[Path, int, str
             code = getattr(inspect.unwrap(function), "__code__", None)
             path, line = (Path(code.co_filename), code.co_firstlineno) if code else (file, 1)
             try:
-                made = _declared_tool(function, declared, places)
+                tool = _declared_tool(function, declared, defined_at)
             except Exception as error:
                 problems.append((path, line, str(error).partition("\n")[0]))
             else:
-                tools[made.name], places[made.name] = made, f"{path.name}:{line}"
+                tools[tool.name], defined_at[tool.name] = tool, f"{path.name}:{line}"
     return tools, problems
 
 
-def _declared_tool(function: Callable[..., Any], declared: Declaration, places: dict[str, str]) -> Tool:
+def _declared_tool(function: Callable[..., Any], declared: Declaration, defined_at: dict[str, str]) -> Tool:
     name = declared.name or function.__name__
     if name in BUILT_IN_NAMES:
         raise ValueError(f"{name!r} is the name of a built-in tool; choose another")
-    if name in places:
-        raise ValueError(f"a tool named {name!r} is already defined at {places[name]}")
+    if name in defined_at:
+        raise ValueError(f"a tool named {name!r} is already defined at {defined_at[name]}")
     if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
         raise ValueError(f"{name} yields; a tool must return its result")
     return as_tool(
@@ -115,9 +118,11 @@ def _declared_tool(function: Callable[..., Any], declared: Declaration, places: 
 
 
 class _Signature:
+    """A function's parameters, as a JSON schema and a validator of arguments."""
+
     def __init__(self, function: Callable[..., Any]) -> None:
         self.context_names: list[str] = []
-        self._optional: set[str] = set()
+        self._null_means_default: set[str] = set()
         hints = get_type_hints(function, localns={"Context": Context}, include_extras=True)
         # Fields get neutral names, since a parameter may be called `json`, `copy` or `_id`.
         self._names: dict[str, str] = {}
@@ -133,34 +138,38 @@ class _Signature:
             self._names[field] = name
             fields[field] = (hint, ... if parameter.default is parameter.empty else parameter.default)
             if parameter.default is not parameter.empty and type(None) not in get_args(hint):
-                self._optional.add(name)
+                self._null_means_default.add(name)
         config = ConfigDict(extra="forbid", coerce_numbers_to_str=True, alias_generator=self._names.__getitem__)
         self._model: type[BaseModel] = create_model("Arguments", __config__=config, **fields)
-        self.schema = self._model.model_json_schema(schema_generator=_Compact)
+        self.schema = self._model.model_json_schema(schema_generator=_SchemaWithoutTitles)
 
     def validate(self, arguments: Arguments) -> Arguments:
         # Models write null for an argument that they mean to leave out.
-        given = {name: value for name, value in arguments.items() if value is not None or name not in self._optional}
+        given = {
+            name: value
+            for name, value in arguments.items()
+            if value is not None or name not in self._null_means_default
+        }
         try:
             values = self._model.model_validate(given).__dict__
         except ValidationError as error:
-            faults = [f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors()[:10]]
-            takes = ", ".join(self._names.values()) or "no arguments"
-            raise ToolError(f"Invalid arguments. {'; '.join(faults)}. This tool takes: {takes}.") from None
+            problems = [f"{'.'.join(map(str, detail['loc']))}: {detail['msg']}" for detail in error.errors()[:10]]
+            parameter_names = ", ".join(self._names.values()) or "no arguments"
+            raise ToolError(f"Invalid arguments. {'; '.join(problems)}. This tool takes: {parameter_names}.") from None
         return {name: values[field] for field, name in self._names.items()}
 
 
-class _Compact(GenerateJsonSchema):
-    """Titles only repeat names, and would be paid for in every prompt."""
+class _SchemaWithoutTitles(GenerateJsonSchema):
+    """Leaves out titles, which only repeat names and would be paid for in every prompt."""
 
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
 
     def generate(self, schema: Any, mode: Any = "validation") -> JsonSchemaValue:
-        whole = super().generate(schema, mode)
-        for part in (whole, *whole.get("$defs", {}).values()):
+        generated = super().generate(schema, mode)
+        for part in (generated, *generated.get("$defs", {}).values()):
             part.pop("title", None)
-        return whole
+        return generated
 
 
 def _as_text(result: Any) -> str:
@@ -174,18 +183,18 @@ def _as_text(result: Any) -> str:
         return repr(result)
 
 
-def _was_cut_off(error: BaseException) -> bool:
+def _may_have_been_sent(error: BaseException) -> bool:
     """Whether a timeout or a broken connection is behind the error, unless it came before anything was sent."""
     chain: list[BaseException] = []
     cause: BaseException | None = error
     while cause is not None and cause not in chain and not isinstance(cause, ToolError):
         if isinstance(cause, BaseExceptionGroup):
-            return any(map(_was_cut_off, cause.exceptions))
+            return any(map(_may_have_been_sent, cause.exceptions))
         chain.append(cause)
         cause = cause.__cause__ or cause.__context__
-    # The outermost decides: a refusal further in may be that of an earlier attempt.
-    for link in chain:
-        family = " ".join(kind.__name__ for kind in type(link).__mro__)
-        if _CUT_OFF.search(family):
-            return not _NEVER_SENT.search(f"{family} {link}")
+    # The outermost match decides, because a refused connection further in may belong to an earlier attempt.
+    for exception in chain:
+        class_names = " ".join(kind.__name__ for kind in type(exception).__mro__)
+        if _CONNECTION_LOST.search(class_names):
+            return not _NEVER_SENT.search(f"{class_names} {exception}")
     return False

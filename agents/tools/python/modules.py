@@ -1,4 +1,4 @@
-"""Importing the home's `tools/`: always from source, with siblings importable, and nothing written beside them."""
+"""Imports the home's `tools/`: always from source, with siblings importable, and nothing written beside them."""
 
 import importlib
 import importlib.util
@@ -13,17 +13,17 @@ _folder: Path | None = None
 _imported: set[str] = set()
 
 
-class _Uncached(SourceFileLoader):
+class _UncachedLoader(SourceFileLoader):
     def get_code(self, fullname: str) -> CodeType:
         return compile(self.get_data(self.path), self.path, "exec", dont_inherit=True)
 
     def exec_module(self, module: ModuleType) -> None:
-        """A file is one module, whether its siblings write `import helper` or `from . import helper`."""
+        """Run the file as one module, whether its siblings write `import helper` or `from . import helper`."""
         file, aliases = Path(self.path), []
         if file.parent == _folder:
             aliases.append(f"{_PACKAGE}.{file.stem}")
-            plain = None if file.stem in sys.modules else importlib.util.find_spec(file.stem)
-            if plain and plain.origin == self.path:
+            top_level = None if file.stem in sys.modules else importlib.util.find_spec(file.stem)
+            if top_level and top_level.origin == self.path:
                 aliases.append(file.stem)
         _imported.update(aliases, [self.name])
         sys.modules.update(dict.fromkeys(aliases, module))
@@ -38,10 +38,10 @@ class _Uncached(SourceFileLoader):
 def _finder(path: str) -> FileFinder:
     if _folder is None or not Path(path).is_relative_to(_folder):
         raise ImportError(path)
-    return FileFinder(path, (_Uncached, [".py"]))
+    return FileFinder(path, (_UncachedLoader, [".py"]))
 
 
-def start_afresh(folder: Path) -> None:
+def reset_imports(folder: Path) -> None:
     """Forget what was imported before, and make this folder the one that is searched."""
     global _folder
     while _imported:
@@ -49,7 +49,7 @@ def start_afresh(folder: Path) -> None:
     if _folder and str(_folder) in sys.path:
         sys.path.remove(str(_folder))
     _folder = folder.absolute()
-    # Last, so that a file called email.py or calendar.py shadows nothing.
+    # The folder comes last, so that a file called email.py or calendar.py shadows nothing.
     sys.path.append(str(_folder))
     if _finder not in sys.path_hooks:
         sys.path_hooks.insert(0, _finder)
@@ -67,7 +67,7 @@ def import_tool_file(file: Path) -> ModuleType:
 
 
 def describe_failure(error: BaseException, file: Path) -> tuple[Path, int, str]:
-    """The innermost place in the owner's files, and the cause."""
+    """Return the innermost file and line of the error among the owner's files, and its cause."""
     folder = file.absolute().parent
     if isinstance(error, SyntaxError) and Path(error.filename or "").is_relative_to(folder):
         return Path(error.filename or file), error.lineno or 1, f"{type(error).__name__}: {error.msg}"

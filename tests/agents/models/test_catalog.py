@@ -59,7 +59,7 @@ def test_a_local_path_is_relative_to_the_home(tmp_path):
         ("anthropic:claude-sonnet-5-6", (True, 1_000_000, 8192, False)),
     ],
 )
-def test_facts(name, expected):
+def test_model_info(name, expected):
     info = catalog().info(name)
     assert (info.priced, info.context, info.max_tokens, info.small) == expected
 
@@ -72,7 +72,7 @@ def test_worst_rates_cover_cache_writes_and_long_prompts():
     assert catalog().info("lab:small").worst_rates(1000) == (0, 0)
 
 
-def test_the_owner_outranks_the_list():
+def test_configured_values_override_the_price_list():
     name = "openai:gpt-6.2-sol"
     info = catalog({name: ModelConfig(input_usd="$0.20", output_usd=0, context="32k")}).info(name)
     assert (info.worst_rates(1000), info.context) == ((200, 0), 32_000)

@@ -118,7 +118,7 @@ async def test_an_independent_server_takes_each_protocol(chat, secrets, api):
 
 
 @real
-async def test_it_needs_its_key_and_comes_back_after_a_crash_or_a_rest(secrets):
+async def test_it_needs_its_key_and_comes_back_after_a_crash_or_an_idle_stop(secrets):
     server = EmbeddedServer("default", 512, idle_seconds=1)
     try:
         async with httpx.AsyncClient(trust_env=False) as http:

@@ -42,7 +42,7 @@ FAULTS = {
 }
 
 
-async def test_faults_are_sorted_after_one_request(lab):
+async def test_faults_are_classified_after_one_request(lab):
     found = {}
     for case, (step, *_) in FAULTS.items():
         fault = await fault_of(lab, step)
@@ -95,7 +95,7 @@ async def test_a_connection_never_made_costs_nothing(lab):
     assert (fault.kind, fault.billed) == ("passing", False)
 
 
-async def test_a_full_window(lab):
+async def test_a_full_context_window(lab):
     lab.server.context = 100
     with pytest.raises(ModelFaultError) as caught:
         await lab.ask(say("Unheard."), [UserMessage("word " * 200)])

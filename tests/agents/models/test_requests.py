@@ -68,7 +68,7 @@ async def test_thinking_does_not_lift_it_either(chat, thinking):
     assert chat.sent.max_tokens == 2000
 
 
-async def test_a_compatible_server_gets_both_spellings(chat):
+async def test_a_compatible_server_gets_both_max_tokens_keys(chat):
     await chat.ask(say("Hi."))
     assert chat.sent.body["max_tokens"] == chat.sent.body["max_completion_tokens"] == 500
 

@@ -93,7 +93,7 @@ async def test_without_namespaces_the_error_says_what_cannot_work(box):
 
 
 @with_namespaces
-async def test_a_command_gives_way_to_the_daemon(box):
+async def test_a_command_has_lower_priority_than_the_daemon(box):
     running = asyncio.create_task(box("echo $$ > draft; mv draft pid; sleep 20"))
     await until((box.workspace / "pid").exists)
     pid = int((box.workspace / "pid").read_text())
@@ -109,7 +109,7 @@ async def test_too_many_processes_end_the_command(box, monkeypatch):
     assert finished.code and "over 20 processes" in finished.stderr
 
 
-async def test_a_filling_disk_ends_the_command_and_room_can_still_be_made(box, monkeypatch):
+async def test_a_filling_disk_ends_the_command_and_files_can_still_be_removed(box, monkeypatch):
     monkeypatch.setitem(policy.LIMITS, "spare_bytes", shutil.disk_usage(box.workspace).total)
     monkeypatch.setitem(policy.LIMITS, "spare_share", 1)
     finished = await box("head -c 64M /dev/zero > large; sleep 20")

@@ -19,7 +19,7 @@ from wakeful.agents.tools.base import UnknownOutcomeError
 from wakeful.agents.tools.config import HostRule
 from wakeful.agents.tools.http import tool
 from wakeful.agents.tools.http.guard import is_public, rule_for
-from wakeful.agents.tools.http.html import readable
+from wakeful.agents.tools.http.html import html_to_text
 from wakeful.agents.tools.http.text import MAX_BODY
 from wakeful.state.common.secrets import Secrets
 
@@ -181,7 +181,7 @@ async def test_an_error_status_says_what_to_do(site):
         await call(site.tool("a.test"), url=site.url("a.test", "/?status=429"))
 
 
-async def test_unpacking_is_bounded(site):
+async def test_decompression_is_bounded(site):
     site.body, site.headers["content-encoding"] = gzip.compress(b"a" * 1_000_000) * 500, "gzip"
     result = await call(site.tool("a.test"), url=site.url("a.test"))
     assert "incomplete" in result and MAX_BODY < len(result) < MAX_BODY + 500
@@ -210,8 +210,8 @@ def test_a_page_keeps_its_structure():
         <ul><li><a href="/a?x=1&amp;y">One</a><li>Two &lt; 3</ul><table><tr><td>a<td>b<tr><td>c<td>d</table>
         <pre>if x:\n    y</pre>end"""
     expected = "T\n\n## Big news\n- One (https://a.test/a?x=1&y)\n- Two < 3\n| a | b\n| c | d\nif x:\n    y\nend"
-    assert readable(page, "https://a.test/p") == expected
-    assert readable("<div>" * 50_000 + "deep", "") == "deep"
+    assert html_to_text(page, "https://a.test/p") == expected
+    assert html_to_text("<div>" * 50_000 + "deep", "") == "deep"
 
 
 async def test_the_certificate_must_fit_the_name_not_the_address(tmp_path, monkeypatch):
@@ -225,7 +225,7 @@ async def test_the_certificate_must_fit_the_name_not_the_address(tmp_path, monke
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(tmp_path / "site.pem")
     monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "site.pem"))
-    tool._trusted.cache_clear()
+    tool._tls_context.cache_clear()
     site = Site()
     await site.listen(tls)
     try:

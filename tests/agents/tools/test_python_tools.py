@@ -99,7 +99,7 @@ async def test_a_cancel_reaches_the_coroutine(tmp_path):
 
 @pytest.mark.parametrize("kind", ["def", "async def"])
 @pytest.mark.parametrize("error", ["SystemExit(3)", "KeyboardInterrupt", "StopIteration"])
-async def test_leaving_is_only_an_error(tmp_path, kind, error):
+async def test_system_exit_is_only_an_error(tmp_path, kind, error):
     tools, _ = write(tmp_path, leaving=f"@tool\n{kind} leave(): raise {error}")
     with pytest.raises(RuntimeError):
         await call(tools["leave"])
