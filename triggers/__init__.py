@@ -1,1 +1,1 @@
-"""Time, webhooks and files, turned into events."""
+"""Turns time, webhooks, files and finished runs into events. `base.py` says what a kind of trigger consists of."""

@@ -1,4 +1,4 @@
-"""JMESPath over events."""
+"""Validates and evaluates the JMESPath expressions of `filter` and `thread`, which read an event."""
 
 from collections.abc import Iterator
 from functools import lru_cache
@@ -10,7 +10,7 @@ from jmespath.functions import Functions
 from jmespath.parser import ParsedResult
 
 EVENT_FIELDS = ("id", "kind", "trigger", "time", "body", "headers", "path", "size", "media_type")
-# Their first child is read from the event itself, and the others from what that gives.
+# In these nodes only the first child reads from the event. The other children read from its result.
 _CHAINS = ("subexpression", "index_expression", "projection", "value_projection", "filter_projection", "pipe")
 
 
@@ -19,8 +19,8 @@ def _compiled(expression: str) -> ParsedResult:
     return jmespath.compile(expression)
 
 
-def check(expression: str) -> str:
-    """Refuse what does not parse, and what parses but could never work on an event."""
+def validate(expression: str) -> str:
+    """Return the expression. Raises `ValueError` if it does not parse, or could never work on an event."""
     try:
         tree = _compiled(expression).parsed
     except (JMESPathError, RecursionError) as error:
@@ -31,13 +31,13 @@ def check(expression: str) -> str:
     for node in _nodes(tree):
         if node["type"] == "function_expression" and node["value"] not in Functions.FUNCTION_TABLE:
             raise ValueError(f"JMESPath has no function {node['value']}()")
-    for name, *within in _paths(tree):
-        # A bare null is a field that no event has, and so means what its writer meant.
+    for name, *subfields in _event_fields(tree):
+        # JMESPath reads a bare `null` as a field. No event has that field, so it does evaluate to null.
         if name not in (*EVENT_FIELDS, "null"):
             hint = f"`{name}` in backticks" if name in ("true", "false") else f"body.{name}, or the text '{name}'"
             raise ValueError(f"an event has no field {name!r}; do you mean {hint}?")
-        if name == "headers" and within and within[0] != within[0].lower():
-            raise ValueError(f"header names are in lower case; write {within[0].lower()!r}")
+        if name == "headers" and subfields and subfields[0] != subfields[0].lower():
+            raise ValueError(f"header names are in lower case; write {subfields[0].lower()!r}")
     return expression
 
 
@@ -45,8 +45,8 @@ def evaluate(expression: str, event: dict[str, Any]) -> Any:
     return _compiled(expression).search(event)
 
 
-def holds(expression: str, event: dict[str, Any]) -> bool:
-    """Truth as JMESPath has it: zero is true, and only null, false and what is empty are not."""
+def matches(expression: str, event: dict[str, Any]) -> bool:
+    """Whether the result is true by the rules of JMESPath: only null, false and empty values are false, not zero."""
     value = evaluate(expression, event)
     return not (value is None or value is False or value in ("", [], {}))
 
@@ -58,8 +58,8 @@ def _nodes(node: Any) -> Iterator[dict[str, Any]]:
             yield from _nodes(child)
 
 
-def _paths(node: Any) -> Iterator[list[str]]:
-    """What the expression reads from the event itself: a field, and the field within it if it names one."""
+def _event_fields(node: Any) -> Iterator[list[str]]:
+    """Yield each field that the expression reads from the event, followed by its subfield if one is named."""
     if not isinstance(node, dict) or node["type"] == "expref":
         return
     children = node["children"]
@@ -69,4 +69,4 @@ def _paths(node: Any) -> Iterator[list[str]]:
         yield [children[0]["value"], children[1]["value"]]
     else:
         for child in children[:1] if node["type"] in _CHAINS else children:
-            yield from _paths(child)
+            yield from _event_fields(child)

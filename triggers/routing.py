@@ -1,17 +1,19 @@
-"""What all kinds of trigger do with an event on arrival: filter it, and find its thread."""
+"""Prepares an event for the inbox, for all kinds of trigger: applies the trigger's filter and finds the thread."""
 
 from typing import Any
 
 from ..state.common.secrets import Secrets
 from ..state.common.text import encode, shorten
 from ..state.queue.inbox import Arrival, event_data, fit_key
+from ..state.types import Fate
 from . import filters
 from .base import AgentTriggers, Trigger
 
-DEEPEST_CAUSE = 10
+MAX_DEPTH = 10
+"""How many runs may cause one another in a chain before it counts as a loop."""
 
 
-def arrive(
+def route(
     agent: AgentTriggers,
     trigger: Trigger,
     data: dict[str, Any],
@@ -20,7 +22,11 @@ def arrive(
     content: bytes | None = None,
     depth: int = 0,
 ) -> Arrival:
-    """`data` is already scrubbed."""
+    """Return the event with its fate, its thread and the trigger's options, ready to be stored.
+
+    `data` comes from `event_data`, and the caller has removed secrets from it. A second event of the trigger with the
+    same `key` is a repeat, and is not stored.
+    """
     arrival = Arrival(
         agent.agent,
         trigger.identity,
@@ -34,47 +40,48 @@ def arrive(
         options=trigger.options,
     )
     try:
-        if trigger.filter and not filters.holds(trigger.filter, data):
-            arrival.fate, arrival.reason = "filtered", f"the filter does not hold: {trigger.filter}"
+        if trigger.filter and not filters.matches(trigger.filter, data):
+            arrival.fate, arrival.reason = Fate.FILTERED, f"the filter does not hold: {trigger.filter}"
             return arrival
-    except Exception as error:  # Odd data gets errors of Python's own out of jmespath.
+    except Exception as error:  # On odd data, jmespath also raises plain Python errors.
         return skip(arrival, "filter", f"the filter failed: {shorten(str(error), 300)}")
-    if depth > DEEPEST_CAUSE:
-        return skip(arrival, "loop", f"depth {depth}: more than {DEEPEST_CAUSE} runs caused one another in a loop")
-    return _into_thread(agent, arrival)
+    if depth > MAX_DEPTH:
+        return skip(arrival, "loop", f"depth {depth}: more than {MAX_DEPTH} runs caused one another in a loop")
+    return _assign_thread(agent, arrival)
 
 
 def record_only(
-    agent: AgentTriggers, trigger: Trigger, data: dict[str, Any], fate: str, reason: str, key: str | None
+    agent: AgentTriggers, trigger: Trigger, data: dict[str, Any], fate: Fate, reason: str, key: str | None
 ) -> Arrival:
-    """An event that gets no run, whatever it holds."""
+    """Return an event that is put on record with this fate, and gets no run."""
     return Arrival(agent.agent, trigger.identity, data, key=key and fit_key(key), fate=fate, reason=reason)
 
 
 def skip(arrival: Arrival, problem: str, reason: str) -> Arrival:
-    """Give it no run, and tell the owner."""
-    arrival.fate, arrival.problem, arrival.reason = "skipped", problem, reason
+    """Mark the event as skipped, so that it gets no run and the owner is told of the problem."""
+    arrival.fate, arrival.problem, arrival.reason = Fate.SKIPPED, problem, reason
     return arrival
 
 
 def manual(
     agent: AgentTriggers, now: float, *, text: str | None = None, event: Any = None, dry_run: bool = False
 ) -> Arrival:
-    """The owner's own event. `event` is one that `wakeful show --json` lists, or its `data`, or else just a body.
+    """Return the event for a run that the owner starts by hand.
 
-    The caller removes known secrets from both.
+    `event` is an event as `wakeful show --json` lists it, or the `data` of one, or else just a body. The caller removes
+    known secrets from `text` and `event`.
     """
     text, event = Secrets({}).scrub_all([text, event])
     given = _fields_of(text if event is None else event)
-    own = event_data("manual", "manual", now)
+    fixed = event_data("manual", "manual", now)
     arrival = Arrival(
         agent.agent,
         "manual",
-        own | {name: value for name, value in given.items() if name not in own and value is not None},
+        fixed | {name: value for name, value in given.items() if name not in fixed and value is not None},
         answers=agent.keeps_history and not dry_run and bool(text or event),
         options=({"prompt": text} if text and event is not None else {}) | ({"dry_run": True} if dry_run else {}),
     )
-    return _into_thread(agent, arrival)
+    return _assign_thread(agent, arrival)
 
 
 def _fields_of(event: Any) -> dict[str, Any]:
@@ -86,7 +93,7 @@ def _fields_of(event: Any) -> dict[str, Any]:
     return {"body": event}
 
 
-def _into_thread(agent: AgentTriggers, arrival: Arrival) -> Arrival:
+def _assign_thread(agent: AgentTriggers, arrival: Arrival) -> Arrival:
     if agent.thread or agent.own_threads:
         try:
             key = filters.evaluate(agent.thread, arrival.data) if agent.thread else None
@@ -96,7 +103,7 @@ def _into_thread(agent: AgentTriggers, arrival: Arrival) -> Arrival:
     return arrival
 
 
-def _as_text(key: Any) -> str:
+def _as_text(key: object) -> str:
     if isinstance(key, float) and key.is_integer():
         key = int(key)
     return key if isinstance(key, str) else encode(key)

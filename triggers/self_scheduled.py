@@ -1,10 +1,11 @@
-"""Fires the wakes that threads schedule for themselves. It holds only the time of the next one."""
+"""Fires the runs that agents schedule for themselves. Only the time of the next one is held in memory."""
 
 import asyncio
 import math
 
 from ..state.db.store import Store
 from ..state.triggers import scheduled_runs
+from ..state.types import Topic
 
 
 async def fire_due(store: Store) -> None:
@@ -15,14 +16,14 @@ async def fire_due(store: Store) -> None:
 async def run(store: Store) -> None:
     changed = asyncio.Event()
 
-    def notice(_subject: str, _at: float) -> None:
+    def on_signal(_subject: str, _at: float) -> None:
         changed.set()
 
-    with store.listening("wake", notice), store.listening("missed", notice):
+    with store.listening(Topic.SCHEDULED_RUN, on_signal), store.listening(Topic.MISSED, on_signal):
         while True:
-            soonest = await store.read(scheduled_runs.soonest) or math.inf
-            if soonest <= store.clock.now():
+            next_due = await store.read(scheduled_runs.next_due) or math.inf
+            if next_due <= store.clock.now():
                 await fire_due(store)
-                await asyncio.sleep(0.01)  # Another node may hold what is due.
+                await asyncio.sleep(0.01)  # Another node may have locked the due rows, so do not spin.
             else:
-                await store.clock.wait(changed, soonest)
+                await store.clock.wait(changed, next_due)

@@ -47,7 +47,7 @@ class CallHarness:
 
     async def announce_write(self, path: Path, digest: str) -> None:
         await self._stretch.runtime.store.write(
-            watched_files.note_write, self.run.agent, str(path), digest, self.run.depth
+            watched_files.record_agent_write, self.run.agent, str(path), digest, self.run.depth
         )
 
     async def stored_result(self, path: str) -> str | None:

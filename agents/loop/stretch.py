@@ -12,10 +12,10 @@ from ...state.common.formatting import spell_duration
 from ...state.common.text import decode
 from ...state.db.transaction import Row, Tx
 from ...state.outbox import alerts
-from ...state.outbox.alerts import NEEDS_OWNER
 from ...state.queue import inbox, journal, runs
 from ...state.queue.journal import Line
 from ...state.queue.runs import Ending
+from ...state.types import NEEDS_OWNER
 from ..config import AgentConfig, Budget
 from ..definition import Agent
 from ..prompt import snapshot

@@ -18,6 +18,8 @@ BUILT_IN_NAMES = frozenset(
     {"shell", "http", "sleep", "schedule", "ask", "skills", "use_skill", "save_skill", "finish"}
 ).union(GROUPS, *GROUPS.values())
 """Of tools and their groups. No other tool may take one."""
+TRACKED_TOOLS = frozenset({"use_skill", "http", "sleep", "schedule", "ask", "finish"}).union(*GROUPS.values())
+"""The tools that write no files, or that record each file first. A watch need not guess whether they made a file."""
 
 
 class ToolError(Exception):

@@ -65,11 +65,9 @@ def start(
 
 def _stood_in_for(definition: "Definition", name: str | None, *, bare: bool) -> "Trigger | None":
     """The trigger whose `prompt` and `when` a run by hand takes. With nothing else to go on, the one schedule."""
-    from ...triggers.schedule.config import TimeTrigger
-
     triggers = definition.triggers.triggers
     if name is None:
-        timed = [one for one in triggers if isinstance(one, TimeTrigger)]
+        timed = [one for one in triggers if one.is_schedule]
         return timed[0] if bare and len(timed) == 1 and timed[0].options else None
     fitting = [one for one in triggers if one.identity == name] or [one for one in triggers if one.kind == name]
     if len(fitting) != 1:

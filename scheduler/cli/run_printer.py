@@ -5,7 +5,7 @@ from datetime import tzinfo
 
 from ...state.common.formatting import spell_duration
 from ...state.common.text import shorten
-from ...state.outbox.alerts import NEEDS_OWNER
+from ...state.types import NEEDS_OWNER
 from ..formatting import Report, cost_of, counted, one_line, repeats_output
 from .formatting import as_json, call_of, gist_of, local, spent_by, status_of
 from .output import colour_of, say

@@ -16,8 +16,6 @@ from ...state.common.clock import Clock
 from ...state.db.store import Store
 from ...state.db.transaction import Tx, new_id
 from ...state.queue import definitions
-from ...triggers.base import AgentTriggers
-from ...triggers.webhook.config import WebhookTrigger
 from ..home.loader import Home, load_home
 from ..home.settings import open_store, read_settings
 from . import lock
@@ -84,21 +82,17 @@ async def start_runtime(home: Home, store: Store, stack: contextlib.AsyncExitSta
     return runtime
 
 
-async def prepare_for_webhooks(runtime: Runtime, home: Home) -> None:
+async def preload_models(runtime: Runtime, home: Home) -> None:
     """A model's library takes most of a second to load. A schedule can wait for that; a webhook should not."""
     models = {
         agent.config.model[0]
         for name, agent in runtime.agents.items()
-        if any(isinstance(trigger, WebhookTrigger) for trigger in home.agents[name].triggers.triggers)
+        if any(trigger.preloads_model for trigger in home.agents[name].triggers.triggers)
     }
     for model in models:
         if not home.catalog.embedded(model):
             with contextlib.suppress(ModelFaultError):  # The first run meets it again, and tells the owner.
                 await runtime.models.prepare(model)
-
-
-def triggers_of(home: Home) -> dict[str, AgentTriggers]:
-    return {name: found.triggers for name, found in home.agents.items() if found.agent.config.enabled}
 
 
 def update_runtime(runtime: Runtime, home: Home) -> None:

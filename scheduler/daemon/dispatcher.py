@@ -1,19 +1,18 @@
-"""Claims ready runs while there are free slots. Commits wake it; it holds nothing for a run that is not at work."""
+"""Claims ready runs while the node has free slots. It waits for signals, and holds nothing for a run that is idle."""
 
 import asyncio
 import contextlib
-import heapq
-import math
 
 import structlog
 
 from ...agents.runtime import Runtime
 from ...state.queue import leases
+from ...state.types import Topic
+from ..due_times import DueTimes
 from .worker import Worker
 
-SWEEP = 60.0
-"""A signal can be lost with the process that sent it, so now and then the dispatcher looks for itself."""
-SWEEP_ON_POSTGRES = 5.0
+SWEEP_INTERVAL = 60.0
+SWEEP_INTERVAL_WHEN_SHARED = 5.0
 log = structlog.get_logger()
 
 
@@ -21,76 +20,56 @@ class Dispatcher:
     def __init__(self, runtime: Runtime, concurrency: int) -> None:
         self.concurrency = concurrency
         self._runtime = runtime
-        self._store = runtime.store
-        self._nudge = asyncio.Event()
-        self._worker = Worker(runtime, self._nudge.set)
-        self._due: dict[str, float] = {}
-        self._order: list[tuple[float, str]] = []
-        self._sweep_at = 0.0
+        self._store = store = runtime.store
+        sweep_interval = SWEEP_INTERVAL_WHEN_SHARED if store.database.shared else SWEEP_INTERVAL
+        self._due = DueTimes(store, Topic.READY, leases.ready_times, sweep_interval)
+        self._worker = Worker(runtime, self._due.interrupt)
         self._listeners = contextlib.ExitStack()
 
     async def start(self) -> None:
         await self._worker.start()
-        self._listeners.enter_context(self._store.listening("ready", self._expect))
-        self._listeners.enter_context(self._store.listening("missed", lambda *_: self.look_afresh()))
+        self._listeners.enter_context(self._due.listening())
         self._task = asyncio.create_task(self._dispatch())
 
-    def look_afresh(self) -> None:
-        self._sweep_at = 0.0
-        self._nudge.set()
+    def request_sweep(self) -> None:
+        """Have the ready runs of all agents looked up again, as is needed after a reload."""
+        self._due.request_sweep()
 
     async def close(self, timeout: float = 0.0) -> None:
         """Claim nothing more, and give the steps in flight this long to end."""
         self._runtime.draining = True
-        self._nudge.set()
-        if (await asyncio.wait([self._task], timeout=5))[1]:
+        self._due.interrupt()
+        _, still_running = await asyncio.wait([self._task], timeout=5)
+        if still_running:
             self._task.cancel()
         await self._worker.close(timeout)
         self._listeners.close()
 
-    def hurry(self) -> None:
-        """Do not wait for the steps in flight."""
+    def abort_steps(self) -> None:
+        """Cancel the steps in flight, so that `close` does not wait for them."""
         self._worker.cut_off()
 
-    def _expect(self, agent: str, at: float) -> None:
-        if at < self._due.get(agent, math.inf):
-            self._due[agent] = at
-            heapq.heappush(self._order, (at, agent))
-            if len(self._order) > 2 * len(self._due) + 100:
-                self._order = sorted((at, agent) for agent, at in self._due.items())
-            self._nudge.set()
-
     async def _dispatch(self) -> None:
-        clock = self._store.clock
         while not self._runtime.draining:
             try:
-                if not clock.now() < self._sweep_at <= clock.now() + SWEEP:
-                    await self._sweep()
+                if self._due.needs_sweep():
+                    await self._due.sweep()
+                    self._worker.check_claims()
                 if not await self._claim():
-                    full = len(self._worker) >= self.concurrency
-                    soonest = self._order[0][0] if self._order and not full else math.inf
-                    await clock.wait(self._nudge, min(soonest, self._sweep_at))
+                    await self._due.wait(busy=len(self._worker) >= self.concurrency)
             except Exception:
                 log.exception("cannot claim runs")
                 await asyncio.sleep(1)
-                self.look_afresh()
-
-    async def _sweep(self) -> None:
-        self._sweep_at = self._store.clock.now() + (SWEEP_ON_POSTGRES if self._store.database.postgres else SWEEP)
-        for agent, at in await self._store.read(leases.ready_times):
-            self._expect(agent, at)
-        self._worker.check_claims()
+                self.request_sweep()
 
     async def _claim(self) -> bool:
+        """Share the free slots among the agents that are due, and return whether there were any of both."""
         runtime, now = self._runtime, self._store.clock.now()
         free = self.concurrency - len(self._worker)
         agents = []
-        while self._order and self._order[0][0] <= now and len(agents) < free:
-            at, name = heapq.heappop(self._order)
-            if self._due.get(name) == at:
-                del self._due[name]
-                if name in runtime.agents:  # A node that lacks a definition leaves its runs alone.
-                    agents.append(runtime.agents[name])
+        while len(agents) < free and (name := self._due.pop_due(now)) is not None:
+            if name in runtime.agents:  # A node that lacks an agent's definition leaves its runs alone.
+                agents.append(runtime.agents[name])
         if not agents:
             return False
         wanted = [(agent.name, agent.capacity, free // len(agents)) for agent in agents]
@@ -100,5 +79,5 @@ class Dispatcher:
                 self._worker.take(run, agent)
             if again_at is not None:
                 # Not earlier than now, so that an agent with a backlog queues behind the others.
-                self._expect(agent.name, max(again_at, self._store.clock.now()))
+                self._due.add(agent.name, max(again_at, self._store.clock.now()))
         return True

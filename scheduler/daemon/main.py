@@ -1,4 +1,4 @@
-"""`wakeful serve`: the parts, started in order, reloaded together and stopped in reverse."""
+"""The daemon of `wakeful serve`. It starts its services in order, reloads them, and stops them in reverse."""
 
 import asyncio
 import contextlib
@@ -6,17 +6,20 @@ import gc
 import resource
 import signal
 from pathlib import Path
-from typing import Any, Protocol, Self
+from typing import Protocol, Self
 
 import structlog
 
+from ...agents.tools.base import TRACKED_TOOLS
 from ...state.common.clock import Clock
-from ...state.db.transaction import Row
 from ...state.outbox import alerts
+from ...state.outbox.subscriptions import EVERY_AGENT
 from ...state.queue import definitions
 from ...state.queue.journal import Line
-from ...triggers.after import source
-from ...triggers.service import Triggers
+from ...state.rows import RunRow
+from ...state.types import MessageKind
+from ...triggers.service import TriggerService
+from ...triggers.webhook.source import WebhookSource
 from ..home.loader import Home, load_home
 from ..home.problems import ConfigurationError
 from ..home.watcher import HomeWatcher
@@ -28,8 +31,9 @@ from . import bootstrap, systemd
 from .dispatcher import Dispatcher
 from .pruner import Pruner
 
-DRAIN = 60.0
-_READ_AT_START = ("listen", "hooks_listen", "database")
+DRAIN_TIMEOUT = 60.0
+"""How long the steps in flight may take to end when the daemon stops."""
+_SETTINGS_NEEDING_RESTART = ("listen", "hooks_listen", "database")
 log = structlog.get_logger()
 
 
@@ -56,14 +60,15 @@ class Daemon:
             raise
         return self
 
-    async def __aexit__(self, *_: Any) -> None:
+    async def __aexit__(self, *_: object) -> None:
         self._ready = False
         await self._stack.aclose()
 
     async def _start(self) -> None:
         stack = self._stack
         self.store = store = await bootstrap.take_store(self._path, stack, self._clock, timeout=0.5)
-        watcher = HomeWatcher(self._path, self.reload)  # Before the home is read, so that no edit falls between.
+        # The watcher is made before the home is read, so that it notices an edit in between.
+        watcher = HomeWatcher(self._path, self.reload)
         self.home = home = await bootstrap.read_home(self._path, store)
         logs.configure(home.secrets)
         # One broken file must not keep the other agents down after a reboot.
@@ -74,22 +79,23 @@ class Daemon:
         self._tracer = tracer_from(home.secrets)
         if self._tracer:
             stack.callback(self._tracer.close)
-        self._triggers = Triggers(store, home.secrets)
-        self._sender = Sender(store, self._triggers.after)
+        self._triggers = TriggerService(store, home.secrets, TRACKED_TOOLS)
+        self._sender = Sender(store)
         self.dispatcher = Dispatcher(self._runtime, home.settings.concurrency)
-        web = WebServer(store, lambda: self.home, self._triggers.webhooks, lambda: self._ready)
-        await self._arm(home, None)
+        webhooks = self._triggers.source(WebhookSource).app
+        web = WebServer(store, lambda: self.home, webhooks, lambda: self._ready)
+        await self._apply(home, None)
         for service in (self._triggers, web, self._sender):
-            await self._run(service)
+            await self._start_service(service)
         self.url = web.url
         await self.dispatcher.start()
-        stack.push_async_callback(self.dispatcher.close, DRAIN)
-        await self._run(Pruner(store, lambda: self.home.settings.retention))
-        await self._run(watcher)
-        await bootstrap.prepare_for_webhooks(self._runtime, home)
+        stack.push_async_callback(self.dispatcher.close, DRAIN_TIMEOUT)
+        await self._start_service(Pruner(store, lambda: self.home.settings.retention))
+        await self._start_service(watcher)
+        await bootstrap.preload_models(self._runtime, home)
         self._ready = True
 
-    async def _run(self, service: Service) -> None:
+    async def _start_service(self, service: Service) -> None:
         await service.start()
         self._stack.push_async_callback(service.close)
 
@@ -99,36 +105,36 @@ class Daemon:
             try:
                 home = await asyncio.to_thread(load_home, self._path, previous=before)
             except ConfigurationError as error:
-                await self._tell_of_settings(str(error.problems[0]))
+                await self._report_broken_settings(str(error.problems[0]))
                 return
             self._settings_problem = None
-            for key in _READ_AT_START:
+            for key in _SETTINGS_NEEDING_RESTART:
                 if getattr(home.settings, key) != getattr(before.settings, key):
                     log.warning("this setting takes effect at the next start", setting=key)
             self.home = home
             bootstrap.update_runtime(self._runtime, home)
             self.dispatcher.concurrency = home.settings.concurrency
-            await self._arm(home, before)
-            self.dispatcher.look_afresh()
+            await self._apply(home, before)
+            self.dispatcher.request_sweep()
             log.info("reloaded", agents=len(self._runtime.agents))
 
-    async def _tell_of_settings(self, problem: str) -> None:
+    async def _report_broken_settings(self, problem: str) -> None:
         if problem != self._settings_problem:
             self._settings_problem = problem
             log.error("the settings are broken; nothing is reloaded until they are mended", problem=problem)
-            await self.store.write(alerts.announce, "*", "problem", cause="settings", detail=problem)
+            await self.store.write(alerts.announce, EVERY_AGENT, MessageKind.PROBLEM, cause="settings", detail=problem)
 
-    async def _arm(self, home: Home, before: Home | None) -> None:
+    async def _apply(self, home: Home, before: Home | None) -> None:
+        """Log the home's new problems, store its definitions and subscriptions, and serve its triggers."""
         for problem in home.problems:
             if before is None or problem not in before.problems:
                 log.error("problem in the home", problem=str(problem))
-        armed = bootstrap.triggers_of(home)
-        await self._sender.configure(home, source.subscriptions(armed))
+        await self._sender.configure(home)
         await bootstrap.save_definitions(self.store, home)
         await self.store.write(definitions.reconsider_budgets)
-        await self._triggers.arm(armed)
+        await self._triggers.configure(home.enabled_triggers())
 
-    def _observe(self, run: Row, lines: list[Line]) -> None:
+    def _observe(self, run: RunRow, lines: list[Line]) -> None:
         if self._tracer:
             self._tracer(run, lines)
         for line in lines:
@@ -143,15 +149,21 @@ class Daemon:
 
 async def serve(path: Path) -> None:
     """Run until SIGTERM or SIGINT. Steps in flight then get time to end, unless a second signal comes."""
-    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
-    with contextlib.suppress(ValueError, OSError):  # Each model call in flight takes one.
-        resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 65536), most_files))
+    _, hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with contextlib.suppress(ValueError, OSError):  # Each model call in flight takes a file descriptor.
+        resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard_limit, 65536), hard_limit))
     loop, stopping = asyncio.get_running_loop(), asyncio.Event()
     async with Daemon(path) as daemon:
+
+        def on_stop_signal() -> None:
+            if stopping.is_set():
+                daemon.dispatcher.abort_steps()
+            stopping.set()
+
         for number in (signal.SIGTERM, signal.SIGINT):
-            loop.add_signal_handler(number, lambda: daemon.dispatcher.hurry() if stopping.is_set() else stopping.set())
-        loop.add_signal_handler(signal.SIGHUP, lambda: chores.append(asyncio.create_task(daemon.reload())))
-        chores = [asyncio.create_task(systemd.keep_watchdog())]
+            loop.add_signal_handler(number, on_stop_signal)
+        loop.add_signal_handler(signal.SIGHUP, lambda: background.append(asyncio.create_task(daemon.reload())))
+        background = [asyncio.create_task(systemd.keep_watchdog())]
         # Most of what exists now lives as long as the process, so the collector need not look at it again.
         gc.freeze()
         log.info("ready", url=daemon.url, home=str(daemon.home.path), agents=len(daemon.home.agents))

@@ -10,7 +10,6 @@ from ...agents.runtime import Runtime
 from ...state.db.store import Store
 from ...state.db.transaction import Row, Tx
 from ...state.queue import leases, live_output, runs
-from ...triggers.after import source
 from ..notify.sender import Sender
 from ..observability import logs
 from ..reports.blockers import SHORT_WAIT
@@ -26,9 +25,9 @@ async def run_standalone(path: Path, run_id: str, store: Store | None = None) ->
         home = await bootstrap.read_home(path, store)
         logs.configure(home.secrets, logging.ERROR)
         await bootstrap.save_definitions(store, home)
-        sender = Sender(store)
+        sender = Sender(store, notifications_only=True)
         if own_store:
-            await sender.configure(home, source.subscriptions(bootstrap.triggers_of(home)))
+            await sender.configure(home)
         runtime = await bootstrap.start_runtime(home, store, stack, lock.STANDALONE)
         runtime.note_follower(run_id, await store.read(live_output.until, run_id))
         await _work(runtime, run_id)

@@ -13,7 +13,6 @@ from ...agents.memory.config import embeddings_problem
 from ...agents.models.catalog import Catalog
 from ...agents.validation import Checks, Finding, missing_secret
 from ...state.common.secrets import Secrets
-from ...triggers.after.config import AfterTrigger
 from ...triggers.base import AgentTriggers
 from ...triggers.registry import trigger_problems
 from ..notify.config import NotifyConfig
@@ -55,6 +54,11 @@ class Home:
     agents: dict[str, Definition] = field(default_factory=dict)
     broken: dict[str, str] = field(default_factory=dict)
     """The first problem of each broken agent. Such an agent is also in `agents` if it has a last good definition."""
+
+    def enabled_triggers(self) -> dict[str, AgentTriggers]:
+        return {
+            name: definition.triggers for name, definition in self.agents.items() if definition.agent.config.enabled
+        }
 
     def unpriced_models(self) -> list[str]:
         """The models that enabled agents use and that have no known price."""
@@ -221,8 +225,8 @@ class _HomeLoader:
             yield Finding(("triggers", *place), cause)
         for index, trigger in enumerate(triggers):
             yield from self._checks.command(("triggers", index, "when"), trigger.when)
-            if isinstance(trigger, AfterTrigger):
-                yield from self._checks.reference(("triggers", index, "after"), trigger.after)
+            for place, name in trigger.referenced_agents():
+                yield from self._checks.reference(("triggers", index, *place), name)
         yield from self._check_notify(definition.notify)
 
     def _check_notify(self, notify: list[NotifyConfig]) -> Iterator[Finding]:

@@ -1,175 +1,160 @@
-"""Takes messages from the outbox to their targets. Each target has a lane, so a dead one holds up no other."""
+"""Takes due messages from the outbox, hands each to the handler for its target, and retries those that fail.
+
+A target with due messages has a task of its own, so a target that is down holds up no other.
+"""
 
 import asyncio
-from collections.abc import Awaitable, Callable
 from contextlib import ExitStack
-from math import inf
 from typing import TYPE_CHECKING
 
 import structlog
 
 from ...state.common.tasks import keep_going, stop
 from ...state.db.store import Store
-from ...state.db.transaction import Row
-from ...state.outbox import messages
-from . import channels
-from .compose import compose
-from .targets import Subscription, Target, subscriptions_of
+from ...state.outbox import messages, subscriptions
+from ...state.outbox.delivery import DeliveryHandler
+from ...state.outbox.subscriptions import EVERY_AGENT, Subscription
+from ...state.rows import MessageRow
+from ...state.types import MessageStatus, Topic
+from ...triggers.registry import outbox_source_classes
+from ..due_times import DueTimes
+from .channels import DeliveryError
+from .handler import NotificationHandler
+from .targets import subscriptions_of
 
 if TYPE_CHECKING:
     from ..home.loader import Home
 
 MAX_ATTEMPTS = 36
-MAX_PAUSE = 3600
-SWEEP = 60
-# Firing an `after` trigger is quick and can be repeated, so another node need not wait long to take it over.
-LEASE, AFTER_LEASE = 3 * channels.TIMEOUT, 5
-GRACE = 2
+MAX_RETRY_DELAY = 3600
+SWEEP_INTERVAL = 60
+SHUTDOWN_GRACE = 2
 log = structlog.get_logger()
 
 
 class Sender:
-    """Call `configure` first. With no `after`, messages for `after` triggers stay in the outbox for a daemon."""
+    """Call `configure` first. With `notifications_only`, messages that fire triggers are left for a daemon."""
 
-    def __init__(self, store: Store, after: Callable[[str, str], Awaitable[None]] | None = None) -> None:
+    def __init__(self, store: Store, *, notifications_only: bool = False) -> None:
         self._store = store
-        self._after = after
+        self._notifications_only = notifications_only
         self._home: Home
-        self._known = {messages.EVERY_AGENT}
-        self._followers: set[str] = set()
-        self._due: dict[str, float] = {}
-        self._lanes: dict[str, asyncio.Task[None]] = {}
-        self._sweep_at = 0.0
-        self._nudge = asyncio.Event()
-        self._listening = ExitStack()
-        self._watcher: asyncio.Task[None] | None = None
+        self._notifications: NotificationHandler
+        self._trigger_handlers = [source_class(store) for source_class in outbox_source_classes()]
+        self._agents_seen = {EVERY_AGENT}
+        self._due = DueTimes(store, Topic.OUTBOX, messages.due_times, SWEEP_INTERVAL)
+        self._deliveries: dict[str, asyncio.Task[None]] = {}
+        self._due_again: set[str] = set()
+        """The targets that became due while their task was running. That task may have missed the message."""
+        self._listeners = ExitStack()
+        self._loop_task: asyncio.Task[None] | None = None
         self._closing = False
 
-    async def configure(self, home: "Home", more: set[Subscription]) -> None:
-        """Store who hears of what. `more` are the subscriptions of `after` triggers."""
+    async def configure(self, home: "Home") -> None:
+        """Use this home from now on, and store the subscriptions that its `notify` lists and its triggers need."""
         self._home = home
-        self._known |= home.agents.keys()
-        self._followers = {target for _, _, target in more}
-        self._look_afresh("", 0)
-        wanted = subscriptions_of(home) | more
-        stored = await self._store.read(messages.subscriptions)
-        removed = {found for found in stored - wanted if self._may_remove(found)}
+        self._notifications = NotificationHandler(self._store, home)
+        self._agents_seen |= home.agents.keys()
+        wanted, agents = subscriptions_of(home), home.enabled_triggers()
+        for handler in self._trigger_handlers:
+            wanted |= handler.configure(agents)
+        self._due.request_sweep()
+        stored = await self._store.read(subscriptions.stored)
+        removed = {subscription for subscription in stored - wanted if self._may_remove(subscription)}
         if removed or wanted - stored:
-            await self._store.write(messages.subscribe, wanted - stored, removed)
+            await self._store.write(subscriptions.update, wanted - stored, removed)
 
     async def start(self) -> None:
-        self._listening.enter_context(self._store.listening("outbox", self._expect))
-        self._listening.enter_context(self._store.listening("missed", self._look_afresh))
-        await self._store.write(messages.hasten)
-        self._watcher = keep_going("outbox", self._watch)
+        self._listeners.enter_context(self._due.listening())
+        await self._store.write(messages.retry_now)
+        self._loop_task = keep_going("outbox", self._run)
 
     async def drain(self) -> None:
-        """Deliver what is due, to each target until its first failure."""
-        await self._sweep()
-        self._open_lanes()
-        await self._wait_for_lanes()
+        """Deliver the messages that are due now. Delivery to a target stops at its first failure."""
+        await self._due.sweep()
+        self._start_deliveries()
+        await self._wait_for_deliveries()
 
     async def close(self) -> None:
-        """Go on for a moment with what is due, then only with what is in flight. The rest waits for the next start."""
-        self._listening.close()
-        if self._watcher:
-            self._watcher.cancel()
-            self._open_lanes()
-        await self._wait_for_lanes(GRACE)
+        """Deliver due messages for a moment, then let those in flight finish. The rest waits for the next start."""
+        self._listeners.close()
+        if self._loop_task:
+            self._loop_task.cancel()
+            self._start_deliveries()
+        await self._wait_for_deliveries(SHUTDOWN_GRACE)
         self._closing = True
-        await self._wait_for_lanes(GRACE)
-        await stop(self._watcher, *self._lanes.values())
+        await self._wait_for_deliveries(SHUTDOWN_GRACE)
+        await stop(self._loop_task, *self._deliveries.values())
 
-    async def _wait_for_lanes(self, timeout: float | None = None) -> None:
-        if self._lanes:
-            await asyncio.wait(self._lanes.values(), timeout=timeout)
+    def _handler_for(self, target: str) -> DeliveryHandler:
+        return next((handler for handler in self._trigger_handlers if handler.owns(target)), self._notifications)
 
     def _may_remove(self, subscription: Subscription) -> bool:
-        """Whether this node can tell that the agent who asked for it no longer does."""
-        asker, _, target = subscription
-        if target.startswith(messages.AFTER):
-            asker = target.removeprefix(messages.AFTER)
-        if asker in self._home.broken and asker not in self._home.agents:
+        """Whether this node can be sure that the agent which asked for the subscription no longer does."""
+        agent = self._handler_for(subscription.target).subscriber(subscription)
+        if agent in self._home.broken and agent not in self._home.agents:
             return False
-        # On PostgreSQL, another node may have an agent that this one has never seen.
-        return asker in self._known or not self._store.database.postgres
+        # Another node may have an agent that this one has never seen.
+        return agent in self._agents_seen or not self._store.database.shared
 
-    def _can_serve(self, target: str) -> bool:
-        if not target.startswith(messages.AFTER):
-            return True
-        # A node that lacks the follower would only put its messages off, ahead of the nodes that have it.
-        return bool(self._after) and (target in self._followers or not self._store.database.postgres)
+    def _can_deliver(self, target: str) -> bool:
+        handler = self._handler_for(target)
+        return handler.can_deliver(target) and (handler is self._notifications or not self._notifications_only)
 
-    def _expect(self, target: str, at: float) -> None:
-        if self._can_serve(target) and at < self._due.get(target, inf):
-            self._due[target] = at
-            self._nudge.set()
-
-    def _look_afresh(self, _subject: str, _at: float) -> None:
-        self._sweep_at = 0
-        self._nudge.set()
-
-    async def _sweep(self) -> None:
-        self._sweep_at = self._store.clock.now() + SWEEP
-        for target, at in (await self._store.read(messages.schedule)).items():
-            self._expect(target, at)
-
-    async def _watch(self) -> None:
-        self._sweep_at = 0  # The last sweep may be what failed.
+    async def _run(self) -> None:
+        self._due.request_sweep()  # If this loop was restarted after an error, the last sweep may be what failed.
         while True:
-            if self._sweep_at <= self._store.clock.now():
-                await self._sweep()
-            self._open_lanes()
-            coming = [at for target, at in self._due.items() if target not in self._lanes]
-            await self._store.clock.wait(self._nudge, min([self._sweep_at, *coming]))
+            if self._due.needs_sweep():
+                await self._due.sweep()
+            self._start_deliveries()
+            await self._due.wait()
 
-    def _open_lanes(self) -> None:
+    def _start_deliveries(self) -> None:
         now = self._store.clock.now()
-        for target, at in list(self._due.items()):
-            if at <= now and target not in self._lanes:
-                del self._due[target]
-                self._lanes[target] = asyncio.create_task(self._serve(target))
+        while (target := self._due.pop_due(now)) is not None:
+            if target in self._deliveries:
+                self._due_again.add(target)
+            elif self._can_deliver(target):
+                self._deliveries[target] = asyncio.create_task(self._deliver_due(target))
 
-    async def _serve(self, target: str) -> None:
-        lease = AFTER_LEASE if target.startswith(messages.AFTER) else LEASE
+    async def _wait_for_deliveries(self, timeout: float | None = None) -> None:
+        if self._deliveries:
+            await asyncio.wait(self._deliveries.values(), timeout=timeout)
+
+    async def _deliver_due(self, target: str) -> None:
+        lease = self._handler_for(target).lease
         try:
             while not self._closing and (message := await self._store.write(messages.claim, target, lease)):
                 if not await self._attempt(message):
                     break
             if (at := await self._store.read(messages.next_due, target)) is not None:
-                self._expect(target, at)
+                self._due.add(target, at)
         finally:
-            del self._lanes[target]
-            self._nudge.set()
+            del self._deliveries[target]
+            if target in self._due_again:
+                self._due_again.remove(target)
+                self._due.add(target, self._store.clock.now())
 
-    async def _attempt(self, message: Row) -> bool:
+    async def _attempt(self, message: MessageRow) -> bool:
+        """Try to deliver the message, record the outcome, and return whether it succeeded."""
+        handler = self._handler_for(message.target)
         try:
-            status = await self._deliver(message)
+            status = await handler.deliver(message)
         except Exception as error:
-            await self._put_off(message, error)
+            await self._record_failure(message, error, handler)
             return False
-        await self._store.write(messages.settle, message, status)
+        await self._store.write(messages.record_attempt, message, status)
         return True
 
-    async def _deliver(self, message: Row) -> str:
-        if self._after and message.target.startswith(messages.AFTER):
-            await self._after(message.target, message.run_id)
-            return "sent"
-        notification = await self._store.read(compose, message, self._home)
-        if notification is None:
-            return "dropped"
-        await channels.send(Target.parse(message.target), notification, self._home.secrets)
-        return "sent"
-
-    async def _put_off(self, message: Row, error: Exception) -> None:
-        if not isinstance(error, channels.DeliveryError):
-            error = channels.DeliveryError(self._home.secrets.scrub(f"{type(error).__name__}: {error}"))
-        about = {"target": message.target, "agent": message.agent, "run": message.run_id, "cause": str(error)}
-        if (error.final or message.attempts >= MAX_ATTEMPTS) and not message.target.startswith(messages.AFTER):
-            log.error("gave up a notification", **about)
-            await self._store.write(messages.settle, message, "given up", str(error))
+    async def _record_failure(self, message: MessageRow, error: Exception, handler: DeliveryHandler) -> None:
+        if not isinstance(error, DeliveryError):
+            error = DeliveryError(self._home.secrets.scrub(f"{type(error).__name__}: {error}"))
+        fields = {"target": message.target, "agent": message.agent, "run": message.run_id, "cause": str(error)}
+        if (error.final or message.attempts >= MAX_ATTEMPTS) and not handler.retries_forever:
+            log.error("gave up a notification", **fields)
+            await self._store.write(messages.record_attempt, message, MessageStatus.GIVEN_UP, str(error))
             return
         if message.attempts == 1:
-            log.warning("a message was not delivered, and will be tried again", **about)
-        pause = min(max(2 ** (min(message.attempts, MAX_ATTEMPTS) - 1), error.retry_after), MAX_PAUSE)
-        await self._store.write(messages.settle, message, "pending", str(error), pause)
+            log.warning("a message was not delivered, and will be tried again", **fields)
+        delay = min(max(2 ** (min(message.attempts, MAX_ATTEMPTS) - 1), error.retry_after), MAX_RETRY_DELAY)
+        await self._store.write(messages.record_attempt, message, MessageStatus.PENDING, str(error), delay)

@@ -2,15 +2,12 @@
 
 from typing import TYPE_CHECKING, NamedTuple
 
-from ...state.outbox.messages import EVERY_AGENT
+from ...state.outbox.subscriptions import EVERY_AGENT, Subscription
 from ...state.types import MessageKind
 from .config import DEFAULT_AGENT_EVENTS, DEFAULT_HOME_EVENTS
 
 if TYPE_CHECKING:
     from ..home.loader import Home
-
-Subscription = tuple[str, str, str]
-"""An agent, a kind of message about it, and the target that such messages go to."""
 
 _SIGNED_BY = " signed by "
 
@@ -41,7 +38,7 @@ def subscriptions_of(home: "Home") -> set[Subscription]:
             for variable in filter(None, target):
                 home.secrets.find(variable)  # Looking a variable up marks its value as a secret to redact.
             kinds = default_kinds if config.events is None else config.events
-            subscriptions.update((agent, kind, str(target)) for kind in kinds)
+            subscriptions.update(Subscription(agent, MessageKind(kind), str(target)) for kind in kinds)
             if MessageKind.FAILED in kinds:
-                subscriptions.add((agent, MessageKind.PROBLEM, str(target)))
+                subscriptions.add(Subscription(agent, MessageKind.PROBLEM, str(target)))
     return subscriptions

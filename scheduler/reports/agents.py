@@ -9,7 +9,6 @@ from ...state.common.clock import iso
 from ...state.db.transaction import Tx
 from ...state.queries import lookups
 from ...state.triggers import scheduled_runs as stored_wakes
-from ...triggers.schedule.upcoming import describe, next_fires
 from ..home.loader import Definition, Home
 from .history import Report, run_report
 from .lookup import find_definition
@@ -40,7 +39,7 @@ def agent(tx: Tx, home: Home, name: str) -> Report:
 def coming(tx: Tx, home: Home, name: str, *, after: float | None = None, count: int = 5) -> list[Report]:
     """The next fires of its time triggers, soonest first, with `time` in the trigger's zone."""
     definition = find_definition(home, name)
-    fires = next_fires(tx, definition.triggers, tx.now if after is None else after, count)
+    fires = definition.triggers.next_fires(tx, tx.now if after is None else after, count)
     return [{"time": iso(at, trigger.zone(home.settings.zone)), "trigger": trigger.identity} for at, trigger in fires]
 
 
@@ -55,14 +54,14 @@ def wakes(tx: Tx, name: str) -> list[Report]:
 def next_fire(tx: Tx, definition: Definition) -> float | None:
     since, at = _next_fires.get(definition.agent, (0, 0))
     if not since <= tx.now < at:
-        fires = next_fires(tx, definition.triggers, tx.now, 1) if definition.agent.config.enabled else []
+        fires = definition.triggers.next_fires(tx, tx.now, 1) if definition.agent.config.enabled else []
         at = fires[0].at if fires else math.inf
         _next_fires[definition.agent] = tx.now, at
     return None if at == math.inf else at
 
 
 def schedule(definition: Definition) -> list[str]:
-    return [describe(trigger, definition.triggers.zone) for trigger in definition.triggers.triggers]
+    return [trigger.describe(definition.triggers.zone) for trigger in definition.triggers.triggers]
 
 
 def _report(tx: Tx, home: Home, name: str, paused: bool) -> Report:

@@ -10,7 +10,6 @@ from ...agents.config import Budget, DailyBudget
 from ...state.db.transaction import Tx
 from ...state.queries import lookups
 from ...state.queue.ledger import HOME, day_of
-from ...triggers.schedule.upcoming import next_fires
 from ..home.loader import Definition, Home
 from .history import Report, usd
 
@@ -116,7 +115,7 @@ def _nanos_ahead(tx: Tx, definition: Definition, rows: list[dict[str, Any]], tod
     sampled = [nanos for some in costs.values() for nanos in some]
     if not sum(sampled):
         return 0
-    counted = next_fires(tx, definition.triggers, tx.now, COUNTED_FIRES)
+    counted = definition.triggers.next_fires(tx, tx.now, COUNTED_FIRES)
     fires = [fire for fire in counted if fire.at < end]
     scheduled = sum(fmean(costs.get(fire.trigger.identity) or sampled) for fire in fires)
     if len(fires) == COUNTED_FIRES:

@@ -12,10 +12,10 @@ from pydantic_core import from_json
 from ...state.common.clock import iso
 from ...state.common.text import decode
 from ...state.db.transaction import Row, Tx
-from ...state.outbox.alerts import NEEDS_OWNER
 from ...state.queries import lookups
 from ...state.queue import journal, live_output
 from ...state.queue.journal import Line
+from ...state.types import NEEDS_OWNER
 from . import NotFoundError
 from .blockers import blocker, what_holds
 from .history import Report, event_report, run_report, time_of, usd

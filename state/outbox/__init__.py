@@ -1,1 +1,1 @@
-"""Messages that commit with the change they report, and are delivered afterwards."""
+"""The transactional outbox: a message is stored together with the change that it reports, and delivered afterwards."""

@@ -1,145 +1,175 @@
-"""Announcing news to its subscribers. Repeats of one failure collapse into one message, and a recovery is told."""
+"""Queues a message for each subscriber. Repeats of a failure collapse into one message, and a recovery is reported.
+
+An alarm records that a target has been told about a failure. It is cleared when a run of the agent succeeds.
+"""
 
 import re
 import zlib
-from typing import Any
+from typing import NamedTuple
 
-from ..common.text import encode
-from ..db.transaction import Row, Tx
-from .messages import AFTER, EVERY_AGENT
+from ..db.transaction import Tx
+from ..rows import AlarmRow
+from ..types import NEEDS_OWNER, EndReason, MessageKind, MessageStatus, Topic, sql_list
+from .snapshot import RunSnapshot
+from .subscriptions import EVERY_AGENT
 
-NEEDS_OWNER = ("approval", "question")
 QUIET_PERIOD = 3600
 MAX_WORDINGS = 3
-# These strike many agents at once, so their repeats gather in one alarm for all.
-SHARED_CAUSES = ("account", "disk")
-_FAILURES = "kind IN ('failed', 'stopped')"
-# Which alarms an ending clears. A skipped run shows only that its pre-check works again.
-_CLEARS = {"done": _FAILURES, "quiet": _FAILURES, "skipped": f"{_FAILURES} AND cause = 'when'"}
-# A sub-agent's request holds up the runs that it works for, so their subscribers hear of it too.
-_WITH_CALLERS = """WITH RECURSIVE callers (agent, parent) AS (
+"""How many differently worded failures with one cause are sent at once, in each quiet period."""
+# These causes hit many agents at once, so their repeats are counted in one alarm for all agents.
+SHARED_CAUSES = (EndReason.ACCOUNT, "disk")
+# A broken file is announced only when its problem is new, so there are no repeats to collapse.
+_ANNOUNCED_ONCE = ("definition", "settings")
+_COLLAPSIBLE = (MessageKind.FAILED, MessageKind.STOPPED, MessageKind.WAITING, MessageKind.PROBLEM)
+_IS_FAILURE = f"kind IN {sql_list([MessageKind.FAILED, MessageKind.STOPPED])}"
+# The alarms that each kind of ending clears, as SQL. A skipped run shows only that its pre-check works again.
+_CLEARED_BY = {
+    MessageKind.DONE: _IS_FAILURE,
+    MessageKind.QUIET: _IS_FAILURE,
+    MessageKind.SKIPPED: f"{_IS_FAILURE} AND cause = '{EndReason.WHEN}'",
+}
+# A sub-agent's request holds up the runs that called it, so their subscribers get the message too.
+_AGENT_AND_CALLERS = """WITH RECURSIVE callers (agent, parent) AS (
     SELECT agent, parent FROM runs WHERE id = :run_id
     UNION SELECT runs.agent, runs.parent FROM runs JOIN callers ON runs.id = callers.parent
     ) SELECT agent FROM callers UNION SELECT '*'"""
 _WORD_WITH_DIGIT = re.compile(r"\b[^\W\d]*\d\w*")
 
 
+class _Message(NamedTuple):
+    """The part of a message that is the same for all its targets."""
+
+    agent: str
+    kind: MessageKind
+    run_id: str | None
+    cause: str | None
+    detail: str | None
+    snapshot: str | None
+
+
 def announce(
-    tx: Tx, agent: str, kind: str, *, run_id: str | None = None, cause: str | None = None, detail: str | None = None
+    tx: Tx,
+    agent: str,
+    kind: MessageKind,
+    *,
+    run_id: str | None = None,
+    cause: str | None = None,
+    detail: str | None = None,
 ) -> None:
-    """Queue a message for each subscriber. `kind` is a run's last status, `quiet`, `waiting` or `problem`."""
-    listeners = tx.rows(
+    """Queue a message for each subscriber, and a message of recovery for each other target whose alarm this clears."""
+    targets = tx.rows(
         f"""SELECT target, 1 AS subscribed FROM subscriptions
-        WHERE agent IN ({_WITH_CALLERS if is_request(kind, cause) else ":agent, '*'"}) AND kind = :kind
-        UNION SELECT target, 0 FROM alarms WHERE agent = :agent AND {_CLEARS.get(kind, "false")}""",
+        WHERE agent IN ({_AGENT_AND_CALLERS if is_request(kind, cause) else ":agent, '*'"}) AND kind = :kind
+        UNION SELECT target, 0 FROM alarms WHERE agent = :agent AND {_CLEARED_BY.get(kind, "false")}""",
         agent=agent,
         kind=kind,
         run_id=run_id,
     )
-    if not listeners:
+    if not targets:
         return
-    news = {"agent": agent, "kind": kind, "run_id": run_id, "cause": cause, "detail": detail}
-    news["run"] = _snapshot(tx, run_id)
-    subscribers = {listener.target for listener in listeners if listener.subscribed}
-    alarmed = {listener.target for listener in listeners if not listener.subscribed}
+    snapshot = RunSnapshot.take(tx, run_id) if run_id else None
+    message = _Message(agent, kind, run_id, cause, detail, snapshot.to_json() if snapshot else None)
+    subscribers = {target for target, subscribed in targets if subscribed}
+    alarmed = {target for target, subscribed in targets if not subscribed}
     for target in sorted(subscribers | alarmed):
         failures = _clear_alarms(tx, agent, target, kind) if target in alarmed else 0
         if target not in subscribers:
             if failures:
-                _queue(tx, target, news | {"kind": "recovered"}, repeats=failures)
-        elif _collapses(target, kind, cause):
-            _sound_alarm(tx, target, news)
+                _enqueue(tx, target, message._replace(kind=MessageKind.RECOVERED), repeats=failures)
+        elif _is_collapsible(kind, cause):
+            _enqueue_or_collapse(tx, target, message)
         else:
-            _queue(tx, target, news, repeats=failures)
+            _enqueue(tx, target, message, repeats=failures)
 
 
-def is_request(kind: str, cause: str | None) -> bool:
-    return kind == "waiting" and cause in NEEDS_OWNER
+def is_request(kind: MessageKind, cause: str | None) -> bool:
+    """Whether the message asks the owner for an approval or an answer."""
+    return kind == MessageKind.WAITING and cause in NEEDS_OWNER
 
 
-def _collapses(target: str, kind: str, cause: str | None) -> bool:
-    # A broken file is announced only when its problem is new.
-    if target.startswith(AFTER) or is_request(kind, cause) or cause in ("definition", "settings"):
-        return False
-    return kind in ("failed", "stopped", "waiting", "problem")
+def _is_collapsible(kind: MessageKind, cause: str | None) -> bool:
+    return kind in _COLLAPSIBLE and not is_request(kind, cause) and cause not in _ANNOUNCED_ONCE
 
 
-def _snapshot(tx: Tx, run_id: str | None) -> str | None:
-    run = run_id and tx.first(
-        """SELECT status, reason, detail, result, output, ended_at, ready_at, node, length, steps, seconds,
-        tokens, nanos, input_tokens, cached_tokens FROM runs WHERE id = :id""",
-        id=run_id,
-    )
-    return encode(run._asdict()) if run else None
-
-
-def _queue(tx: Tx, target: str, news: dict[str, Any], *, repeats: int = 0, held_until: float | None = None) -> int:
+def _enqueue(tx: Tx, target: str, message: _Message, *, repeats: int = 0, held_until: float | None = None) -> int:
+    """Put the message into the outbox, and return its number."""
     due_at = held_until or tx.now
-    tx.signal("outbox", target, due_at)
+    tx.signal(Topic.OUTBOX, target, due_at)
     return tx.value(
         """INSERT INTO outbox (target, agent, kind, run_id, cause, detail, run, repeats, created_at, due_at, status)
-        VALUES (:target, :agent, :kind, :run_id, :cause, :detail, :run, :repeats, :now, :due_at, :status)
+        VALUES (:target, :agent, :kind, :run_id, :cause, :detail, :snapshot, :repeats, :now, :due_at, :status)
         RETURNING number""",
-        **news,
+        **message._asdict(),
         target=target,
         repeats=repeats,
         now=tx.now,
         due_at=due_at,
-        status="held" if held_until else "pending",
+        status=MessageStatus.HELD if held_until else MessageStatus.PENDING,
     )
 
 
-def _sound_alarm(tx: Tx, target: str, news: dict[str, Any]) -> None:
-    """Tell new trouble at once. Its repeats become one message at the end of the quiet period."""
-    key = {"agent": news["agent"], "target": target, "kind": news["kind"], "cause": news["cause"] or ""}
-    alarm = _count_alarm(tx, key)
-    if news["cause"] in SHARED_CAUSES:  # The agent's own alarm then serves only to notice its recovery.
-        key["agent"] = EVERY_AGENT
-        alarm = _count_alarm(tx, key)
+def _enqueue_or_collapse(tx: Tx, target: str, message: _Message) -> None:
+    """Send a new failure at once. Its repeats become one message, which is held until the quiet period ends."""
+    alarm = _increment_alarm(tx, message.agent, target, message)
+    if message.cause in SHARED_CAUSES:  # The agent's own alarm then serves only to notice its recovery.
+        alarm = _increment_alarm(tx, EVERY_AGENT, target, message)
     told_at, wordings, held = alarm.told_at, alarm.wordings.split(), alarm.held
     if told_at + QUIET_PERIOD <= tx.now:
         told_at, wordings = tx.now, []
-    # Ids, counts and times differ between repeats of one cause.
-    wording = str(zlib.crc32(_WORD_WITH_DIGIT.sub("", (news["detail"] or "")[:2000]).encode()))
+    # Words with digits are left out, because ids, counts and times differ between repeats of one failure.
+    wording = str(zlib.crc32(_WORD_WITH_DIGIT.sub("", (message.detail or "")[:2000]).encode()))
     if wording not in wordings and len(wordings) < MAX_WORDINGS:
         wordings.append(wording)
-        _queue(tx, target, news)
+        _enqueue(tx, target, message)
     else:
         told_at += QUIET_PERIOD if told_at <= tx.now else 0
-        held = _queue(tx, target, news, repeats=_withdraw(tx, alarm) + 1, held_until=told_at)
+        held = _enqueue(tx, target, message, repeats=_delete_held_message(tx, alarm) + 1, held_until=told_at)
     tx.run(
         """UPDATE alarms SET told_at = :told_at, wordings = :wordings, held = :held
         WHERE agent = :agent AND target = :target AND kind = :kind AND cause = :cause""",
-        **key,
+        **_primary_key(alarm),
         told_at=told_at,
         wordings=" ".join(wordings),
         held=held,
     )
 
 
-def _count_alarm(tx: Tx, key: dict[str, str]) -> Row:
-    return tx.first(
+def _increment_alarm(tx: Tx, agent: str, target: str, message: _Message) -> AlarmRow:
+    """Count one more failure in the alarm, which is created if need be."""
+    (alarm,) = tx.fetch_all(
+        AlarmRow,
         """INSERT INTO alarms (agent, target, kind, cause, times, told_at, wordings)
         VALUES (:agent, :target, :kind, :cause, 1, 0, '')
         ON CONFLICT (agent, target, kind, cause) DO UPDATE SET times = alarms.times + 1 RETURNING *""",
-        **key,
+        agent=agent,
+        target=target,
+        kind=message.kind,
+        cause=message.cause or "",
     )
+    return alarm
 
 
-def _withdraw(tx: Tx, alarm: Row) -> int:
-    """Take back the alarm's held message, if it has not left, and return the repeats that it stood for."""
-    sql = """DELETE FROM outbox WHERE number = :held AND status = 'held' AND :agent IN (agent, '*')
+def _delete_held_message(tx: Tx, alarm: AlarmRow) -> int:
+    """Delete the alarm's held message, if it has not been sent, and return the repeats that it stood for."""
+    sql = """DELETE FROM outbox WHERE number = :number AND status = :status AND :agent IN (agent, '*')
         AND target = :target AND kind = :kind AND COALESCE(cause, '') = :cause RETURNING repeats"""
-    return tx.value(sql, **alarm._asdict()) or 0
+    return tx.value(sql, **_primary_key(alarm), number=alarm.held, status=MessageStatus.HELD) or 0
 
 
-def _clear_alarms(tx: Tx, agent: str, target: str, kind: str) -> int:
-    """How many runs had failed. Of a shared cause that is all agents' runs, and only the first to recover says so."""
-    sql = f"DELETE FROM alarms WHERE agent = :agent AND target = :target AND {_CLEARS[kind]} RETURNING *"
-    own = tx.rows(sql, agent=agent, target=target)
+def _clear_alarms(tx: Tx, agent: str, target: str, kind: MessageKind) -> int:
+    """Delete the alarms that this kind of ending clears, and return how many runs had failed.
+
+    For a shared cause the count covers the runs of all agents, and only the first agent to recover reports it.
+    """
+    sql = f"DELETE FROM alarms WHERE agent = :agent AND target = :target AND {_CLEARED_BY[kind]} RETURNING *"
+    own = tx.fetch_all(AlarmRow, sql, agent=agent, target=target)
     alarms = [alarm for alarm in own if alarm.cause not in SHARED_CAUSES]
     if len(alarms) < len(own):
-        alarms += tx.rows(sql, agent=EVERY_AGENT, target=target)
+        alarms += tx.fetch_all(AlarmRow, sql, agent=EVERY_AGENT, target=target)
     for alarm in alarms:
-        _withdraw(tx, alarm)
+        _delete_held_message(tx, alarm)
     return sum(alarm.times for alarm in alarms)
+
+
+def _primary_key(alarm: AlarmRow) -> dict[str, str]:
+    return {"agent": alarm.agent, "target": alarm.target, "kind": alarm.kind, "cause": alarm.cause}

@@ -1,4 +1,4 @@
-"""The tables of messages that leave: notifications, and the ends of runs that wake other agents."""
+"""The tables of outgoing messages: notifications, and the ends of runs that trigger other agents."""
 
 from sqlmodel import Field, SQLModel
 
@@ -7,13 +7,15 @@ from .columns import big, choice, counter, moment, partial, serial
 
 
 class SubscriptionRow(SQLModel, table=True):
+    """A target that gets one kind of message about an agent."""
+
     __tablename__ = "subscriptions"  # pyright: ignore[reportAssignmentType]
 
     agent: str = Field(primary_key=True)
     """An agent's name, or `*` for all."""
     kind: str = Field(primary_key=True)
     target: str = Field(primary_key=True)
-    """Names of variables, never a URL; or `after:` and the trigger to fire."""
+    """The names of the variables that hold a notification's URL and secret, or `after:` and the agent to trigger."""
 
 
 class MessageRow(SQLModel, table=True):
@@ -32,31 +34,31 @@ class MessageRow(SQLModel, table=True):
     cause: str | None
     detail: str | None
     run: str | None
-    """JSON: those of the run's columns that can change, as they were. Cleared once the message has left."""
+    """JSON: a `RunSnapshot` from when the message was queued. It is cleared once the message has been delivered."""
     repeats: int = counter()
-    """How many collapsed messages it stands for; in one that reports a recovery, how many runs had failed."""
+    """How many collapsed messages this one stands for. If it reports a recovery, how many runs had failed."""
     created_at: float = moment()
     due_at: float | None = moment()
-    """Its next attempt, or the end of the lease of the present one."""
+    """When the next attempt is due, or when the lease of the current attempt ends."""
     attempts: int = counter()
     status: MessageStatus = choice()
     error: str | None
 
 
 class AlarmRow(SQLModel, table=True):
-    """Trouble that a target has been told of, by which repeats collapse and a recovery is noticed."""
+    """A failure that a target has been told about. It serves to collapse repeats and to notice a recovery."""
 
     __tablename__ = "alarms"  # pyright: ignore[reportAssignmentType]
 
     agent: str = Field(primary_key=True)
-    """`*` for a cause that agents share."""
+    """An agent's name, or `*` for a cause that all agents share."""
     target: str = Field(primary_key=True)
     kind: MessageKind = choice(primary_key=True)
     cause: str = Field(primary_key=True)
     times: int = counter()
     told_at: float = moment()
-    """When its latest message is or was due."""
+    """When the alarm's latest message is or was due."""
     wordings: str
-    """Digests of the details that were told."""
+    """Checksums of the different details that were sent in this quiet period, separated by spaces."""
     held: int | None = big()
-    """The message that gathers its repeats."""
+    """The number of the held message that counts the alarm's repeats."""

@@ -7,17 +7,22 @@ from .columns import counter, flag, moment, partial, serial
 
 
 class CursorRow(SQLModel, table=True):
+    """How far a trigger has got. Schedules and other kinds of trigger use the columns differently."""
+
     __tablename__ = "slot_cursors"  # pyright: ignore[reportAssignmentType]
 
     agent: str = Field(primary_key=True)
     trigger: str = Field(primary_key=True)
+    """A schedule's identity. For other kinds it is `@KIND IDENTITY`."""
     schedule: str
-    """Empty while the trigger is taken out."""
+    """The schedule as text, or empty while the trigger is removed. For other kinds it is the cursor's position."""
     through: float = moment()
-    """Every slot up to here has its event. It never moves back."""
+    """Every tick up to this time has its event, and it never moves back. For other kinds it is the last update."""
 
 
 class SeenFileRow(SQLModel, table=True):
+    """A file as a `watch` trigger last saw it."""
+
     __tablename__ = "seen_files"  # pyright: ignore[reportAssignmentType]
 
     agent: str = Field(primary_key=True)
@@ -26,7 +31,7 @@ class SeenFileRow(SQLModel, table=True):
     signature: str
     digest: str
     absent_at: float | None = moment()
-    """Since when scans have missed it. If it turns up untouched, as on a share that was not mounted, it is no news."""
+    """When scans first missed the file. If it returns unchanged, as on a share that was not mounted, nothing fires."""
 
 
 class AgentWriteRow(SQLModel, table=True):
@@ -42,7 +47,7 @@ class AgentWriteRow(SQLModel, table=True):
     depth: int = counter()
     at: float = moment()
     heeded: str
-    """JSON: the triggers that have seen this write, for which the same content is news when it comes again."""
+    """JSON: the watches that have seen this write. If the same content comes again, they take it for an outside one."""
 
 
 class ScheduledRunRow(SQLModel, table=True):
@@ -63,4 +68,4 @@ class ScheduledRunRow(SQLModel, table=True):
     prompt: str
     depth: int = counter()
     fired: bool = flag()
-    """It is kept a little longer, to count against the thread's rate."""
+    """A row that has fired is kept a little longer, because it counts against the thread's rate limit."""

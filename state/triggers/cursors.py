@@ -1,94 +1,50 @@
-"""How far each time trigger has got. A cursor and the events of its slots commit together."""
+"""Cursors: how far a trigger has read its source, such as the last mail UID or the newest item of a feed.
 
-from dataclasses import replace
+A cursor moves in the same transaction that stores the events up to it, so a crash neither loses nor repeats an event.
+Schedules keep their place in the same table, under keys of their own (see `schedule_cursors.py`).
+"""
+
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from ..db.transaction import Tx
 from ..queue import inbox
 from ..queue.inbox import Arrival
 
-TriggerName = tuple[str, str]
-"""An agent and one of its triggers."""
+# No trigger's identity starts with this character, so these rows cannot be mistaken for those of schedules.
+KEY_PREFIX = "@"
 
 
-class Cursor(NamedTuple):
-    schedule: str
-    through: float
+class CursorKey(NamedTuple):
+    """Names a cursor. The kind is part of it, so a named trigger that changes its kind starts afresh."""
+
+    agent: str
+    kind: str
+    trigger: str
 
 
-class CursorStart(NamedTuple):
-    """Where a trigger begins if it is new or changed, or was taken out for a while."""
-
-    name: TriggerName
-    schedule: str
-    since: float
-    verdict: Arrival | None = None
-    """For a slot that had passed by then, unless it has its event."""
+def read(tx: Tx, key: CursorKey) -> str | None:
+    """Return the cursor's position, or None if it has never been set. Only the source knows what the text means."""
+    return tx.value("SELECT schedule FROM slot_cursors WHERE agent = :agent AND trigger = :trigger", **_primary(key))
 
 
-class Advance(NamedTuple):
-    name: TriggerName
-    expected: float
-    to: Cursor
-    arrivals: list[Arrival]
+def advance(tx: Tx, key: CursorKey, expected: str | None, position: str, arrivals: Iterable[Arrival] = ()) -> bool:
+    """Move the cursor from `expected`, which `read` returned, to `position`, and store the events in between.
+
+    If another node has moved it meanwhile, store nothing and return False.
+    """
+    if expected is None:
+        sql = """INSERT INTO slot_cursors (agent, trigger, schedule, through)
+            VALUES (:agent, :trigger, :position, :now) ON CONFLICT DO NOTHING"""
+    else:
+        sql = """UPDATE slot_cursors SET schedule = :position, through = :now
+            WHERE agent = :agent AND trigger = :trigger AND schedule = :expected"""
+    if not tx.run(sql, **_primary(key), expected=expected, position=position, now=tx.now):
+        return False
+    for arrival in arrivals:
+        inbox.accept(tx, arrival)
+    return True
 
 
-def cursors(tx: Tx) -> dict[TriggerName, Cursor]:
-    rows = tx.rows("SELECT * FROM slot_cursors WHERE schedule != ''")
-    return {(row.agent, row.trigger): Cursor(row.schedule, row.through) for row in rows}
-
-
-def cursor(tx: Tx, name: TriggerName) -> Cursor | None:
-    sql = "SELECT schedule, through FROM slot_cursors WHERE agent = :agent AND trigger = :trigger"
-    row = tx.first(sql, agent=name[0], trigger=name[1])
-    return row and Cursor(*row)
-
-
-def begin(tx: Tx, starts: list[CursorStart]) -> list[float]:
-    """Give each its cursor, unless another node just has."""
-    found = []
-    for start in starts:
-        found.append(
-            tx.value(
-                """INSERT INTO slot_cursors AS old (agent, trigger, schedule, through)
-                VALUES (:agent, :trigger, :schedule, :since)
-                ON CONFLICT (agent, trigger) DO UPDATE SET schedule = excluded.schedule, through = CASE
-                    WHEN old.schedule = excluded.schedule OR old.through > :since THEN old.through ELSE :since END
-                RETURNING through""",
-                agent=start.name[0],
-                trigger=start.name[1],
-                schedule=start.schedule,
-                since=start.since,
-            )
-        )
-        if start.verdict and found[-1] == start.since:
-            inbox.accept(tx, start.verdict)
-    return found
-
-
-def take_out(tx: Tx, names: list[TriggerName]) -> None:
-    sql = "UPDATE slot_cursors SET schedule = '' WHERE agent = :agent AND trigger = :trigger"
-    tx.run_many(sql, [{"agent": agent, "trigger": trigger} for agent, trigger in names])
-
-
-def advance(tx: Tx, advances: list[Advance]) -> list[float]:
-    """Where each cursor stands afterwards. One that another node has moved meanwhile fires nothing."""
-    return [_advance(tx, step) for step in advances]
-
-
-def _advance(tx: Tx, step: Advance) -> float:
-    agent, trigger = step.name
-    if not tx.run(
-        """UPDATE slot_cursors SET through = :through, schedule = :schedule
-        WHERE agent = :agent AND trigger = :trigger AND through = :expected""",
-        agent=agent,
-        trigger=trigger,
-        expected=step.expected,
-        **step.to._asdict(),
-    ):
-        return (cursor(tx, step.name) or step.to).through
-    paused = tx.value("SELECT paused FROM agents WHERE name = :agent", agent=agent)
-    for arrival in step.arrivals:
-        held = paused and arrival.fate == "accepted"
-        inbox.accept(tx, replace(arrival, fate="skipped", reason="the agent is paused") if held else arrival)
-    return step.to.through
+def _primary(key: CursorKey) -> dict[str, str]:
+    return {"agent": key.agent, "trigger": f"{KEY_PREFIX}{key.kind} {key.trigger}"}

@@ -1,15 +1,18 @@
-"""Runs that threads schedule for themselves."""
+"""Runs that an agent schedules for itself with the `schedule` tool. Commands and messages call them wakes."""
 
-from ..db.transaction import RefusedError, Row, Tx
+from ..db.transaction import RefusedError, Tx
 from ..queue import inbox
+from ..rows import ScheduledRunRow
+from ..types import Topic
 
 MAX_PENDING = 100
-# A thread gets this many wakes in any such span. Further ones are put off, not dropped.
-MAX_FIRES, SPAN = 20, 600
+# The rate limit of one thread. Runs beyond it are postponed, not dropped.
+MAX_FIRES, RATE_WINDOW = 20, 600
 BATCH = 25
 
 
 def put(tx: Tx, agent: str, thread: str, key: str, at: float, prompt: str, depth: int) -> None:
+    """Schedule a run, replacing the thread's pending one with the same key."""
     tx.run(
         """INSERT INTO wakes (agent, thread, key, at, prompt, depth)
         VALUES (:agent, :thread, :key, :at, :prompt, :depth)
@@ -22,25 +25,28 @@ def put(tx: Tx, agent: str, thread: str, key: str, at: float, prompt: str, depth
         prompt=prompt,
         depth=depth,
     )
-    tx.signal("wake", "", at)
+    tx.signal(Topic.SCHEDULED_RUN, "", at)
 
 
 def remove(tx: Tx, agent: str, thread: str | None, key: str) -> int:
-    sql = f"DELETE FROM wakes WHERE agent = :agent {_in(thread)} AND key = :key AND NOT fired"
+    """Remove the pending runs with this key, in one thread or in all, and return how many there were."""
+    sql = f"DELETE FROM wakes WHERE agent = :agent {_thread_condition(thread)} AND key = :key AND NOT fired"
     return tx.run(sql, agent=agent, thread=thread, key=key)
 
 
 def cancel(tx: Tx, agent: str, key: str, thread: str | None = None) -> int:
-    """For the owner: cancel the key's wake in one thread or in all, and say how many there were."""
+    """Do the same as `remove` for the owner, who is told if there is nothing to remove."""
     if count := remove(tx, agent, thread, key):
         return count
     raise RefusedError(f"{agent} has no pending wake {key!r}" + (f" in thread {thread!r}" if thread else ""))
 
 
-def pending(tx: Tx, agent: str, thread: str | None = None, limit: int = 1000) -> list[Row]:
-    """`agent`, `thread`, `key`, `at` and `prompt`, soonest first."""
-    return tx.rows(
-        f"""SELECT agent, thread, key, at, prompt FROM wakes WHERE agent = :agent {_in(thread)} AND NOT fired
+def pending(tx: Tx, agent: str, thread: str | None = None, limit: int = 1000) -> list[ScheduledRunRow]:
+    """Return the runs that have not fired yet, soonest first."""
+    # `at + 0` keeps the planner from choosing the index by time, which spans all agents.
+    return tx.fetch_all(
+        ScheduledRunRow,
+        f"""SELECT * FROM wakes WHERE agent = :agent {_thread_condition(thread)} AND NOT fired
         ORDER BY at + 0, number LIMIT :limit""",
         agent=agent,
         thread=thread,
@@ -48,38 +54,37 @@ def pending(tx: Tx, agent: str, thread: str | None = None, limit: int = 1000) ->
     )
 
 
-def _in(thread: str | None) -> str:
+def _thread_condition(thread: str | None) -> str:
     return "" if thread is None else "AND thread = :thread"
 
 
-def soonest(tx: Tx) -> float | None:
+def next_due(tx: Tx) -> float | None:
     return tx.value("SELECT at FROM wakes WHERE fired = false ORDER BY at LIMIT 1")
 
 
 def fire_due(tx: Tx) -> int:
-    """Turn some due wakes into runs, and say how many were dealt with."""
+    """Queue or postpone up to `BATCH` runs that are due, and return how many that was."""
     tx.run(
         f"""DELETE FROM wakes WHERE number IN
-        (SELECT number FROM wakes WHERE fired = true AND at <= :old LIMIT :most {tx.skip_locked})""",
-        old=tx.now - SPAN,
-        most=2 * BATCH,
+        (SELECT number FROM wakes WHERE fired = true AND at <= :cutoff LIMIT :limit {tx.skip_locked})""",
+        cutoff=tx.now - RATE_WINDOW,
+        limit=2 * BATCH,
     )
-    sql = f"SELECT * FROM wakes WHERE fired = false AND at <= :now ORDER BY at LIMIT :most {tx.skip_locked}"
-    due = tx.rows(sql, now=tx.now, most=BATCH)
-    for wake in due:
-        _fire(tx, wake)
+    sql = f"SELECT * FROM wakes WHERE fired = false AND at <= :now ORDER BY at LIMIT :limit {tx.skip_locked}"
+    due = tx.fetch_all(ScheduledRunRow, sql, now=tx.now, limit=BATCH)
+    for scheduled in due:
+        _fire(tx, scheduled)
     return len(due)
 
 
-def _fire(tx: Tx, wake: Row) -> None:
-    sql = "SELECT at, fired FROM wakes WHERE agent = :agent AND thread = :thread"
-    rows = tx.rows(sql, agent=wake.agent, thread=wake.thread)
-    recent = [row.at for row in rows if row.fired and row.at + SPAN > tx.now]
-    allowed = len(recent) < MAX_FIRES
+def _fire(tx: Tx, scheduled: ScheduledRunRow) -> None:
+    agent, thread, key, prompt = scheduled.agent, scheduled.thread, scheduled.key, scheduled.prompt
+    rows = tx.rows("SELECT at, fired FROM wakes WHERE agent = :agent AND thread = :thread", agent=agent, thread=thread)
+    recent_fires = [at for at, fired in rows if fired and at + RATE_WINDOW > tx.now]
+    allowed = len(recent_fires) < MAX_FIRES
     sql = "UPDATE wakes SET fired = :fired, at = :at WHERE number = :number"
-    tx.run(sql, number=wake.number, fired=allowed, at=tx.now if allowed else min(recent) + SPAN)
+    tx.run(sql, number=scheduled.number, fired=allowed, at=tx.now if allowed else min(recent_fires) + RATE_WINDOW)
     if allowed:
-        data = inbox.event_data("schedule", "schedule", wake.at, body={"key": wake.key, "prompt": wake.prompt})
-        options = {"prompt": f"You scheduled this wake yourself, under the key {wake.key!r}. {wake.prompt}".strip()}
-        arrival = inbox.Arrival(wake.agent, "schedule", data, thread=wake.thread, depth=wake.depth, options=options)
-        inbox.accept(tx, arrival)
+        data = inbox.event_data("schedule", "schedule", scheduled.at, body={"key": key, "prompt": prompt})
+        options = {"prompt": f"You scheduled this wake yourself, under the key {key!r}. {prompt}".strip()}
+        inbox.accept(tx, inbox.Arrival(agent, "schedule", data, thread=thread, depth=scheduled.depth, options=options))

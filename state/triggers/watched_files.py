@@ -1,42 +1,68 @@
-"""What each watch has seen, and what agents wrote themselves. A file's entry and its event commit together."""
+"""The files that each watch has seen, and the files that agents wrote themselves.
+
+A file's row and its event are stored in one transaction, so no change fires twice.
+"""
 
 import time
 from collections.abc import Callable, Iterable
+from enum import Enum, auto
 from typing import NamedTuple
 
 from ..common.text import decode, encode
-from ..db.transaction import Row, Tx
+from ..db.transaction import Tx
 from ..queue import inbox
 from ..queue.inbox import fit_key
-from .cursors import TriggerName
+from ..rows import AgentWriteRow, SeenFileRow
+from .keys import TriggerKey
 
 WRITES_KEPT_FOR = 30 * 86400
 WRITES_KEPT_PER_FILE = 4
-# A write follows its note at once; this allows for a file server whose clock is off.
+# A file is written right after the write is recorded. This margin allows for a file server whose clock is off.
 WRITE_FOLLOWS_WITHIN = 600
-_ONE = "agent = :agent AND trigger = :trigger AND path = :path"
-_COLUMNS = "SELECT path, signature, absent_at FROM seen_files"
+_BY_PATH = "agent = :agent AND trigger = :trigger AND path = :path"
 
 
-class Settled(NamedTuple):
+class SeenFile(NamedTuple):
+    """The columns of `SeenFileRow` that a scan is compared with."""
+
+    path: str
+    signature: str
+    absent_at: float | None
+
+
+class Presence(Enum):
+    """What a scan has found out about a file that was seen before."""
+
+    PRESENT = auto()
+    ABSENT = auto()
+    """The file is not there, but it may come back unchanged, as on a share that is not mounted."""
+    DELETED = auto()
+
+
+class SettledFile(NamedTuple):
+    """A file that has stopped changing and has been read."""
+
     key: str
+    """The path under which the file is stored."""
     signature: str
     digest: str
-    expected: str | None
-    """The stored signature from before the file was read."""
-    places: tuple[str, str]
-    """Its absolute path as configured, and with links resolved."""
+    expected_signature: str | None
+    """The signature that was stored before the file was read."""
+    path: str
+    real_path: str
+    """The absolute path with links resolved."""
     changed_at: float
     depth: int
-    arrival: Callable[[int], inbox.Arrival]
-    """Its event, for a depth."""
+    """The depth of its event, unless a recorded write explains the content."""
+    make_arrival: Callable[[int], inbox.Arrival]
+    """Builds the file's event for a given depth."""
 
 
-def note_write(tx: Tx, agent: str, path: str, digest: str, depth: int) -> None:
-    """The agent, in a run of this depth, is about to give the file the content with this SHA-256."""
-    now = time.time()  # It is compared with the times of files.
-    oldest = f"SELECT number FROM agent_writes WHERE at < :old LIMIT 2 {tx.skip_locked}"
-    tx.run(f"DELETE FROM agent_writes WHERE number IN ({oldest})", old=now - WRITES_KEPT_FOR)
+def record_agent_write(tx: Tx, agent: str, path: str, digest: str, depth: int) -> None:
+    """Record that the agent, in a run of this depth, is about to give the file the content with this SHA-256."""
+    now = time.time()  # Not `tx.now`, because this time is compared with the times of files.
+    expired = f"SELECT number FROM agent_writes WHERE at < :cutoff LIMIT 2 {tx.skip_locked}"
+    tx.run(f"DELETE FROM agent_writes WHERE number IN ({expired})", cutoff=now - WRITES_KEPT_FOR)
     tx.run(
         """DELETE FROM agent_writes WHERE path = :path AND number <=
         (SELECT number FROM agent_writes WHERE path = :path ORDER BY number DESC LIMIT 1 OFFSET :kept)""",
@@ -54,60 +80,74 @@ def note_write(tx: Tx, agent: str, path: str, digest: str, depth: int) -> None:
     )
 
 
-def listing(tx: Tx, name: TriggerName, keys: Iterable[str] | None = None) -> dict[str, Row]:
-    """The stored entries of a watch, or those of them with these keys."""
-    who = {"agent": name[0], "trigger": name[1]}
+def seen(tx: Tx, watch: TriggerKey, keys: Iterable[str] | None = None) -> dict[str, SeenFile]:
+    """Return the files that a watch has seen, by key: all of them, or only those with these keys."""
+    sql = "SELECT path, signature, absent_at FROM seen_files WHERE agent = :agent AND trigger = :trigger"
+    values = {"agent": watch.agent, "trigger": watch.trigger}
     if keys is None:
-        rows = tx.rows(f"{_COLUMNS} WHERE agent = :agent AND trigger = :trigger", **who)
+        files = tx.fetch_all(SeenFile, sql, **values)
     else:
-        rows = [row for key in keys for row in tx.rows(f"{_COLUMNS} WHERE {_ONE}", **who, path=key)]
-    return {row.path: row for row in rows}
+        files = [file for key in keys for file in tx.fetch_all(SeenFile, f"{sql} AND path = :key", **values, key=key)]
+    return {file.path: file for file in files}
 
 
-def revise(tx: Tx, name: TriggerName, changes: Iterable[tuple[Row, str]]) -> None:
-    """Make entries `gone`, `absent` or `present`, unless they have changed since they were listed."""
-    for row, state in changes:
-        verb = "DELETE FROM seen_files" if state == "gone" else "UPDATE seen_files SET absent_at = :at"
-        values = {"path": row.path, "signature": row.signature, "at": tx.now if state == "absent" else None}
-        tx.run(f"{verb} WHERE {_ONE} AND signature = :signature", agent=name[0], trigger=name[1], **values)
+def update_presence(tx: Tx, watch: TriggerKey, updates: Iterable[tuple[SeenFile, Presence]]) -> None:
+    """Store each file's presence, unless its row has changed since `seen` returned it."""
+    for file, presence in updates:
+        change = "DELETE FROM seen_files" if presence is Presence.DELETED else "UPDATE seen_files SET absent_at = :at"
+        tx.run(
+            f"{change} WHERE {_BY_PATH} AND signature = :signature",
+            agent=watch.agent,
+            trigger=watch.trigger,
+            path=file.path,
+            signature=file.signature,
+            at=tx.now if presence is Presence.ABSENT else None,
+        )
 
 
-def record(tx: Tx, name: TriggerName, files: list[Settled]) -> list[str]:
-    """Fire those with new content. Returns the keys that another node got to first, which need another look."""
-    return [file.key for file in files if not _record(tx, name, file)]
+def record(tx: Tx, watch: TriggerKey, files: list[SettledFile]) -> list[str]:
+    """Store the files as seen, with an event for each one whose content is new.
+
+    Return the keys of the files that another node stored first. The caller must look at those again.
+    """
+    return [file.key for file in files if not _record(tx, watch, file)]
 
 
-def _record(tx: Tx, name: TriggerName, file: Settled) -> bool:
-    which = {"agent": name[0], "trigger": name[1], "path": file.key}
-    old = tx.first(f"SELECT * FROM seen_files WHERE {_ONE} {tx.for_update}", **which)
-    if (old and old.signature) != file.expected:
+def _record(tx: Tx, watch: TriggerKey, file: SettledFile) -> bool:
+    primary_key = {"agent": watch.agent, "trigger": watch.trigger, "path": file.key}
+    old = tx.fetch_one(SeenFileRow, f"SELECT * FROM seen_files WHERE {_BY_PATH} {tx.for_update}", **primary_key)
+    if (old.signature if old else None) != file.expected_signature:
         return False
     sql = (
-        f"UPDATE seen_files SET signature = :signature, digest = :digest, absent_at = NULL WHERE {_ONE}"
+        f"UPDATE seen_files SET signature = :signature, digest = :digest, absent_at = NULL WHERE {_BY_PATH}"
         if old
         else """INSERT INTO seen_files (agent, trigger, path, signature, digest)
         VALUES (:agent, :trigger, :path, :signature, :digest) ON CONFLICT DO NOTHING"""
     )
-    if not tx.run(sql, **which, signature=file.signature, digest=file.digest):
+    if not tx.run(sql, **primary_key, signature=file.signature, digest=file.digest):
         return False
-    write = _heed_write(tx, name, file)
-    is_news = not old or old.absent_at is not None or old.digest != file.digest
-    if is_news and not (write and write.agent == name[0]):
-        inbox.accept(tx, file.arrival(write.depth + 1 if write else file.depth))
+    write = _consume_agent_write(tx, watch, file)
+    is_new = not old or old.absent_at is not None or old.digest != file.digest
+    if is_new and not (write and write.agent == watch.agent):
+        inbox.accept(tx, file.make_arrival(write.depth + 1 if write else file.depth))
     return True
 
 
-def _heed_write(tx: Tx, name: TriggerName, file: Settled) -> Row | None:
-    """The note that explains the file's content. For this watch it is used up, and so are those before it."""
-    sql = f"SELECT * FROM agent_writes WHERE path IN (:path, :real) ORDER BY number DESC {tx.for_update}"
+def _consume_agent_write(tx: Tx, watch: TriggerKey, file: SettledFile) -> AgentWriteRow | None:
+    """Return the recorded write that produced the file's content, if there is one.
+
+    That write and all earlier ones to the file are marked as seen by this watch, so each explains one change at most.
+    """
+    sql = f"SELECT * FROM agent_writes WHERE path IN (:path, :real_path) ORDER BY number DESC {tx.for_update}"
+    this_watch = [watch.agent, watch.trigger]
     match = None
-    for write in tx.rows(sql, path=fit_key(file.places[0]), real=fit_key(file.places[1])):
-        heeded = decode(write.heeded)
-        if list(name) in heeded:
+    for write in tx.fetch_all(AgentWriteRow, sql, path=fit_key(file.path), real_path=fit_key(file.real_path)):
+        seen_by = decode(write.heeded)
+        if this_watch in seen_by:
             continue
         if not match and write.digest == file.digest and file.changed_at < write.at + WRITE_FOLLOWS_WITHIN:
             match = write
         if match:
-            sql = "UPDATE agent_writes SET heeded = :heeded WHERE number = :number"
-            tx.run(sql, number=write.number, heeded=encode([*heeded, name]))
+            sql = "UPDATE agent_writes SET heeded = :seen_by WHERE number = :number"
+            tx.run(sql, number=write.number, seen_by=encode([*seen_by, this_watch]))
     return match

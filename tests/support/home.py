@@ -77,7 +77,7 @@ class Home:
     async def stop(self):
         daemon, self.daemon = self.daemon, None
         if daemon:
-            daemon.dispatcher.hurry()
+            daemon.dispatcher.abort_steps()
             await daemon.__aexit__()
 
     async def restart(self):

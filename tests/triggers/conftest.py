@@ -10,9 +10,12 @@ from wakeful.state.common.text import decode
 from wakeful.state.db.engine import Database
 from wakeful.state.db.store import Store
 from wakeful.state.queue import definitions, leases, runs
+from wakeful.triggers import self_scheduled
 from wakeful.triggers.base import AgentTriggers
 from wakeful.triggers.registry import TriggerConfig
-from wakeful.triggers.service import Triggers
+from wakeful.triggers.schedule.source import ScheduleSource
+from wakeful.triggers.service import TriggerService
+from wakeful.triggers.webhook.source import WebhookSource
 
 PARSE = TypeAdapter(list[TriggerConfig]).validate_python
 
@@ -32,12 +35,12 @@ class Rig:
     async def start(self, *agents):
         """Start, or restart."""
         await self.stop()
-        self.service = Triggers(self.store, Secrets(self.variables))
+        self.service = TriggerService(self.store, Secrets(self.variables))
         await self.arm(*agents)
         await self.service.start()
 
     async def arm(self, *agents):
-        await self.service.arm({agent.agent: agent for agent in agents})
+        await self.service.configure({agent.agent: agent for agent in agents})
 
     async def stop(self):
         if self.service:
@@ -46,7 +49,15 @@ class Rig:
 
     async def pass_time(self, seconds):
         self.store.clock.advance(seconds)
-        await self.service.fire_due()
+        await self.fire_due()
+
+    async def fire_due(self):
+        await self.service.source(ScheduleSource).follow_clock()
+        await self_scheduled.fire_due(self.store)
+
+    @property
+    def webhooks(self):
+        return self.service.source(WebhookSource).app
 
     def rows(self, sql):
         return self.store.read_now(lambda tx: tx.rows(sql))

@@ -80,5 +80,5 @@ async def test_wakes_are_capped_in_number_and_put_off_past_the_rate(rig, schedul
     await rig.pass_time(1)
     assert len(rig.events()) == scheduled_runs.MAX_FIRES
     for _ in range(4):
-        await rig.pass_time(scheduled_runs.SPAN)
+        await rig.pass_time(scheduled_runs.RATE_WINDOW)
     assert len({event.data["body"]["key"] for event in rig.events()}) == len(rig.events()) == scheduled_runs.MAX_PENDING

@@ -1,1 +1,1 @@
-"""The `after` trigger."""
+"""The `after` trigger, which fires when a run of another agent is done."""

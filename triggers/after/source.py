@@ -1,43 +1,75 @@
-"""One agent's finished run as another's event."""
+"""Turns a finished run of one agent into an event of each agent that follows it.
 
-from collections.abc import Iterator, Mapping
+The follower subscribes to the other agent's endings in the outbox, under the target `after:FOLLOWER`. The message is
+stored together with the end of the run, so no crash can lose it.
+"""
+
+from collections.abc import Mapping
 
 from ...state.common.text import decode
 from ...state.db.store import Store
-from ...state.outbox.messages import AFTER
+from ...state.outbox.subscriptions import Subscription
 from ...state.queue import inbox, runs
-from ..base import AgentTriggers
-from ..routing import arrive
+from ...state.rows import MessageRow
+from ...state.types import EndReason, MessageKind, MessageStatus
+from ..base import AgentTriggers, OutboxSource, triggers_of_kind
+from ..routing import route
 from .config import AfterTrigger
 
-
-def subscriptions(agents: Mapping[str, AgentTriggers]) -> set[tuple[str, str, str]]:
-    """The outbox messages that `after` triggers need, as agent, kind and target."""
-    return {
-        (trigger.after, kind, AFTER + agent.agent)
-        for agent in agents.values()
-        for trigger in _after_triggers(agent)
-        for kind in ("done", "quiet")
-    }
+_TARGET_PREFIX = "after:"
 
 
-async def follow(store: Store, agent: AgentTriggers, run_id: str) -> None:
-    run = await store.read(runs.find, run_id)
-    if not run:
-        raise LookupError(f"run {run_id} is no longer stored")
-    body = {
-        "agent": run.agent,
-        "run_id": run.id,
-        "thread": run.thread,
-        "outcome": "quiet" if run.reason == "quiet" else "ok",
-        "result": run.result,
-        "output": run.output and decode(run.output),
-    }
-    for trigger in _after_triggers(agent):
-        if trigger.after == run.agent:
-            data = inbox.event_data("after", trigger.identity, run.ended_at, body=body)
-            await store.write(inbox.accept, arrive(agent, trigger, data, key=run.id, depth=run.depth + 1))
+class AfterSource(OutboxSource):
+    # Firing is quick and safe to repeat, so another node need not wait long before it takes a message over.
+    lease = 5
+    retries_forever = True
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._agents: Mapping[str, AgentTriggers] = {}
+        self._targets: set[str] = set()
+
+    def configure(self, agents: Mapping[str, AgentTriggers]) -> set[Subscription]:
+        subscriptions = {
+            Subscription(trigger.after, kind, _TARGET_PREFIX + follower.agent)
+            for follower, trigger in triggers_of_kind(AfterTrigger, agents.values())
+            for kind in (MessageKind.DONE, MessageKind.QUIET)
+        }
+        self._agents, self._targets = agents, {subscription.target for subscription in subscriptions}
+        return subscriptions
+
+    def owns(self, target: str) -> bool:
+        return target.startswith(_TARGET_PREFIX)
+
+    def subscriber(self, subscription: Subscription) -> str:
+        return _follower(subscription.target)
+
+    def can_deliver(self, target: str) -> bool:
+        # A node that lacks the follower would fail, and so delay the message for the nodes that have it.
+        return target in self._targets or not self._store.database.shared
+
+    async def deliver(self, message: MessageRow) -> MessageStatus:
+        name = _follower(message.target)
+        if not (follower := self._agents.get(name)):
+            raise LookupError(f"the agent {name} is not loaded")
+        run = await self._store.read(runs.find, message.run_id) if message.run_id else None
+        if not run:
+            raise LookupError(f"run {message.run_id} is no longer stored")
+        body = {
+            "agent": run.agent,
+            "run_id": run.id,
+            "thread": run.thread,
+            "outcome": "quiet" if run.reason == EndReason.QUIET else "ok",
+            "result": run.result,
+            "output": run.output and decode(run.output),
+        }
+        for _, trigger in triggers_of_kind(AfterTrigger, [follower]):
+            if trigger.after == run.agent:
+                data = inbox.event_data(trigger.kind, trigger.identity, run.ended_at or message.created_at, body=body)
+                # With the run's id as the key, a message that is delivered twice fires once.
+                await self._store.write(inbox.accept, route(follower, trigger, data, key=run.id, depth=run.depth + 1))
+        return MessageStatus.SENT
 
 
-def _after_triggers(agent: AgentTriggers) -> Iterator[AfterTrigger]:
-    return (trigger for trigger in agent.triggers if isinstance(trigger, AfterTrigger))
+def _follower(target: str) -> str:
+    return target.removeprefix(_TARGET_PREFIX)

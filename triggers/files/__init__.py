@@ -1,1 +1,1 @@
-"""The `watch` trigger."""
+"""The `watch` trigger, which fires for new and changed files."""

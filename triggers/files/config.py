@@ -1,6 +1,7 @@
-"""The keys of `watch`."""
+"""The keys of a `watch` trigger in an agent file."""
 
 from typing import Annotated
+from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, Field
 
@@ -24,5 +25,8 @@ class WatchTrigger(Trigger):
     settle: Duration = 1
 
     @property
-    def source(self) -> str:
+    def canonical_value(self) -> str:
         return ", ".join(sorted(self.watch))
+
+    def describe_event(self, home_zone: ZoneInfo) -> str:
+        return f"On a new or changed file in {self.canonical_value}"

@@ -1,4 +1,4 @@
-"""Listing and reading watched files. All of it blocks, and so runs in threads."""
+"""Lists and reads watched files. These functions block, so callers run them in threads."""
 
 import errno
 import fcntl
@@ -17,13 +17,13 @@ from ...state.common import media
 from .patterns import Root, Scope, is_within
 
 MAX_CONTENT = 25 * 2**20
-# A writer that has not closed its file may pause this long. Some never close, such as those of logs.
-OPEN_FILE_SETTLES = 30.0
+# A file that is still open for writing settles after this long without a change. Some, such as logs, are never closed.
+OPEN_FILE_SETTLE = 30.0
 _NOT_THERE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
 
 
 class Signature(NamedTuple):
-    """What changes whenever a file may have. Times are in nanoseconds."""
+    """The metadata that changes whenever a file's content may have changed. Times are in nanoseconds."""
 
     modified: int
     changed: int
@@ -45,53 +45,53 @@ def _signature(status: os.stat_result) -> Signature | None:
 class Scan:
     files: dict[str, Signature] = field(default_factory=dict)
     unreadable: dict[str, str] = field(default_factory=dict)
-    """Paths with the cause. What was known at or under them still holds."""
+    """The paths that could not be read, each with the cause. The stored files at or under them are left as they are."""
 
     @property
     def fingerprint(self) -> int:
         return sum(map(hash, self.files.items())) + sum(map(hash, self.unreadable))
 
-    def look_at(self, path: str) -> None:
+    def add_path(self, path: str) -> None:
         try:
             if signature := _signature(os.stat(path)):
                 self.files[path] = signature
         except OSError as error:
-            self.failed(path, error)
+            self.add_error(path, error)
 
-    def failed(self, path: str, error: OSError) -> None:
+    def add_error(self, path: str, error: OSError) -> None:
         if error.errno not in _NOT_THERE:
             self.unreadable[path] = error.strerror or str(error)
 
 
-def scan(scope: Scope, notice: Callable[[str], None] | None = None) -> Scan:
-    """`notice` gets each folder that matters before it is listed, so that no change falls between."""
+def scan(scope: Scope, watch_folder: Callable[[str], None] | None = None) -> Scan:
+    """List the files in scope. `watch_folder` is called for each folder before it is listed, so no change is missed."""
     found = Scan()
     for root in scope.roots:
-        if notice:
-            _notice_way_to(root.path, notice)
+        if watch_folder:
+            _watch_ancestors(root.path, watch_folder)
         if root.is_literal:
-            found.look_at(root.path)
-        _walk(scope, root, found, notice)
+            found.add_path(root.path)
+        _walk(scope, root, found, watch_folder)
     return found
 
 
-def _notice_way_to(path: str, notice: Callable[[str], None]) -> None:
-    """The folders above a root tell when it is made or replaced."""
-    way = []
+def _watch_ancestors(path: str, watch_folder: Callable[[str], None]) -> None:
+    """Watch the folders above a root, up to the first that exists, to learn when the root is created or replaced."""
+    ancestors = []
     while path != (path := os.path.dirname(path)):
-        way.append(path)
+        ancestors.append(path)
         if os.path.isdir(path):
             break
-    for folder in reversed(way):
-        notice(folder)
+    for folder in reversed(ancestors):
+        watch_folder(folder)
 
 
-def _walk(scope: Scope, root: Root, found: Scan, notice: Callable[[str], None] | None) -> None:
+def _walk(scope: Scope, root: Root, found: Scan, watch_folder: Callable[[str], None] | None) -> None:
     folders = [root.path]
     while folders:
         folder = folders.pop()
-        if notice:
-            notice(folder)
+        if watch_folder:
+            watch_folder(folder)
         try:
             with os.scandir(folder) as entries:
                 for entry in entries:
@@ -99,42 +99,46 @@ def _walk(scope: Scope, root: Root, found: Scan, notice: Callable[[str], None] |
                         if scope.root_wants_folder(root, entry.path):
                             folders.append(entry.path)
                     elif scope.root_wants_file(root, entry.path):
-                        found.look_at(entry.path)
+                        found.add_path(entry.path)
         except OSError as error:
-            found.failed(folder, error)
+            found.add_error(folder, error)
 
 
-class Reading(NamedTuple):
+class ReadResult(NamedTuple):
     real_path: str
     digest: str
     content: bytes | None
     media_type: str
-    leads_outside: bool = False
+    links_outside: bool = False
 
 
-def read(scope: Scope, path: str, signature: Signature) -> Reading | None:
-    """The file, or None if a writer is still at it or it is not, from start to end, the one with this signature."""
+def read(scope: Scope, path: str, signature: Signature) -> ReadResult | None:
+    """Read the file. Return None if it is still being written, or if its signature differs before or after the read."""
     if _signature(os.stat(path)) != signature:
         return None
     with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY), "rb") as file:
-        # Asked of the open file where the system can, so that no link is swapped after the check.
+        # Where possible, the real path comes from the open file, so that no link can be swapped after the check.
         opened = f"/proc/self/fd/{file.fileno()}"
         real_path = os.readlink(opened) if os.path.islink(opened) else os.path.realpath(path)
         if real_path != path and not _may_read(scope, real_path):
-            return Reading(real_path, "outside", None, media.UNKNOWN, leads_outside=True)
-        if abs(time.time() - signature.changed / 1e9) < OPEN_FILE_SETTLES and _has_writer(file.fileno()):
+            return ReadResult(real_path, "outside", None, media.UNKNOWN, links_outside=True)
+        if abs(time.time() - signature.changed / 1e9) < OPEN_FILE_SETTLE and _has_writer(file.fileno()):
             return None
         fits = signature.size <= MAX_CONTENT
         head = file.read(signature.size if fits else 1024)
         digest = hashlib.file_digest(file, lambda: hashlib.sha256(head)).hexdigest()
         if _signature(os.fstat(file.fileno())) != signature:
             return None
-    named, packed = mimetypes.guess_type(path)
-    return Reading(real_path, digest, head if fits else None, media.type_of(head, None if packed else named))
+    type_by_name, encoding = mimetypes.guess_type(path)
+    media_type = media.type_of(head, None if encoding else type_by_name)
+    return ReadResult(real_path, digest, head if fits else None, media_type)
 
 
 def _has_writer(descriptor: int) -> bool:
-    """Finds the writers that no notice told of, since they began before a start or in a folder that was just made."""
+    """Whether the file is open for writing.
+
+    inotify misses a writer that began before the daemon started, or in a folder that had only just been created.
+    """
     if sys.platform != "linux":
         return False
     try:
@@ -142,12 +146,12 @@ def _has_writer(descriptor: int) -> bool:
         fcntl.fcntl(descriptor, fcntl.F_SETSIG, signal.SIGURG)
         fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_RDLCK)
         fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_UNLCK)
-    except OSError as error:  # Of another user's file, it does not say.
+    except OSError as error:  # For another user's file, Linux refuses the lease with a different error.
         return error.errno == errno.EAGAIN
     return False
 
 
 def _may_read(scope: Scope, real_path: str) -> bool:
-    """An agent can make links in its workspace, so only the owner's own roots lead out of it."""
-    outer = [root.path for root in scope.roots if not is_within(root.path, scope.workspace)]
-    return any(is_within(real_path, os.path.realpath(place)) for place in (scope.workspace, *outer))
+    """Whether a link's target is in the workspace or under a configured root. An agent can link to anything."""
+    outside_roots = [root.path for root in scope.roots if not is_within(root.path, scope.workspace)]
+    return any(is_within(real_path, os.path.realpath(folder)) for folder in (scope.workspace, *outside_roots))

@@ -1,98 +1,93 @@
-"""Keeps the `watch` triggers, and sweeps them for the changes that nothing announced."""
+"""The source of `watch` triggers. It also scans them periodically, for changes that inotify did not report."""
 
 import asyncio
 import contextlib
 import os
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
 
-from ...state.common.secrets import Secrets
-from ...state.db.store import Store
-from ...state.triggers.cursors import TriggerName
-from ..backpressure import Backpressure
-from ..base import AgentTriggers
+from ...state.triggers.keys import TriggerKey
+from ..base import AgentTriggers, Source, SourceContext, triggers_of_kind
 from . import scans
 from .config import WatchTrigger
 from .inotify import Inotify
 from .patterns import is_within
-from .watch import Watch, WatchContext
+from .watch import Watch, WatchResources
 
-# Sweeps come as often as this share of a core allows, within these bounds.
-SWEEP_SHARE = 0.002
+# The periodic scans may use this share of a core. The pause between them follows from that, within these bounds.
+SWEEP_CPU_SHARE = 0.002
 MIN_PAUSE, MAX_PAUSE = 3.0, 600.0
 
 
-class Watcher:
-    def __init__(self, store: Store, secrets: Secrets, room: Backpressure) -> None:
-        # Threads of its own, so that a mount which hangs holds up nothing but files.
-        self._threads = ThreadPoolExecutor(4, "wakeful-files")
-        self._commons = WatchContext(store, secrets, room, Inotify(), self._in_thread)
-        self._watches: dict[TriggerName, Watch] = {}
-        self._armed = asyncio.Event()
+class WatchSource(Source):
+    def __init__(self, context: SourceContext) -> None:
+        self._context = context
+        self._resources = WatchResources(Inotify(), ThreadPoolExecutor(4, "wakeful-files"), asyncio.Semaphore(4))
+        self._watches: dict[TriggerKey, Watch] = {}
+        self._has_watches = asyncio.Event()
 
-    def _in_thread(self, work: Callable[..., Any], *args: Any) -> asyncio.Future[Any]:
-        return asyncio.get_running_loop().run_in_executor(self._threads, work, *args)
-
-    async def arm(self, agents: Mapping[str, AgentTriggers]) -> None:
+    async def configure(self, agents: Mapping[str, AgentTriggers]) -> None:
         wanted = {
-            (agent.agent, trigger.identity): (agent, trigger)
-            for agent in agents.values()
-            for trigger in agent.triggers
-            if isinstance(trigger, WatchTrigger)
+            TriggerKey(agent.agent, trigger.identity): (agent, trigger)
+            for agent, trigger in triggers_of_kind(WatchTrigger, agents.values())
         }
-        for name, watch in list(self._watches.items()):
-            if wanted.get(name) != (watch.agent, watch.trigger):
-                await self._watches.pop(name).close()
-        fresh = {}
-        for name in wanted.keys() - self._watches.keys():
-            fresh[name] = Watch(self._commons, *wanted[name])
-            await asyncio.sleep(0)
-        self._watches |= fresh
+        for key, watch in list(self._watches.items()):
+            if wanted.get(key) != (watch.agent, watch.trigger):
+                await self._watches.pop(key).close()
+        new = {}
+        for key in wanted.keys() - self._watches.keys():
+            new[key] = Watch(self._context, self._resources, *wanted[key])
+            await asyncio.sleep(0)  # Compiling the globs of many watches must not block the event loop.
+        self._watches |= new
         if self._watches:
-            await asyncio.to_thread(_prepare, list(self._watches.values()), list(fresh.values()), agents)
-            self._armed.set()
-        for watch in fresh.values():
-            watch.hints.rescan()
+            await asyncio.to_thread(_find_writers, list(self._watches.values()), agents)
+            await asyncio.to_thread(_create_folders, list(new.values()))
+            self._has_watches.set()
+        for watch in new.values():
+            watch.dirty.request_full_scan()
 
     async def run(self) -> None:
         pause = MIN_PAUSE
         while True:
             if not self._watches:
-                self._armed.clear()
-                await self._armed.wait()
+                self._has_watches.clear()
+                await self._has_watches.wait()
             await asyncio.sleep(pause)
-            cost = await self._in_thread(_sweep, list(self._watches.values()))
-            pause = min(max(cost / SWEEP_SHARE, MIN_PAUSE), MAX_PAUSE)
+            cpu_seconds = await self._resources.in_thread(_sweep, list(self._watches.values()))
+            pause = min(max(cpu_seconds / SWEEP_CPU_SHARE, MIN_PAUSE), MAX_PAUSE)
 
     async def close(self) -> None:
         for watch in self._watches.values():
             await watch.close()
-        await asyncio.to_thread(self._commons.notices.close)
-        self._threads.shutdown(wait=False, cancel_futures=True)
+        await asyncio.to_thread(self._resources.inotify.close)
+        self._resources.threads.shutdown(wait=False, cancel_futures=True)
 
 
-def _prepare(watches: list[Watch], fresh: list[Watch], agents: Mapping[str, AgentTriggers]) -> None:
-    """Find whose workspace each root is in, and make the new ones that are in their own."""
-    owners: dict[str, list[str]] = {}
+def _find_writers(watches: list[Watch], agents: Mapping[str, AgentTriggers]) -> None:
+    """Tell each watch which agents may write to it: its own, and those whose workspace contains one of its roots."""
+    by_workspace: dict[str, list[str]] = {}
     for agent in agents.values():
-        owners.setdefault(os.path.abspath(agent.workspace), []).append(agent.agent)
+        by_workspace.setdefault(os.path.abspath(agent.workspace), []).append(agent.agent)
     for watch in watches:
-        places = [str(place) for root in watch.scope.roots for place in (root.path, *Path(root.path).parents)]
-        watch.writers = {watch.agent.agent, *(name for place in places for name in owners.get(place, ()))}
-    for watch in fresh:
+        folders = [str(folder) for root in watch.scope.roots for folder in (root.path, *Path(root.path).parents)]
+        watch.writers = {watch.agent.agent, *(name for folder in folders for name in by_workspace.get(folder, ()))}
+
+
+def _create_folders(watches: list[Watch]) -> None:
+    """Create the watched folders that lie in the agent's own workspace."""
+    for watch in watches:
         for root in watch.scope.roots:
             if is_within(folder := os.path.dirname(root.path) if root.is_literal else root.path, watch.scope.workspace):
-                with contextlib.suppress(OSError):  # The scan reports what is in the way.
+                with contextlib.suppress(OSError):  # The first scan reports the problem.
                     os.makedirs(folder, exist_ok=True)
 
 
 def _sweep(watches: list[Watch]) -> float:
-    """Returns the processor time that it took."""
+    """Request a full scan for each watch whose files have changed, and return the processor time that this took."""
     began = time.thread_time()
     for watch in watches:
         if scans.scan(watch.scope).fingerprint != watch.fingerprint:
-            watch.hints.rescan()
+            watch.dirty.request_full_scan()
     return time.thread_time() - began

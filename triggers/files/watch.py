@@ -1,256 +1,285 @@
-"""One `watch` trigger: compares what is there with what is stored, and fires what has settled."""
+"""One `watch` trigger at work: it compares the files on disk with the stored ones, and fires for those that changed.
+
+A changed file is pending until it has settled, which means that it has stayed the same for the `settle` time.
+"""
 
 import asyncio
 import contextlib
 import math
 import time
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import NamedTuple, TypeVar, TypeVarTuple
 
 import structlog
 
 from ...state.common.batching import batched
-from ...state.common.secrets import Secrets
 from ...state.common.tasks import stop
-from ...state.db.store import Store, UnavailableError
-from ...state.db.transaction import Row
+from ...state.db.store import UnavailableError
 from ...state.outbox import alerts
 from ...state.queue.inbox import Arrival, event_data, fit_key
 from ...state.triggers import watched_files
-from ..backpressure import Backpressure, QueueFullError
-from ..base import AgentTriggers
-from ..routing import arrive, skip
+from ...state.triggers.keys import TriggerKey
+from ...state.triggers.watched_files import Presence, SeenFile, SettledFile
+from ...state.types import Fate, MessageKind
+from ..backpressure import QueueFullError
+from ..base import AgentTriggers, SourceContext
+from ..routing import route, skip
 from . import loop_detection, scans
 from .config import WatchTrigger
 from .dirty_paths import Changes, DirtyPaths
 from .inotify import Inotify, WatchedFolders
 from .patterns import Scope, is_under
-from .scans import OPEN_FILE_SETTLES, Reading, Scan, Signature
+from .scans import OPEN_FILE_SETTLE, ReadResult, Scan, Signature
 
-GATHER = 0.02
-RETRY = 5.0
+BATCH_DELAY = 0.02
+"""How long a watch waits for more changes, so that a burst is handled together."""
+RETRY_DELAY = 5.0
 ABSENT_KEPT_FOR = 30 * 86400
-FILES_PER_COMMIT, BYTES_PER_COMMIT, REVISIONS_PER_COMMIT = 50, 2**22, 500
+FILES_PER_COMMIT, BYTES_PER_COMMIT, UPDATES_PER_COMMIT = 50, 2**22, 500
 
+T = TypeVar("T")
+Args = TypeVarTuple("Args")
 log = structlog.get_logger()
 
 
 @dataclass(frozen=True, slots=True)
-class WatchContext:
+class WatchResources:
     """What all watches share."""
 
-    store: Store
-    secrets: Secrets
-    room: Backpressure
-    notices: Inotify
-    in_thread: Callable[..., Awaitable[Any]]
-    readers: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(4))
-    """Bounds the content that is in memory at once."""
+    inotify: Inotify
+    threads: ThreadPoolExecutor
+    """Watches have threads of their own, so that a mount which hangs holds up nothing else."""
+    readers: asyncio.Semaphore
+    """Limits how many batches of file content are in memory at once."""
+
+    def in_thread(self, work: Callable[[*Args], T], *args: *Args) -> asyncio.Future[T]:
+        return asyncio.get_running_loop().run_in_executor(self.threads, work, *args)
 
 
 @dataclass(slots=True)
-class _Pending:
+class _PendingFile:
     signature: Signature
-    since: float
-    stored: str | None
+    unchanged_since: float
+    stored_signature: str | None
+
+
+class _Comparison(NamedTuple):
+    scan: Scan
+    changed: dict[str, _PendingFile]
+    presence: list[tuple[SeenFile, Presence]]
 
 
 class Watch:
-    """It holds a task, and anything about single files, only while some are unsettled."""
+    """A watch has a task, and holds data about single files, only while some files are dirty or pending."""
 
-    def __init__(self, commons: WatchContext, agent: AgentTriggers, trigger: WatchTrigger) -> None:
+    def __init__(
+        self, context: SourceContext, resources: WatchResources, agent: AgentTriggers, trigger: WatchTrigger
+    ) -> None:
         self.agent, self.trigger = agent, trigger
         self.scope = Scope(agent.workspace, trigger)
         self.writers = {agent.agent}
         """The agents that can be expected to make files here."""
         self.fingerprint: int | None = None
-        """Of the last whole scan."""
-        self.hints = DirtyPaths(self.scope, partial(asyncio.get_running_loop().call_soon_threadsafe, self._wake))
-        self._commons, self._store = commons, commons.store
-        self._name = (agent.agent, trigger.identity)
-        self._subscription = WatchedFolders(commons.notices, self.hints.hear)
-        self._pending: dict[str, _Pending] = {}
+        """The fingerprint of the last full scan."""
+        self.dirty = DirtyPaths(self.scope, partial(asyncio.get_running_loop().call_soon_threadsafe, self._on_dirty))
+        self._context, self._resources, self._store = context, resources, context.store
+        self._key = TriggerKey(agent.agent, trigger.identity)
+        self._folders = WatchedFolders(resources.inotify, self.dirty.add)
+        self._pending: dict[str, _PendingFile] = {}
         self._task: asyncio.Task[None] | None = None
-        self._woken = asyncio.Event()
+        self._became_dirty = asyncio.Event()
         self._closed = False
-        self._told: set[str] = set()
-        """What it has said that it cannot read, since it last read everything."""
+        self._reported_problems: set[str] = set()
+        """The read errors that the owner has been told of since everything was last readable."""
 
     async def close(self) -> None:
         self._closed = True
         await stop(self._task)
-        self._subscription.renew()
-        self._subscription.drop_stale()
+        self._folders.renew()
+        self._folders.drop_stale()
 
-    def _wake(self) -> None:
-        self._woken.set()
+    def _on_dirty(self) -> None:
+        self._became_dirty.set()
         if not self._task and not self._closed:
-            self._task = asyncio.create_task(self._work())
+            self._task = asyncio.create_task(self._run_until_idle())
 
-    async def _work(self) -> None:
+    async def _run_until_idle(self) -> None:
         try:
-            while self.hints or self._pending:
-                await asyncio.sleep(GATHER)
-                self._woken.clear()
+            while self.dirty or self._pending:
+                await asyncio.sleep(BATCH_DELAY)
+                self._became_dirty.clear()
                 try:
-                    if self.hints:
-                        await self._look(self.hints.take())
+                    if self.dirty:
+                        await self._update_pending(self.dirty.take())
                     await self._fire_settled()
                 except (QueueFullError, UnavailableError):
-                    await asyncio.sleep(RETRY)
+                    await asyncio.sleep(RETRY_DELAY)
                 except Exception:
                     log.exception("a watch failed and will scan again", agent=self.agent.agent)
-                    await asyncio.sleep(RETRY)
-                    self.hints.rescan()
-                await self._rest()
+                    await asyncio.sleep(RETRY_DELAY)
+                    self.dirty.request_full_scan()
+                await self._wait_until_dirty_or_settled()
         finally:
             self._task = None
 
-    async def _rest(self) -> None:
+    async def _wait_until_dirty_or_settled(self) -> None:
         soonest = min(map(self._settles_at, self._pending), default=math.inf)
-        if soonest < math.inf and not self.hints:
+        if soonest < math.inf and not self.dirty:
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._woken.wait(), soonest - time.monotonic() - GATHER / 2)
+                await asyncio.wait_for(self._became_dirty.wait(), soonest - time.monotonic() - BATCH_DELAY / 2)
 
-    def _key(self, path: str) -> str:
-        # Relative where it can be, so that a home can move.
+    def _file_key(self, path: str) -> str:
+        """Return the path as it is stored. Inside the workspace it is relative, so that a home can be moved."""
         return fit_key(self.scope.shown(path))
 
-    async def _look(self, heard: Changes) -> None:
-        # Stored first: what another node stores after the scan must not look as if it had vanished.
-        keys = None if heard.paths is None else [self._key(path) for path in heard.paths]
-        stored = await self._store.read(watched_files.listing, self._name, keys)
-        found, news, revisions = await self._commons.in_thread(self._compare, heard, stored)
-        for batch in batched(revisions, REVISIONS_PER_COMMIT):
-            await self._store.write(watched_files.revise, self._name, batch)
-        for path in list(self._pending) if heard.paths is None else heard.paths:
-            if path not in news:
+    async def _update_pending(self, changes: Changes) -> None:
+        # The database is read before the disk. Otherwise a file that another node stores in between would look deleted.
+        keys = None if changes.paths is None else [self._file_key(path) for path in changes.paths]
+        seen = await self._store.read(watched_files.seen, self._key, keys)
+        scan, changed, presence = await self._resources.in_thread(self._compare, changes, seen)
+        for batch in batched(presence, UPDATES_PER_COMMIT):
+            await self._store.write(watched_files.update_presence, self._key, batch)
+        for path in list(self._pending) if changes.paths is None else changes.paths:
+            if path not in changed:
                 self._pending.pop(path, None)
-        for path, pending in news.items():
+        for path, pending in changed.items():
             if (earlier := self._pending.get(path)) and earlier.signature == pending.signature:
-                pending.since = earlier.since
+                pending.unchanged_since = earlier.unchanged_since
             self._pending[path] = pending
-        if heard.paths is None and not found.unreadable and not self._pending:
-            self._told.clear()
-        await self._tell_unreadable(found)
+        if changes.paths is None and not scan.unreadable and not self._pending:
+            self._reported_problems.clear()
+        await self._report_unreadable(scan)
 
-    def _find(self, paths: set[str] | None) -> Scan:
+    def _scan(self, paths: set[str] | None) -> Scan:
+        """Look at these paths. With None, scan everything and renew the inotify watches along the way."""
         if paths is not None:
-            found = Scan()
+            scan = Scan()
             for path in paths:
-                found.look_at(path)
-            return found
-        self._subscription.renew()
-        found = scans.scan(self.scope, self._subscription.add)
-        self._subscription.drop_stale()
-        self.fingerprint = found.fingerprint
-        return found
+                scan.add_path(path)
+            return scan
+        self._folders.renew()
+        scan = scans.scan(self.scope, self._folders.add)
+        self._folders.drop_stale()
+        self.fingerprint = scan.fingerprint
+        return scan
 
-    def _compare(
-        self, heard: Changes, stored: dict[str, Row]
-    ) -> tuple[Scan, dict[str, _Pending], list[tuple[Row, str]]]:
-        found, now = self._find(heard.paths), time.monotonic()
-        removed = {self._key(path) for path in heard.removed}
-        # A root that leaves may be a share or a home on the move, so its files can still return untouched as no news.
-        taken_out = {folder for folder in heard.folders_left if not self.scope.leads_to_root(folder)}
-        news, revisions = {}, []
-        for path, signature in found.files.items():
-            row = stored.pop(self._key(path), None)
-            if row and row.signature == signature.text:
-                if row.absent_at is not None:
-                    revisions.append((row, "present"))
-            elif row and (row.path in removed or is_under(path, heard.folders_left)):
-                revisions.append((row, "gone"))
-                news[path] = _Pending(signature, now, None)
+    def _compare(self, changes: Changes, seen: dict[str, SeenFile]) -> _Comparison:
+        scan, now = self._scan(changes.paths), time.monotonic()
+        removed = {self._file_key(path) for path in changes.removed}
+        changed: dict[str, _PendingFile] = {}
+        presence: list[tuple[SeenFile, Presence]] = []
+        for path, signature in scan.files.items():
+            file = seen.pop(self._file_key(path), None)
+            if file and file.signature == signature.text:
+                if file.absent_at is not None:
+                    presence.append((file, Presence.PRESENT))
+            elif file and (file.path in removed or is_under(path, changes.moved_folders)):
+                # The file was removed and made anew, so it fires even if its content is the same.
+                presence.append((file, Presence.DELETED))
+                changed[path] = _PendingFile(signature, now, None)
             else:
-                news[path] = _Pending(signature, now, row and row.signature)
-        long_ago = self._store.clock.now() - ABSENT_KEPT_FOR
-        for key, row in stored.items():
+                changed[path] = _PendingFile(signature, now, file.signature if file else None)
+        # A root that was moved away may be a share or a home that comes back, so its files count only as absent.
+        moved_out = {folder for folder in changes.moved_folders if not self.scope.leads_to_root(folder)}
+        cutoff = self._store.clock.now() - ABSENT_KEPT_FOR
+        for key, file in seen.items():  # The scan did not find these.
             path = key if key.startswith("/") else f"{self.scope.workspace}/{key}"
-            if is_under(path, found.unreadable):
+            if is_under(path, scan.unreadable):
                 continue
-            if key in removed or is_under(path, taken_out) or (row.absent_at is not None and row.absent_at < long_ago):
-                revisions.append((row, "gone"))
-            elif row.absent_at is None:
-                revisions.append((row, "absent"))
-        return found, news, revisions
+            if key in removed or is_under(path, moved_out) or (file.absent_at is not None and file.absent_at < cutoff):
+                presence.append((file, Presence.DELETED))
+            elif file.absent_at is None:
+                presence.append((file, Presence.ABSENT))
+        return _Comparison(scan, changed, presence)
 
     def _settles_at(self, path: str) -> float:
         pending = self._pending[path]
-        patience = OPEN_FILE_SETTLES if self.hints.is_open(path, pending.signature) else 0
-        return pending.since + max(self.trigger.settle, patience)
+        at_least = OPEN_FILE_SETTLE if self.dirty.is_open(path, pending.signature) else 0
+        return pending.unchanged_since + max(self.trigger.settle, at_least)
 
     async def _fire_settled(self) -> None:
+        """Fire for the files that have settled, oldest first."""
         now = time.monotonic()
-        ready = [path for path in self._pending if self._settles_at(path) <= now]
-        ready.sort(key=lambda path: (self._pending[path].signature.modified, path), reverse=True)
-        while ready:
+        settled = [path for path in self._pending if self._settles_at(path) <= now]
+        settled.sort(key=lambda path: (self._pending[path].signature.modified, path), reverse=True)
+        while settled:
             batch, size = [], 0
-            while ready and len(batch) < FILES_PER_COMMIT and size < BYTES_PER_COMMIT:
-                batch.append(ready.pop())
+            while settled and len(batch) < FILES_PER_COMMIT and size < BYTES_PER_COMMIT:
+                batch.append(settled.pop())
                 size += self._pending[batch[-1]].signature.size
-            granted = await self._commons.room.take(self.agent.agent, len(batch))
-            ready += reversed(batch[granted:])
-            async with self._commons.readers:
-                await self._fire({path: self._pending.pop(path) for path in batch[:granted]})
+            admitted = await self._context.backpressure.admit(self.agent.agent, len(batch))
+            settled += reversed(batch[admitted:])
+            async with self._resources.readers:
+                await self._fire({path: self._pending.pop(path) for path in batch[:admitted]})
 
-    async def _fire(self, batch: dict[str, _Pending]) -> None:
-        readings, failures = await self._commons.in_thread(self._read, batch)
-        again = batch.keys() - readings.keys() - failures.unreadable.keys()
-        if readings:
-            skew = self._store.clock.now() - time.time()
-            changes = {path: batch[path].signature.changed / 1e9 + skew for path in readings}
-            depths = await self._store.read(loop_detection.depths, self.agent.agent, self.writers, changes)
-            settled = [self._settled(path, batch[path], reading, depths[path]) for path, reading in readings.items()]
-            overtaken = await self._store.write(watched_files.record, self._name, settled)
-            again |= {path for path in readings if self._key(path) in overtaken}
+    async def _fire(self, batch: dict[str, _PendingFile]) -> None:
+        results, failures = await self._resources.in_thread(self._read, batch)
+        retry = batch.keys() - results.keys() - failures.unreadable.keys()
+        if results:
+            depths = await self._guess_depths({path: batch[path].signature for path in results})
+            files = [self._settled_file(path, batch[path], result, depths[path]) for path, result in results.items()]
+            conflicts = await self._store.write(watched_files.record, self._key, files)
+            retry |= {path for path in results if self._file_key(path) in conflicts}
         for path in batch:
-            if path in again:
-                self.hints.hear(path, "touched")
+            if path in retry:
+                self.dirty.add(path, "touched")
             else:
-                self.hints.forget(path)
+                self.dirty.mark_closed(path)
         if failures.unreadable:
-            self.fingerprint = None  # So the next sweep tries them again.
-            await self._tell_unreadable(failures)
+            self.fingerprint = None  # This makes the next periodic scan try them again.
+            await self._report_unreadable(failures)
 
-    def _read(self, batch: dict[str, _Pending]) -> tuple[dict[str, Reading], Scan]:
-        readings, failures = {}, Scan()
+    def _read(self, batch: dict[str, _PendingFile]) -> tuple[dict[str, ReadResult], Scan]:
+        """Return the files that were read, and the errors. A file that has changed meanwhile is in neither."""
+        results, failures = {}, Scan()
         for path, pending in batch.items():
             try:
-                if reading := scans.read(self.scope, path, pending.signature):
-                    readings[path] = reading
+                if result := scans.read(self.scope, path, pending.signature):
+                    results[path] = result
             except OSError as error:
-                failures.failed(path, error)
-        return readings, failures
+                failures.add_error(path, error)
+        return results, failures
 
-    def _settled(self, path: str, pending: _Pending, reading: Reading, depth: int) -> watched_files.Settled:
-        def arrival(depth: int) -> Arrival:
-            shown = self._commons.secrets.scrub(self.scope.shown(path))
-            facts = {"path": shown, "size": pending.signature.size, "media_type": reading.media_type}
-            data = event_data("watch", self.trigger.identity, self._store.clock.now(), **facts)
-            event = arrive(self.agent, self.trigger, data, content=reading.content, depth=depth)
-            if reading.leads_outside:
-                skip(event, "link", f"{shown} links to outside the workspace; watch its target by an absolute path")
-            if event.fate == "filtered":
-                event.content = None
-            return event
+    async def _guess_depths(self, files: dict[str, Signature]) -> dict[str, int]:
+        clock_offset = self._store.clock.now() - time.time()
+        changed_at = {path: signature.changed / 1e9 + clock_offset for path, signature in files.items()}
+        tracked_tools = self._context.tracked_tools
+        return await self._store.read(loop_detection.depths, self.agent.agent, self.writers, tracked_tools, changed_at)
 
-        signature, places = pending.signature, (path, reading.real_path)
-        changed_at = signature.changed / 1e9
-        key = self._key(path)
-        return watched_files.Settled(
-            key, signature.text, reading.digest, pending.stored, places, changed_at, depth, arrival
+    def _settled_file(self, path: str, pending: _PendingFile, result: ReadResult, depth: int) -> SettledFile:
+        def make_arrival(depth: int) -> Arrival:
+            shown = self._context.secrets.scrub(self.scope.shown(path))
+            fields = {"path": shown, "size": pending.signature.size, "media_type": result.media_type}
+            data = event_data(self.trigger.kind, self.trigger.identity, self._store.clock.now(), **fields)
+            arrival = route(self.agent, self.trigger, data, content=result.content, depth=depth)
+            if result.links_outside:
+                skip(arrival, "link", f"{shown} links to outside the workspace; watch its target by an absolute path")
+            if arrival.fate == Fate.FILTERED:
+                arrival.content = None
+            return arrival
+
+        return SettledFile(
+            key=self._file_key(path),
+            signature=pending.signature.text,
+            digest=result.digest,
+            expected_signature=pending.stored_signature,
+            path=path,
+            real_path=result.real_path,
+            changed_at=pending.signature.changed / 1e9,
+            depth=depth,
+            make_arrival=make_arrival,
         )
 
-    async def _tell_unreadable(self, found: Scan) -> None:
-        if not found.unreadable:
+    async def _report_unreadable(self, scan: Scan) -> None:
+        if not scan.unreadable:
             return
-        path = min(found.unreadable)
-        trouble = f"{self.trigger.identity}: cannot read {self.scope.shown(path)}: {found.unreadable[path]}"
-        if trouble not in self._told:
-            self._told.add(trouble)
-            detail = self._commons.secrets.scrub(trouble)
-            log.warning("a watch is held up", agent=self.agent.agent, cause=detail)
-            await self._store.write(alerts.announce, self.agent.agent, "problem", cause="watch", detail=detail)
+        path = min(scan.unreadable)
+        problem = f"{self.trigger.identity}: cannot read {self.scope.shown(path)}: {scan.unreadable[path]}"
+        if problem not in self._reported_problems:
+            self._reported_problems.add(problem)
+            agent, detail = self.agent.agent, self._context.secrets.scrub(problem)
+            log.warning("a watch is held up", agent=agent, cause=detail)
+            await self._store.write(alerts.announce, agent, MessageKind.PROBLEM, cause="watch", detail=detail)

@@ -1,4 +1,4 @@
-"""The fate of each due slot: it runs, runs late, or is missed."""
+"""Decides the fate of each tick that is due: it runs, it runs late, or it is missed."""
 
 from dataclasses import dataclass
 from itertools import takewhile
@@ -6,92 +6,95 @@ from itertools import takewhile
 from ...state.common.clock import iso
 from ...state.common.formatting import spell_duration
 from ...state.queue.inbox import Arrival, event_data
-from ...state.triggers.cursors import Advance, Cursor, CursorStart, TriggerName
+from ...state.triggers.keys import TriggerKey
+from ...state.triggers.schedule_cursors import Advance, CursorStart, ScheduleCursor
+from ...state.types import Fate
 from ..base import AgentTriggers
-from ..routing import arrive, record_only
-from .config import TimeTrigger
-from .schedules import MAX_CAUGHT_UP, MAX_MISSED_SINGLY, Once, Schedule, backlog, due_at, next_slot
+from ..routing import record_only, route
+from .config import ScheduleTrigger
+from .schedules import MAX_CAUGHT_UP, MAX_MISSED_EVENTS, Once, Schedule, backlog, next_tick
 
-ON_TIME = 30
-# An `at` that is only just past when it is first loaded was written to run; an older one was not.
-JUST_PAST = 3600
+LATE_AFTER = 30
+# An `at` that is this little past when it is first loaded still runs, because its author surely meant it to.
+AT_GRACE = 3600
 
 
 @dataclass(slots=True, eq=False)
-class Timed:
-    """An armed time trigger."""
+class ActiveTrigger:
+    """A schedule trigger that the daemon has loaded, with a copy of its stored cursor."""
 
+    key: TriggerKey
     agent: AgentTriggers
-    trigger: TimeTrigger
+    trigger: ScheduleTrigger
     schedule: Schedule
-    armed_at: float
+    loaded_at: float
     cursor: float = 0
 
     @property
-    def name(self) -> TriggerName:
-        return self.agent.agent, self.trigger.identity
+    def next_due(self) -> float:
+        """When the first tick that has no event is due. It may be in the past, and is infinite if there is none."""
+        return self._due_at(next_tick(self.schedule, self.cursor))
 
-    @property
-    def due(self) -> float:
-        return self._due(next_slot(self.schedule, self.cursor))
-
-    def start(self, now: float) -> CursorStart:
+    def plan_start(self, now: float) -> CursorStart:
+        """Return where the cursor starts, for a trigger that has none for its present schedule."""
         if not isinstance(self.schedule, Once) or self.schedule.at > now:
-            return CursorStart(self.name, str(self.schedule), now)
-        if self.schedule.at > now - JUST_PAST:
-            return CursorStart(self.name, str(self.schedule), now - JUST_PAST)
-        verdict = self._missed(self.schedule.at, "its time had passed before the trigger was first loaded")
-        return CursorStart(self.name, str(self.schedule), now, verdict)
+            return CursorStart(self.key, str(self.schedule), now)
+        if self.schedule.at > now - AT_GRACE:
+            return CursorStart(self.key, str(self.schedule), now - AT_GRACE)
+        missed = self._missed_event(self.schedule.at, "its time had passed before the trigger was first loaded")
+        return CursorStart(self.key, str(self.schedule), now, missed)
 
-    def advance(self, now: float) -> Advance:
-        """The events for all that is due, which is one slot at least."""
-        unlisted, sure = backlog(self.schedule, self.cursor, now - (self.trigger.jitter or 0))
-        slots = list(sure)
-        if self.trigger.jitter or not slots:
-            later = self.schedule.slots_after(slots[-1] if slots else self.cursor)
-            slots += takewhile(lambda slot: self._due(slot) <= now, later)
-        missed = len(slots) - self._how_many_run(slots, now)
-        arrivals = self._all_missed(slots[:missed], unlisted)
-        arrivals += [self._run(slot, now) for slot in slots[missed:]]
-        if self.trigger.catch_up == "all" and self._is_late(slots[0], now):
+    def plan_advance(self, now: float) -> Advance:
+        """Return the events of all due ticks, with the cursor's move past them. At least one tick must be due."""
+        # These ticks are due whatever their jitter is.
+        unlisted, certainly_due = backlog(self.schedule, self.cursor, now - (self.trigger.jitter or 0))
+        ticks = list(certainly_due)
+        if self.trigger.jitter or not ticks:
+            later = self.schedule.ticks_after(ticks[-1] if ticks else self.cursor)
+            ticks += takewhile(lambda tick: self._due_at(tick) <= now, later)
+        missed = len(ticks) - self._count_to_run(ticks, now)
+        arrivals = self._missed_events(ticks[:missed], unlisted)
+        arrivals += [self._event(tick, now) for tick in ticks[missed:]]
+        if self.trigger.catch_up == "all" and self._is_late(ticks[0], now):
             for arrival in arrivals:
                 arrival.overlap = "queue"
-        return Advance(self.name, self.cursor, Cursor(str(self.schedule), slots[-1]), arrivals)
+        return Advance(self.key, self.cursor, ScheduleCursor(str(self.schedule), ticks[-1]), arrivals)
 
-    def _due(self, slot: float) -> float:
-        return due_at(self.agent, self.trigger, slot)
+    def _due_at(self, tick: float) -> float:
+        return self.trigger.due_at(self.key.agent, tick)
 
-    def _is_late(self, slot: float, now: float) -> bool:
-        return self._due(slot) < max(self.armed_at, now - ON_TIME)
+    def _is_late(self, tick: float, now: float) -> bool:
+        return self._due_at(tick) < max(self.loaded_at, now - LATE_AFTER)
 
-    def _how_many_run(self, slots: list[float], now: float) -> int:
-        if not self._is_late(slots[0], now) or self.trigger.catch_up == "all":
-            return min(len(slots), MAX_CAUGHT_UP)
-        return int(self.trigger.catch_up == "latest" or not self._is_late(slots[-1], now))
+    def _count_to_run(self, ticks: list[float], now: float) -> int:
+        """Return how many of the latest ticks get a run. The earlier ones are missed."""
+        if not self._is_late(ticks[0], now) or self.trigger.catch_up == "all":
+            return min(len(ticks), MAX_CAUGHT_UP)
+        return int(self.trigger.catch_up == "latest" or not self._is_late(ticks[-1], now))
 
-    def _run(self, slot: float, now: float) -> Arrival:
-        data = event_data(self.trigger.kind, self.trigger.identity, slot)
-        arrival = arrive(self.agent, self.trigger, data, key=_key(slot))
-        arrival.answers = False  # The passing of time answers no question.
-        if arrival.fate == "accepted" and self._is_late(slot, now):
-            arrival.reason = f"run late by {spell_duration(now - self._due(slot))}"
+    def _event(self, tick: float, now: float) -> Arrival:
+        data = event_data(self.trigger.kind, self.trigger.identity, tick)
+        arrival = route(self.agent, self.trigger, data, key=_event_key(tick))
+        arrival.answers = False  # A tick is never the answer to a question that the agent has asked.
+        if arrival.fate == Fate.ACCEPTED and self._is_late(tick, now):
+            arrival.reason = f"run late by {spell_duration(now - self._due_at(tick))}"
         return arrival
 
-    def _all_missed(self, slots: list[float], unlisted: int) -> list[Arrival]:
+    def _missed_events(self, ticks: list[float], unlisted: int) -> list[Arrival]:
         cause = f"the daemon was down or held up (catch_up: {self.trigger.catch_up})"
-        count = unlisted + len(slots)
-        if count <= MAX_MISSED_SINGLY:
-            return [self._missed(slot, cause) for slot in slots]
+        count = unlisted + len(ticks)
+        if count <= MAX_MISSED_EVENTS:
+            return [self._missed_event(tick, cause) for tick in ticks]
         zone = self.trigger.zone(self.agent.zone)
-        first, last = iso(next_slot(self.schedule, self.cursor), zone), iso(slots[-1], zone)
-        arrival = self._missed(slots[-1], f"{count:,} slots from {first} to {last}: {cause}")
+        first, last = iso(next_tick(self.schedule, self.cursor), zone), iso(ticks[-1], zone)
+        arrival = self._missed_event(ticks[-1], f"{count:,} slots from {first} to {last}: {cause}")
         arrival.data["body"] = {"count": count, "first": first, "last": last}
         return [arrival]
 
-    def _missed(self, slot: float, reason: str) -> Arrival:
-        data = event_data(self.trigger.kind, self.trigger.identity, slot)
-        return record_only(self.agent, self.trigger, data, "missed", reason, _key(slot))
+    def _missed_event(self, tick: float, reason: str) -> Arrival:
+        data = event_data(self.trigger.kind, self.trigger.identity, tick)
+        return record_only(self.agent, self.trigger, data, Fate.MISSED, reason, _event_key(tick))
 
 
-def _key(slot: float) -> str:
-    return f"{slot:.3f}"
+def _event_key(tick: float) -> str:
+    return f"{tick:.3f}"

@@ -1,4 +1,4 @@
-"""Cron expressions as Debian's crontab reads them."""
+"""Parses cron expressions and finds their ticks, by the rules of Debian's crontab."""
 
 from bisect import bisect
 from collections.abc import Iterator
@@ -18,12 +18,13 @@ MACROS = {
 }
 # Any start will do to learn whether an expression fires, since cronsim looks fifty years ahead.
 _SOME_DAY = datetime(2000, 1, 1, tzinfo=UTC)
-_MAX_CHANGE = 3 * 3600
+# No change of the clocks is larger than this.
+_MAX_OFFSET_CHANGE = 3 * 3600
 
 
 @lru_cache(maxsize=4096)
 def parse(text: str) -> str:
-    """The five fields in one spelling, or a ValueError that names the cause."""
+    """Return the five fields in a normalized spelling. Raises a `ValueError` that names what is wrong."""
     fields = text.lower().split()
     if len(fields) == 1 and fields[0].startswith("@"):
         if fields[0] not in MACROS:
@@ -48,8 +49,12 @@ def parse(text: str) -> str:
     return expression
 
 
-def slots_after(expression: str, zone: tzinfo, after: float) -> Iterator[float]:
-    """A fixed time fires once on a day when the clocks change. With a wildcard, each matching moment fires."""
+def ticks_after(expression: str, zone: tzinfo, after: float) -> Iterator[float]:
+    """Yield the ticks strictly after a time.
+
+    On a day when the clocks change, a fixed time fires once. With a wildcard in the minute or the hour, every moment
+    that matches fires.
+    """
     if any(field.startswith("*") for field in expression.split()[:2]):
         return _matching_moments(expression, zone, after)
     return _fixed_times(expression, zone, after)
@@ -57,31 +62,33 @@ def slots_after(expression: str, zone: tzinfo, after: float) -> Iterator[float]:
 
 def _fixed_times(expression: str, zone: tzinfo, after: float) -> Iterator[float]:
     for moment in CronSim(expression, datetime.fromtimestamp(after, zone)):
-        # Started in a repeated hour, or with several slots in a skipped one, cronsim gives times that are not later.
-        if (slot := moment.timestamp()) > after:
-            yield (after := slot)
+        # cronsim can give a time that is not later: if it starts in a repeated hour, or a skipped hour has several.
+        if (tick := moment.timestamp()) > after:
+            yield (after := tick)
 
 
 def _matching_moments(expression: str, zone: tzinfo, after: float) -> Iterator[float]:
-    """One UTC offset at a time, since cronsim steps over slots where the clocks change by half an hour."""
+    """Search with one fixed UTC offset at a time, because cronsim loses ticks where clocks change by half an hour."""
     while True:
         offset = _offset(zone, after + 1)
         for moment in CronSim(expression, datetime.fromtimestamp(after, timezone(offset))):
-            slot = moment.timestamp()
-            if change := _change_between(zone, offset, after, slot):
+            tick = moment.timestamp()
+            if change := _find_offset_change(zone, offset, after, tick):
                 after = change - 1
                 break
-            yield (after := slot)
+            yield (after := tick)
         else:
             return
 
 
-def _change_between(zone: tzinfo, offset: timedelta, start: float, end: float) -> int | None:
+def _find_offset_change(zone: tzinfo, offset: timedelta, start: float, end: float) -> int | None:
+    """Return the first second at which the zone leaves this UTC offset, if that could affect the tick at `end`."""
+
     def differs(moment: float) -> bool:
         return _offset(zone, moment) != offset
 
-    # Far apart, the two can share an offset and still each lie beside a repeated hour.
-    for probe in (start + _MAX_CHANGE, end - _MAX_CHANGE, end):
+    # If `start` and `end` are far apart, they can have the same offset and still each lie next to a repeated hour.
+    for probe in (start + _MAX_OFFSET_CHANGE, end - _MAX_OFFSET_CHANGE, end):
         if start + 1 < probe <= end and differs(probe):
             seconds = range(int(start) + 1, int(probe) + 1)
             return seconds[bisect(seconds, False, key=differs)]

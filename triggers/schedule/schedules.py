@@ -1,6 +1,8 @@
-"""When a time trigger is due, as a function of its cursor alone."""
+"""The ticks of each kind of schedule. They follow from the schedule and its cursor alone.
 
-import hashlib
+The text of a schedule, as `str` gives it, is stored with its cursor to tell when the schedule has changed.
+"""
+
 import math
 from collections import deque
 from collections.abc import Iterator
@@ -10,19 +12,13 @@ from itertools import count, takewhile
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
-from ..base import AgentTriggers
 from . import cron
-from .config import AtTrigger, CronTrigger, EveryTrigger, TimeTrigger
 
 MAX_CAUGHT_UP = 100
-MAX_MISSED_SINGLY = 20
-_LISTED = MAX_CAUGHT_UP + MAX_MISSED_SINGLY
-
-
-class Backlog(NamedTuple):
-    unlisted: int
-    """How many slots came before those listed."""
-    slots: tuple[float, ...]
+"""How many late ticks get a run with `catch_up: all`."""
+MAX_MISSED_EVENTS = 20
+"""How many missed ticks get an event each. More than that share one event."""
+_MAX_LISTED = MAX_CAUGHT_UP + MAX_MISSED_EVENTS
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,8 +26,8 @@ class Cron:
     expression: str
     zone: ZoneInfo
 
-    def slots_after(self, cursor: float) -> Iterator[float]:
-        return cron.slots_after(self.expression, self.zone, cursor)
+    def ticks_after(self, cursor: float) -> Iterator[float]:
+        return cron.ticks_after(self.expression, self.zone, cursor)
 
     def __str__(self) -> str:
         return f"{self.expression} {self.zone}"
@@ -39,12 +35,12 @@ class Cron:
 
 @dataclass(frozen=True, slots=True)
 class Every:
-    """Its cursor is always its last slot, or the time that it was first loaded."""
+    """A fixed interval. It counts from its cursor, which is its last tick or the time when it was first loaded."""
 
     seconds: float
 
-    def slots_after(self, cursor: float, skipping: int = 0) -> Iterator[float]:
-        return (cursor + number * self.seconds for number in count(skipping + 1))
+    def ticks_after(self, cursor: float, skip: int = 0) -> Iterator[float]:
+        return (cursor + number * self.seconds for number in count(skip + 1))
 
     def __str__(self) -> str:
         return f"every {self.seconds}"
@@ -54,7 +50,7 @@ class Every:
 class Once:
     at: float
 
-    def slots_after(self, cursor: float) -> Iterator[float]:
+    def ticks_after(self, cursor: float) -> Iterator[float]:
         return iter([self.at] if self.at > cursor else [])
 
     def __str__(self) -> str:
@@ -64,36 +60,25 @@ class Once:
 Schedule = Cron | Every | Once
 
 
-def schedule_of(trigger: TimeTrigger, home_zone: ZoneInfo) -> Schedule:
-    zone = trigger.zone(home_zone)
-    if isinstance(trigger, CronTrigger):
-        return Cron(trigger.cron, zone)
-    if isinstance(trigger, EveryTrigger):
-        return Every(trigger.every)
-    assert isinstance(trigger, AtTrigger)
-    return Once(trigger.at.replace(tzinfo=trigger.at.tzinfo or zone).timestamp())
+class Backlog(NamedTuple):
+    """The ticks in a span of time. Only the latest are listed, and the earlier ones are counted."""
+
+    unlisted: int
+    ticks: tuple[float, ...]
 
 
-def due_at(agent: AgentTriggers, trigger: TimeTrigger, slot: float) -> float:
-    """The slot with its jitter, which is the same on every node and after every restart."""
-    if not trigger.jitter:
-        return slot
-    digest = hashlib.sha256(f"{agent.agent} {trigger.identity} {slot:.0f}".encode()).digest()
-    return slot + trigger.jitter * int.from_bytes(digest[:4]) / 2**32
-
-
-# Agents with one schedule mostly have one cursor too, and so share these answers.
+# Agents with the same schedule mostly have the same cursor too, so these two functions cache their results.
 @lru_cache(maxsize=1024)
-def next_slot(schedule: Schedule, cursor: float) -> float:
-    return next(schedule.slots_after(cursor), math.inf)
+def next_tick(schedule: Schedule, cursor: float) -> float:
+    return next(schedule.ticks_after(cursor), math.inf)
 
 
 @lru_cache(maxsize=256)
 def backlog(schedule: Schedule, cursor: float, until: float) -> Backlog:
     if isinstance(schedule, Every):
-        skipped = max(0, int((until - cursor) / schedule.seconds) - _LISTED - 1)
-        slots = schedule.slots_after(cursor, skipped)
+        skipped = max(0, int((until - cursor) / schedule.seconds) - _MAX_LISTED - 1)
+        ticks = schedule.ticks_after(cursor, skipped)
     else:
-        skipped, slots = 0, schedule.slots_after(cursor)
-    last = deque(enumerate(takewhile(lambda slot: slot <= until, slots), skipped), maxlen=_LISTED)
-    return Backlog(last[0][0] if last else 0, tuple(slot for _, slot in last))
+        skipped, ticks = 0, schedule.ticks_after(cursor)
+    latest = deque(enumerate(takewhile(lambda tick: tick <= until, ticks), skipped), maxlen=_MAX_LISTED)
+    return Backlog(latest[0][0] if latest else 0, tuple(tick for _, tick in latest))

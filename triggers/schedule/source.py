@@ -1,133 +1,158 @@
-"""Keeps the time triggers. APScheduler rings when one is due; the stored cursors say what has fired."""
+"""The source of `cron`, `every` and `at` triggers.
+
+APScheduler holds the jobs and says when each is due. The stored cursors say which ticks have their events, which makes
+each tick fire exactly once across restarts and nodes.
+"""
 
 import asyncio
-import heapq
+import contextlib
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from datetime import UTC, datetime, timedelta
-from typing import Any
+from datetime import UTC
 
+from apscheduler.executors.debug import DebugExecutor
+from apscheduler.jobstores.base import JobLookupError
 from apscheduler.schedulers.asyncio import AsyncIOScheduler
-from apscheduler.triggers.base import BaseTrigger
 
 from ...state.common.batching import batched
-from ...state.common.clock import MAX_NAP, Clock
-from ...state.db.store import Store
-from ...state.triggers import cursors
-from ...state.triggers.cursors import Advance, TriggerName
-from ..base import AgentTriggers
-from .catch_up import Timed
-from .config import TimeTrigger
-from .schedules import schedule_of
+from ...state.triggers import schedule_cursors
+from ...state.triggers.keys import TriggerKey
+from ...state.triggers.schedule_cursors import Advance
+from ..base import AgentTriggers, Source, SourceContext, triggers_of_kind
+from .catch_up import ActiveTrigger
+from .config import ScheduleTrigger
+from .jobs import JobTrigger, clock_offset, job_id
 
-# Both keep a commit to a few milliseconds.
+# These sizes keep each commit, and each turn of the event loop, to a few milliseconds.
 CURSORS_PER_COMMIT = 250
 EVENTS_PER_COMMIT = 50
+JOBS_PER_TURN = 100
+# The offset from the database's clock wavers a little with each commit. Only a larger change counts as a jump.
+MIN_CLOCK_JUMP = 1.0
 
 
-class Agenda(BaseTrigger):
-    """All schedules as one APScheduler trigger, since a job for each would cost seconds to arm by the thousand."""
+class ScheduleSource(Source):
+    def __init__(self, context: SourceContext) -> None:
+        self._store = context.store
+        self._clock = context.store.clock
+        self._active: dict[TriggerKey, ActiveTrigger] | None = None
+        self._jobs: dict[str, JobTrigger] = {}
+        self._due_jobs: set[str] = set()
+        self._job_ran = asyncio.Event()
+        self._lock = asyncio.Lock()
+        self._lowest_offset = clock_offset(self._clock)
+        # A job only marks itself as due, so it needs no thread or task: this executor calls it directly.
+        self.scheduler = AsyncIOScheduler(
+            timezone=UTC, executors={"default": DebugExecutor()}, job_defaults={"misfire_grace_time": None}
+        )
+        self.scheduler.start()
 
-    def __init__(self, clock: Clock) -> None:
-        self._clock = clock
-        self._heap: list[tuple[float, TriggerName, Timed]] = []
-
-    def clear(self) -> None:
-        self._heap.clear()
-
-    def add(self, timed: Timed) -> None:
-        if (due := timed.due) < math.inf:
-            heapq.heappush(self._heap, (due, timed.name, timed))
-
-    def take_due(self, now: float) -> list[Timed]:
-        due = []
-        while self._heap and self._heap[0][0] <= now:
-            due.append(heapq.heappop(self._heap)[2])
-        return due
-
-    def get_next_fire_time(self, previous_fire_time: datetime | None, now: datetime) -> Any:
-        # Once it has rung, the next slot is known only after the commit, which sets it anew.
-        wait = self._heap[0][0] - self._clock.now() if self._heap and not previous_fire_time else math.inf
-        return now + timedelta(seconds=min(max(wait, 0), 2 * MAX_NAP))
-
-
-class Timetable:
-    def __init__(self, store: Store) -> None:
-        self._store = store
-        self._armed: dict[TriggerName, Timed] | None = None
-        self._agenda = Agenda(store.clock)
-        self._turn = asyncio.Lock()
-        self._rung = asyncio.Event()
-
-    async def arm(self, agents: Mapping[str, AgentTriggers]) -> None:
-        async with self._turn:
-            now = self._store.clock.now()
-            stored = await self._store.read(cursors.cursors)
-            armed = {timed.name: timed for timed in self._timed(agents, now)}
-            fresh = []
-            for name, timed in armed.items():
-                if name in stored and stored[name].schedule == str(timed.schedule):
-                    timed.cursor = stored[name].through
+    async def configure(self, agents: Mapping[str, AgentTriggers]) -> None:
+        async with self._lock:
+            self._active = await self._load_cursors(agents)
+            members: dict[str, list[ActiveTrigger]] = defaultdict(list)
+            for active in self._active.values():
+                members[job_id(active)].append(active)
+            for removed in self._jobs.keys() - members.keys():
+                del self._jobs[removed]
+                self._due_jobs.discard(removed)
+                with contextlib.suppress(JobLookupError):  # APScheduler removes the job of an `at` once it has run.
+                    self.scheduler.remove_job(removed)
+            for id_, triggers in members.items():
+                if id_ in self._jobs:
+                    self._jobs[id_].members = triggers
                 else:
-                    fresh.append(timed)
-            for part in batched(fresh, CURSORS_PER_COMMIT):
-                reached = await self._store.write(cursors.begin, [timed.start(now) for timed in part])
-                for timed, cursor in zip(part, reached, strict=True):
-                    timed.cursor = cursor
-            known = stored if self._armed is None else self._armed
-            for names in batched([name for name in known if name not in armed], CURSORS_PER_COMMIT):
-                await self._store.write(cursors.take_out, names)
-            self._armed = armed
-            self._agenda.clear()
-            for timed in armed.values():
-                self._agenda.add(timed)
-        self._rung.set()
-
-    def _timed(self, agents: Mapping[str, AgentTriggers], now: float) -> Iterator[Timed]:
-        for agent in agents.values():
-            for trigger in agent.triggers:
-                if isinstance(trigger, TimeTrigger):
-                    earlier = (self._armed or {}).get((agent.agent, trigger.identity))
-                    yield Timed(agent, trigger, schedule_of(trigger, agent.zone), earlier.armed_at if earlier else now)
+                    self._jobs[id_] = JobTrigger(self._clock, triggers)
+            await self._schedule([id_ for id_, job in self._jobs.items() if not job.agrees_with_cursors()])
 
     async def run(self) -> None:
-        timer = AsyncIOScheduler(timezone=UTC)
-        timer.start()
-        job = timer.add_job(self._ring, self._agenda, misfire_grace_time=None)
+        while True:
+            offset = clock_offset(self._clock)
+            if offset > self._lowest_offset + MIN_CLOCK_JUMP:
+                await self.follow_clock()
+            else:
+                # A clock that falls behind makes jobs run early, which does no harm.
+                self._lowest_offset = min(self._lowest_offset, offset)
+                await self._fire_due_jobs()
+            # This wait also ends twice a minute, because APScheduler's timer misses a suspend or a new system time.
+            await self._clock.wait(self._job_ran, math.inf)
+            self.scheduler.wakeup()
+
+    async def follow_clock(self) -> None:
+        """Schedule all jobs anew after Wakeful's clock has jumped ahead of the system's, and fire what is now due."""
+        async with self._lock:
+            self._lowest_offset = clock_offset(self._clock)
+            await self._schedule(list(self._jobs))
+            await asyncio.sleep(0)  # APScheduler runs the due jobs in the next turn of the event loop.
+        await self._fire_due_jobs()
+
+    async def close(self) -> None:
+        self.scheduler.shutdown(wait=False)
+
+    async def _load_cursors(self, agents: Mapping[str, AgentTriggers]) -> dict[TriggerKey, ActiveTrigger]:
+        """Give each trigger its stored cursor or a new one, and deactivate the cursors of removed triggers."""
+        now, before = self._clock.now(), self._active or {}
+        stored = await self._store.read(schedule_cursors.active)
+        loaded, new = {}, []
+        for agent, trigger in triggers_of_kind(ScheduleTrigger, agents.values()):
+            key = TriggerKey(agent.agent, trigger.identity)
+            loaded_at = before[key].loaded_at if key in before else now
+            loaded[key] = active = ActiveTrigger(key, agent, trigger, trigger.schedule(agent.zone), loaded_at)
+            if key in stored and stored[key].schedule == str(active.schedule):
+                active.cursor = stored[key].through
+            else:
+                new.append(active)
+        for batch in batched(new, CURSORS_PER_COMMIT):
+            cursors = await self._store.write(schedule_cursors.activate, [active.plan_start(now) for active in batch])
+            for active, cursor in zip(batch, cursors, strict=True):
+                active.cursor = cursor
+        # At the start, any stored schedule may have been removed while the daemon was down.
+        known = stored if self._active is None else self._active
+        for keys in batched([key for key in known if key not in loaded], CURSORS_PER_COMMIT):
+            await self._store.write(schedule_cursors.deactivate, keys)
+        return loaded
+
+    async def _schedule(self, job_ids: list[str]) -> None:
+        """Add or replace these jobs, each to run when its cursors say that a tick is due."""
+        self.scheduler.pause()  # Otherwise it would look for due jobs after each one.
         try:
-            while True:
-                await self.fire_due()
-                job.reschedule(self._agenda)
-                # The clock also ends this wait now and then, which catches up with a suspend or a changed time.
-                await self._store.clock.wait(self._rung, math.inf)
+            for batch in batched(job_ids, JOBS_PER_TURN):
+                for id_ in batch:
+                    self.scheduler.add_job(self._mark_due, self._jobs[id_], (id_,), id=id_, replace_existing=True)
+                await asyncio.sleep(0)
         finally:
-            timer.shutdown(wait=False)
+            self.scheduler.resume()
 
-    async def _ring(self) -> None:
-        self._rung.set()
+    def _mark_due(self, id_: str) -> None:
+        """This is what a job does. The events of all jobs that are due together then share their commits."""
+        self._due_jobs.add(id_)
+        self._job_ran.set()
 
-    async def fire_due(self) -> None:
-        async with self._turn:
-            now = self._store.clock.now()
-            while due := self._agenda.take_due(now):
-                try:
-                    await self._fire(iter(due), now)
-                finally:
-                    for timed in due:
-                        self._agenda.add(timed)
+    async def _fire_due_jobs(self) -> None:
+        async with self._lock:
+            jobs = {id_: self._jobs[id_] for id_ in self._due_jobs}
+            now = self._clock.now()
+            due = [active for job in jobs.values() for active in job.members]
+            # A trigger stays due if another node has moved its cursor only part of the way.
+            while due := [active for active in due if active.next_due <= now]:
+                await self._fire(iter(sorted(due, key=lambda active: (active.next_due, active.key))), now)
+            self._due_jobs -= jobs.keys()
+            if outdated := [id_ for id_, job in jobs.items() if not job.agrees_with_cursors()]:
+                await self._schedule(outdated)
 
-    async def _fire(self, due: Iterator[Timed], now: float) -> None:
-        # Counting the cron slots of a long downtime takes a while.
-        while plan := await asyncio.to_thread(_plan, due, now):
-            reached = await self._store.write(cursors.advance, list(plan.values()))
-            for timed, cursor in zip(plan, reached, strict=True):
-                timed.cursor = cursor
+    async def _fire(self, due: Iterator[ActiveTrigger], now: float) -> None:
+        # Planning runs in a thread, because it takes a while to count the cron ticks of a long downtime.
+        while plan := await asyncio.to_thread(_plan_commit, due, now):
+            cursors = await self._store.write(schedule_cursors.advance, list(plan.values()))
+            for active, cursor in zip(plan, cursors, strict=True):
+                active.cursor = cursor
 
 
-def _plan(due: Iterator[Timed], now: float) -> dict[Timed, Advance]:
-    """As many as go into one commit."""
+def _plan_commit(due: Iterator[ActiveTrigger], now: float) -> dict[ActiveTrigger, Advance]:
+    """Take triggers from `due` until their events fill one commit."""
     plan, events = {}, 0
-    while events < EVENTS_PER_COMMIT and (timed := next(due, None)):
-        plan[timed] = timed.advance(now)
-        events += len(plan[timed].arrivals)
+    while events < EVENTS_PER_COMMIT and (active := next(due, None)):
+        plan[active] = active.plan_advance(now)
+        events += len(plan[active].arrivals)
     return plan

@@ -128,7 +128,7 @@ class Webhooks:
     async def _store_event(self, arrival: inbox.Arrival | Handshake) -> _Response:
         if isinstance(arrival, dict):  # A handshake is only answered.
             return 200, arrival
-        await self._backpressure.take(arrival.agent)
+        await self._backpressure.admit(arrival.agent)
         receipt = await self._store.try_write(inbox.accept, arrival)
         return 200 if receipt.repeat else 202, {"event_id": receipt.event_id, "run_id": receipt.run_id}
 

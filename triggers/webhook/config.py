@@ -1,10 +1,13 @@
 """The keys of a `webhook` trigger in an agent file."""
 
+from collections.abc import Iterator
 from typing import Annotated
+from zoneinfo import ZoneInfo
 
 from pydantic import BeforeValidator, Field
 
-from ...state.common.config_types import Many, Variable, lowered
+from ...state.common.config_types import Many, Place, Variable, lowered
+from ...state.common.secrets import MissingSecretError, Secrets
 from ..base import Trigger
 from .signatures import SCHEMES
 
@@ -19,5 +22,22 @@ def _scheme_name(value: object) -> str:
 
 class WebhookTrigger(Trigger):
     kind = "webhook"
+    preloads_model = True
+
     webhook: Annotated[str, BeforeValidator(_scheme_name)]
     secret_env: Many[Variable] = Field(default_factory=list)
+
+    def describe_event(self, home_zone: ZoneInfo) -> str:
+        return f"On a {self.webhook} webhook"
+
+    def problems(self, secrets: Secrets) -> Iterator[tuple[Place, str]]:
+        place = ("secret_env",)
+        if not self.secret_env:
+            yield place, "a webhook needs `secret_env`, the variable that holds its secret"
+        for name in self.secret_env:
+            try:
+                SCHEMES[self.webhook].key(secrets.get(name))
+            except MissingSecretError as error:
+                yield place, str(error)
+            except ValueError as error:
+                yield place, f"{name} {error}"

@@ -10,7 +10,7 @@ from ...state.common.secrets import Secrets
 from ...state.queue.inbox import Arrival, event_data
 from ...state.types import Fate
 from ..base import AgentTriggers
-from ..routing import arrive, record_only
+from ..routing import record_only, route
 from . import bodies
 from .config import WebhookTrigger
 from .signatures import SCHEMES, Delivery, Handshake, Headers, Scheme, VerificationError
@@ -56,7 +56,7 @@ class Hook:
         delivery_id = scheme.delivery_id(headers, body)
         if reason := scheme.ping(headers):
             return record_only(self.agent, self.trigger, data, Fate.FILTERED, reason, delivery_id)
-        arrival = arrive(self.agent, self.trigger, data, key=delivery_id, content=parsed.content)
+        arrival = route(self.agent, self.trigger, data, key=delivery_id, content=parsed.content)
         if parsed.parse_error:
             arrival.reason = "; ".join(filter(None, [arrival.reason, parsed.parse_error]))
         return arrival

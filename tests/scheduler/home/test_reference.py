@@ -13,7 +13,7 @@ from wakeful.scheduler.home.agent_file import FrontMatter
 from wakeful.scheduler.home.settings import Settings, read_settings
 from wakeful.scheduler.home.yaml_text import parse_yaml
 from wakeful.scheduler.notify.config import NotifyConfig
-from wakeful.triggers.registry import KINDS
+from wakeful.triggers.registry import TRIGGER_CLASSES
 
 DOCS = Path(__file__).parents[3] / "docs"
 SPELT_OUT = (Budget, DailyBudget, StretchConfig, MemoryConfig)
@@ -38,7 +38,7 @@ def block(page, language):
     [
         ("settings.md", "wakeful.toml", [Settings]),
         ("agent-file.md", "Keys", [FrontMatter]),
-        ("agent-file.md", "Triggers", KINDS.values()),
+        ("agent-file.md", "Triggers", TRIGGER_CLASSES.values()),
         ("agent-file.md", "Notify", [NotifyConfig]),
     ],
 )

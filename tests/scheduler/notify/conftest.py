@@ -75,7 +75,7 @@ def load(tmp_path, receiver):
 @pytest.fixture
 async def sender(store, load):
     """Configured and not started: tests call `drain`."""
-    sender = Sender(store)
-    await sender.configure(load(), set())
+    sender = Sender(store, notifications_only=True)
+    await sender.configure(load())
     yield sender
     await sender.close()

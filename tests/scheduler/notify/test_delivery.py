@@ -13,7 +13,8 @@ from structlog.testing import capture_logs
 from support.home import until
 from support.postgres import free_port
 from support.run_states import column, finish
-from wakeful.scheduler.notify.sender import LEASE, MAX_ATTEMPTS, Sender
+from wakeful.scheduler.notify.handler import NotificationHandler
+from wakeful.scheduler.notify.sender import MAX_ATTEMPTS, Sender
 from wakeful.scheduler.reports import health
 from wakeful.state.db.engine import Database
 from wakeful.state.db.store import Store
@@ -24,7 +25,7 @@ KEY = b"twenty-four bytes of key"
 
 @pytest.mark.parametrize(("secret", "key"), [(f"whsec_{base64.b64encode(KEY).decode()}", KEY), ("p@ss-wd", b"p@ss-wd")])
 async def test_a_retry_is_the_same_signed_message(store, sender, receiver, load, clock, secret, key):
-    await sender.configure(load(a="notify: [{url_env: TEAM, secret_env: SIGNING}]", SIGNING=secret), set())
+    await sender.configure(load(a="notify: [{url_env: TEAM, secret_env: SIGNING}]", SIGNING=secret))
     receiver.answers["team"] = [500, web.Response(status=429, headers={"Retry-After": "60"})]
     run_id = await store.write(finish, result="Grüße")
     for pause, attempts in [(0, 1), (0, 1), (1, 2), (30, 2), (30, 3), (9999, 3)]:
@@ -86,7 +87,7 @@ async def test_a_message_that_is_given_up_stays_visible(store, sender, receiver,
     ],
 )
 async def test_a_failure_names_its_cause_and_never_the_url(store, sender, receiver, load, caplog, clock, url, cause):
-    await sender.configure(load(TEAM=url.format(closed=free_port())), set())
+    await sender.configure(load(TEAM=url.format(closed=free_port())))
     await store.write(finish)
     with caplog.at_level(logging.INFO), capture_logs() as logs:
         await sender.drain()
@@ -94,7 +95,7 @@ async def test_a_failure_names_its_cause_and_never_the_url(store, sender, receiv
     assert cause in shown["error"]
     assert logs
     assert "private-path" not in f"{shown} {logs} {caplog.text}"
-    await sender.configure(load(), set())
+    await sender.configure(load())
     clock.advance(1)
     await sender.drain()
     assert receiver.events("team") == ["done"]
@@ -103,7 +104,7 @@ async def test_a_failure_names_its_cause_and_never_the_url(store, sender, receiv
 @pytest.mark.parametrize(("form", "shown"), [("text", "<b>bold</b>"), ("html", "&lt;b&gt;bold&lt;/b&gt;")])
 async def test_apprise_gets_model_text_as_text(store, sender, receiver, load, form, shown):
     url = receiver.url.replace("http", "json") + f"/team/x?format={form}"
-    await sender.configure(load(TEAM=url), set())
+    await sender.configure(load(TEAM=url))
     await store.write(finish, result="<b>bold</b>")
     await sender.drain()
     [payload] = receiver.got("team")
@@ -112,41 +113,40 @@ async def test_apprise_gets_model_text_as_text(store, sender, receiver, load, fo
 
 
 async def test_a_url_may_hold_a_password(store, sender, receiver, load):
-    await sender.configure(load(TEAM=receiver.url.replace("//", "//me:open-sesame@") + "/team/x"), set())
+    await sender.configure(load(TEAM=receiver.url.replace("//", "//me:open-sesame@") + "/team/x"))
     await store.write(finish)
     await sender.drain()
     assert receiver.posts["team"][0].headers["Authorization"] == "Basic " + base64.b64encode(b"me:open-sesame").decode()
 
 
-async def test_after_triggers_hear_of_every_run_however_long_it_takes(store, sender, load, clock):
-    heard, broken = [], True
+async def test_after_triggers_get_every_run_however_long_it_takes(store, sender, load, clock, monkeypatch):
+    def broken(*_arguments, **_options):
+        raise RuntimeError("not now")
 
-    async def after(target, run_id):
-        if broken:
-            raise RuntimeError("not now")
-        heard.append((target, run_id))
-
-    daemon = Sender(store, after)
-    await daemon.configure(load(), {("b", "failed", "after:a")})
-    failed = [await store.write(finish, "failed", "provider", agent="b") for _ in range(2)]
+    daemon, home = Sender(store), load(a="triggers: [{after: b}]")
+    for one in (sender, daemon):
+        await one.configure(home)
+    ended = [await store.write(finish, agent="b") for _ in range(2)]
     await sender.drain()
     assert await column(store, "SELECT attempts FROM outbox WHERE target = 'after:a'") == [0, 0]
-    for _ in range(2 * MAX_ATTEMPTS + 2):
-        await daemon.drain()
-        clock.advance(3600)
-    broken = False
+    with monkeypatch.context() as patch:
+        patch.setattr("wakeful.triggers.after.source.route", broken)
+        for _ in range(2 * MAX_ATTEMPTS + 2):
+            await daemon.drain()
+            clock.advance(3600)
+    assert min(await column(store, "SELECT attempts FROM outbox WHERE target = 'after:a'")) > MAX_ATTEMPTS
     await daemon.drain()
-    assert heard == [("after:a", run_id) for run_id in failed]
+    assert await column(store, "SELECT key FROM events WHERE kind = 'after' ORDER BY number") == ended
 
 
 async def test_the_message_of_a_sender_that_died_leaves_after_its_lease(store, sender, receiver, clock):
     await store.write(finish)
-    lost = await store.write(messages.claim, "TEAM", LEASE)
+    lost = await store.write(messages.claim, "TEAM", NotificationHandler.lease)
     await sender.drain()
     assert not receiver.posts["team"]
-    clock.advance(LEASE)
+    clock.advance(NotificationHandler.lease)
     await sender.drain()
-    await store.write(messages.settle, lost, "pending", "too late", 0)
+    await store.write(messages.record_attempt, lost, "pending", "too late", 0)
     await sender.drain()
     assert receiver.events("team") == ["done"]
 
@@ -154,7 +154,7 @@ async def test_the_message_of_a_sender_that_died_leaves_after_its_lease(store, s
 @pytest.mark.parametrize("database_url", [None])
 async def test_on_sqlite_a_restart_waits_for_no_lease(store, sender, receiver):
     await store.write(finish)
-    await store.write(messages.claim, "TEAM", LEASE)
+    await store.write(messages.claim, "TEAM", NotificationHandler.lease)
     await sender.start()
     await until(lambda: receiver.posts["team"])
 
@@ -162,7 +162,7 @@ async def test_on_sqlite_a_restart_waits_for_no_lease(store, sender, receiver):
 async def test_two_nodes_send_each_message_once(store, sender, receiver, load, tmp_path, database_url, clock):
     other_store = Store(Database(tmp_path / "state", database_url), clock)
     other = Sender(other_store)
-    await other.configure(load(), set())
+    await other.configure(load())
     ended = [await store.write(finish) for _ in range(30)]
     await asyncio.gather(sender.drain(), other.drain())
     await other_store.close()

@@ -12,7 +12,7 @@ from wakeful.scheduler.notify.config import NotifyConfig
 from wakeful.scheduler.notify.sender import Sender
 from wakeful.scheduler.reports import history
 from wakeful.state.common.secrets import Secrets
-from wakeful.state.outbox import alerts, messages
+from wakeful.state.outbox import alerts, subscriptions
 from wakeful.state.queue import admin, definitions
 
 PUBLIC = 'public_url = "https://agents.example.org/"'
@@ -41,7 +41,7 @@ async def test_a_problem_of_the_whole_home_names_no_agent(store, sender, receive
 
 
 async def test_a_target_named_twice_is_told_once(store, sender, receiver, load):
-    await sender.configure(load(a="notify: {url_env: OPS, events: 'Failed, Cancelled'}"), set())
+    await sender.configure(load(a="notify: {url_env: OPS, events: 'Failed, Cancelled'}"))
     for status in ("done", "cancelled", "failed"):
         await store.write(finish, status)
     await sender.drain()
@@ -50,18 +50,18 @@ async def test_a_target_named_twice_is_told_once(store, sender, receiver, load):
 
 
 async def test_a_node_removes_only_subscriptions_that_it_can_know_are_gone(store, sender, load, database_url):
-    await sender.configure(load(), {("b", "done", "after:a")})
-    before = await store.read(messages.subscriptions)
+    await sender.configure(load(a="notify: [{url_env: TEAM}]\ntriggers: [{after: b}]"))
+    before = await store.read(subscriptions.stored)
     without_a = {subscription for subscription in before if subscription[0] == "*"}
     path = load().path
     (path / "agents/a.md").write_text("---\nnonsense: 1\n---\nWork.")
-    await Sender(store).configure(load_home(path), set())
-    assert await store.read(messages.subscriptions) == before
+    await Sender(store).configure(load_home(path))
+    assert await store.read(subscriptions.stored) == before
     (path / "agents/a.md").unlink()
-    await Sender(store).configure(load_home(path), set())
-    assert await store.read(messages.subscriptions) == (before if database_url else without_a)
-    await sender.configure(load_home(path), set())
-    assert await store.read(messages.subscriptions) == without_a
+    await Sender(store).configure(load_home(path))
+    assert await store.read(subscriptions.stored) == (before if database_url else without_a)
+    await sender.configure(load_home(path))
+    assert await store.read(subscriptions.stored) == without_a
 
 
 async def test_a_message_has_the_run_as_it_was_when_announced(store, sender, receiver):
@@ -76,7 +76,7 @@ async def test_a_message_has_the_run_as_it_was_when_announced(store, sender, rec
 
 async def test_a_request_carries_the_exact_call_and_a_link_for_it(store, sender, receiver, load, clock):
     home = load(PUBLIC)
-    await sender.configure(home, set())
+    await sender.configure(home)
     arguments = {"command": "rm -r old \u202e\U000e0041"}
     run_id = await store.write(wait_for_owner, call={"tool": "shell", "arguments": arguments})
     await sender.drain()
@@ -189,13 +189,13 @@ async def test_a_pre_check_that_works_again_is_a_recovery(store, sender, receive
 
 async def test_a_target_that_was_taken_out_hears_of_no_recovery(store, sender, load):
     await store.write(finish, "failed", "provider", agent="b")
-    await sender.configure(load(""), set())
+    await sender.configure(load(""))
     await store.write(finish, "done", agent="b")
     assert await column(store, "SELECT kind FROM outbox") == ["failed"]
 
 
 async def test_model_text_reveals_no_secret_and_alerts_no_channel(store, sender, receiver, load):
-    await sender.configure(load(LAB_KEY="sk-very-private"), set())
+    await sender.configure(load(LAB_KEY="sk-very-private"))
     words = "<!channel> @everyone <https://evil.example|bank> [bank](https://evil.example) a@allen.example"
     await store.write(finish, result=f"{words} sk-very-private")
     await sender.drain()

@@ -8,7 +8,8 @@ from wakeful.scheduler.home.loader import Home, load_home
 from wakeful.scheduler.web.server import WebServer
 from wakeful.state.db.store import Store
 from wakeful.state.queue import definitions
-from wakeful.triggers.service import Triggers
+from wakeful.triggers.service import TriggerService
+from wakeful.triggers.webhook.source import WebhookSource
 
 SETTINGS = """
 model = "lab:small"
@@ -59,12 +60,13 @@ async def served(tmp_path, store, model):
     assert not served.home.problems
     for name, definition in served.home.agents.items():
         await store.write(definitions.save, name, definition.source, None)
-    triggers = Triggers(store, served.home.secrets)
-    await triggers.arm({name: definition.triggers for name, definition in served.home.agents.items()})
-    served.server = WebServer(store, lambda: served.home, triggers.webhooks, lambda: served.armed)
+    triggers = TriggerService(store, served.home.secrets)
+    await triggers.configure(served.home.enabled_triggers())
+    served.server = WebServer(store, lambda: served.home, triggers.source(WebhookSource).app, lambda: served.armed)
     await served.server.start()
     yield served
     await served.server.close()
+    await triggers.close()
 
 
 @pytest.fixture

@@ -15,7 +15,7 @@ from wakeful.state.db.store import Store
 from wakeful.state.db.transaction import RefusedError
 from wakeful.state.memory import bm25, notes
 from wakeful.state.memory.collections import Collection
-from wakeful.state.outbox import messages
+from wakeful.state.outbox import subscriptions
 from wakeful.state.queue import admin, definitions
 from wakeful.state.tables import all_tables
 
@@ -23,7 +23,7 @@ BOOK = Collection("thread", "a", "main")
 
 
 def fill(tx):
-    messages.subscribe(tx, [("*", "failed", "OPS")], [])
+    subscriptions.update(tx, [("*", "failed", "OPS")], [])
     definitions.save(tx, "a", "Work. 🌙", None)
     admin.pause(tx, "a", True)
     finish(tx, "failed", "provider", content=bytes(range(256)) * 20_000)

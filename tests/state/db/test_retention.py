@@ -7,7 +7,7 @@ from wakeful.scheduler.daemon.pruner import Pruner
 from wakeful.state.db import retention
 from wakeful.state.memory import notes, thread_state
 from wakeful.state.memory.collections import Collection
-from wakeful.state.outbox import messages
+from wakeful.state.outbox import messages, subscriptions
 from wakeful.state.queue import admin, inbox, journal, runs
 from wakeful.state.queue.inbox import Arrival, event_data
 from wakeful.state.queue.runs import Ending
@@ -76,10 +76,10 @@ async def test_sub_agents_go_only_with_the_run_they_worked_for(store, prune):
 
 
 async def test_a_run_stays_until_its_messages_have_left(store, prune):
-    await store.write(messages.subscribe, [("a", "done", "after:b")], [])
+    await store.write(subscriptions.update, [("a", "done", "after:b")], [])
     run_id = await store.write(finish)
     assert await prune() == [run_id]
-    await store.write(messages.settle, await store.write(messages.claim, "after:b", 5), "sent")
+    await store.write(messages.record_attempt, await store.write(messages.claim, "after:b", 5), "sent")
     assert await prune(0) == []
     assert await column(store, "SELECT number FROM outbox") == []
 

@@ -15,6 +15,7 @@ from wakeful.state.common.secrets import Secrets
 from wakeful.state.queue import journal
 from wakeful.state.triggers import watched_files
 from wakeful.triggers.backpressure import Backpressure
+from wakeful.triggers.base import SourceContext
 from wakeful.triggers.files import scans, source
 from wakeful.triggers.files.patterns import Scope
 
@@ -78,7 +79,7 @@ async def test_a_writer_that_no_notice_told_of_is_waited_for_too(rig, inbox):
 
 async def test_a_writer_that_never_closes_is_not_waited_for_forever(rig, inbox, monkeypatch):
     for module in ("scans", "watch"):
-        monkeypatch.setattr(f"wakeful.triggers.files.{module}.OPEN_FILE_SETTLES", 0.3)
+        monkeypatch.setattr(f"wakeful.triggers.files.{module}.OPEN_FILE_SETTLE", 0.3)
     with open(inbox / "log.txt", "w", buffering=1) as file:
         file.write("1\n")
         assert fired(await rig.until_events(1)) == [("log.txt", b"1\n")]
@@ -240,7 +241,9 @@ async def test_a_large_file_goes_by_path(rig, inbox):
 async def test_own_writes_fire_only_for_others_and_only_that_once(rig):
     inbox = rig.folder / "work/a/inbox"
     await rig.start(rig.agent(WATCH), rig.agent(WATCH | {"watch": f"{inbox}/*.txt"}, name="b"))
-    await rig.store.write(watched_files.note_write, "a", str(inbox / "a.txt"), hashlib.sha256(b"own").hexdigest(), 3)
+    await rig.store.write(
+        watched_files.record_agent_write, "a", str(inbox / "a.txt"), hashlib.sha256(b"own").hexdigest(), 3
+    )
     (inbox / "a.txt").write_text("own")
     (event,) = await rig.until_events(1)
     await asyncio.sleep(0.3)
@@ -294,10 +297,10 @@ async def test_two_nodes_fire_each_file_once(rig, other_node, inbox):
 
 
 async def test_files_stay_outside_a_full_queue(rig, monkeypatch):
-    monkeypatch.setattr("wakeful.triggers.files.watch.RETRY", 0.1)
-    monkeypatch.setattr("wakeful.triggers.backpressure.TRUSTED_FOR", 0.05)
-    service = source.Watcher(rig.store, Secrets({}), Backpressure(rig.store, most_queued=2))
-    await service.arm({"a": rig.agent(WATCH)})
+    monkeypatch.setattr("wakeful.triggers.files.watch.RETRY_DELAY", 0.1)
+    monkeypatch.setattr("wakeful.triggers.backpressure.RECOUNT_INTERVAL", 0.05)
+    service = source.WatchSource(SourceContext(rig.store, Secrets({}), Backpressure(rig.store, max_queued=2), ()))
+    await service.configure({"a": rig.agent(WATCH)})
     for number in range(3):
         (rig.folder / f"work/a/inbox/{number}.txt").write_text("x")
     await rig.until_events(2)

@@ -8,7 +8,6 @@ import pytest
 
 from support.clock import MovableClock
 from wakeful.state.queue import admin
-from wakeful.triggers.schedule.upcoming import describe, next_fires
 
 
 def at(text):
@@ -51,11 +50,11 @@ async def restart(rig, seconds, *agents):
 )
 async def test_cron_as_debian_reads_it(rig, cron, zone, after, expected):
     agent = rig.agent({"cron": cron, "timezone": zone})
-    fires = await rig.store.read(next_fires, agent, at(after), len(expected.split()))
+    fires = await rig.store.read(agent.next_fires, at(after), len(expected.split()))
     assert [fire.at for fire in fires] == [at(text) for text in expected.split()]
 
 
-async def test_a_slot_in_downtime_runs_late_once_and_a_restart_fires_nothing(rig):
+async def test_a_tick_in_downtime_runs_late_once_and_a_restart_fires_nothing(rig):
     agent = rig.agent({"cron": "30 8,21 * * *"})
     await rig.start(agent)
     await restart(rig, 120, agent)
@@ -122,7 +121,7 @@ async def test_a_clock_set_back_doubles_nothing(rig):
     assert fates(rig) == [("08:30:00", "accepted"), ("08:31:00", "accepted")]
 
 
-async def test_a_paused_agent_skips_its_slots(rig):
+async def test_a_paused_agent_skips_its_ticks(rig):
     await rig.start(rig.agent({"every": "1m"}))
     await rig.store.write(admin.pause, "a", True)
     await rig.pass_time(60)
@@ -142,14 +141,14 @@ async def test_reordering_keeps_cursors_and_next_counts_from_the_first_load(rig)
     triggers = [{"every": "10m"}, {"cron": "35 8 * * *"}]
     await rig.start(rig.agent(*triggers))
     await restart(rig, 100, agent := rig.agent(*reversed(triggers)))
-    fires = await rig.store.read(next_fires, agent, rig.store.clock.now(), 3)
+    fires = await rig.store.read(agent.next_fires, rig.store.clock.now(), 3)
     assert [fire.at for fire in fires] == [at(f"2027-03-01T08:{minute}Z") for minute in (35, 39, 49)]
-    assert describe(fires[0].trigger, agent.zone) == "At 08:35 every day (UTC)"
+    assert fires[0].trigger.describe(agent.zone) == "At 08:35 every day (UTC)"
 
 
 async def test_jitter_fires_when_next_says(rig):
     await rig.start(agent := rig.agent({"cron": "30 8 * * *", "jitter": "10m"}))
-    (fire,) = await rig.store.read(next_fires, agent, rig.store.clock.now(), 1)
+    (fire,) = await rig.store.read(agent.next_fires, rig.store.clock.now(), 1)
     assert at("2027-03-01T08:30Z") < fire.at < at("2027-03-01T08:40Z")
     await rig.pass_time(fire.at - rig.store.clock.now() - 0.01)
     assert rig.events() == []
@@ -158,7 +157,7 @@ async def test_jitter_fires_when_next_says(rig):
 
 
 @pytest.mark.parametrize("clock", [MovableClock()])
-async def test_the_timer_rings_by_itself(rig):
+async def test_a_job_runs_by_itself_in_real_time(rig):
     await rig.start(rig.agent({"every": "1s"}))
     assert [event.fate for event in await rig.until_events(2, timeout=10)] == ["accepted", "skipped"]
 
@@ -168,7 +167,7 @@ def wall_minutes(start, end, zone):
         yield minute * 60, datetime.fromtimestamp(minute * 60, zone)
 
 
-def daily_slots(start, end, zone, hour, minute):
+def daily_ticks(start, end, zone, hour, minute):
     """The first moment of each day at which the wall clock has reached the time."""
     firsts = {}
     for moment, wall in wall_minutes(start - 86400, end, zone):
@@ -178,7 +177,7 @@ def daily_slots(start, end, zone, hour, minute):
 
 
 @pytest.mark.parametrize("seed", range(8))
-async def test_every_slot_is_accounted_for_exactly_once(rig, other_node, seed):
+async def test_every_tick_is_accounted_for_exactly_once(rig, other_node, seed):
     random_ = random.Random(seed)
     zone, change = [
         ("Europe/Berlin", "2027-03-28"),
@@ -214,24 +213,24 @@ async def test_every_slot_is_accounted_for_exactly_once(rig, other_node, seed):
             await other_node.start(agent)
         else:
             clock.advance(random_.uniform(-2000, 7000))
-            await asyncio.gather(rig.service.fire_due(), other_node.service.fire_due())
+            await asyncio.gather(rig.fire_due(), other_node.fire_due())
         end = max(end, clock.now())
     await rig.pass_time(end + 2000 - clock.now())
     last = clock.now()
 
     expected = {
-        "daily": daily_slots(start, last, ZoneInfo(zone), hour, minute),
+        "daily": daily_ticks(start, last, ZoneInfo(zone), hour, minute),
         "often": [moment for moment, wall in wall_minutes(start, last, ZoneInfo(zone)) if wall.minute % 20 == 0],
         "every": list(range(int(start) + period, int(last) + 1, period)),
     }
-    for name, slots in expected.items():
+    for name, ticks in expected.items():
         accounted = Counter()
         for event in rig.events():
             if event.trigger == name and (span := event.data.get("body")):
-                inside = [slot for slot in slots if at(span["first"]) <= slot <= at(span["last"])]
+                inside = [tick for tick in ticks if at(span["first"]) <= tick <= at(span["last"])]
                 assert len(inside) == span["count"]
                 accounted.update(inside)
             elif event.trigger == name:
                 accounted[at(event.data["time"])] += 1
         assert set(accounted.values()) == {1}
-        assert {slot for slot in slots if slot <= end} <= accounted.keys() <= set(slots)
+        assert {tick for tick in ticks if tick <= end} <= accounted.keys() <= set(ticks)

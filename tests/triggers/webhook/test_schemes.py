@@ -21,7 +21,7 @@ TOY = Scheme(
 async def test_a_new_scheme_is_one_entry_of_the_table(rig, monkeypatch):
     monkeypatch.setitem(SCHEMES, "toy", TOY)
     await rig.start(rig.agent({"webhook": "Toy", "secret_env": "HOOK"}))
-    transport, url = httpx.ASGITransport(rig.service.webhooks), "http://test/hooks/a"
+    transport, url = httpx.ASGITransport(rig.webhooks), "http://test/hooks/a"
 
     async def unread_body():
         pytest.fail("the headers were enough to refuse the delivery")

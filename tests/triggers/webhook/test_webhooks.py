@@ -42,7 +42,7 @@ def signed(scheme, secret, body, delivery="d1", age=0):
 
 async def post(rig, body, headers=None, path="/hooks/a", app=None, **more):
     headers = signed("token", rig.variables["HOOK"], "", None) | (headers or {})
-    async with httpx.AsyncClient(transport=httpx.ASGITransport(app or rig.service.webhooks)) as client:
+    async with httpx.AsyncClient(transport=httpx.ASGITransport(app or rig.webhooks)) as client:
         return await client.post(f"http://test{path}", content=body, headers=headers, **more)
 
 
@@ -214,7 +214,7 @@ async def test_slow_senders_are_cut_off_and_do_not_crowd_out_small_bodies(rig, m
 
 async def test_a_full_queue_answers_503_and_the_owner_is_told(rig):
     await rig.hear_problems()
-    app = asgi.Webhooks(rig.store, Secrets(rig.variables), Backpressure(rig.store, most_queued=2))
+    app = asgi.Webhooks(rig.store, Secrets(rig.variables), Backpressure(rig.store, max_queued=2))
     app.arm({"a": rig.agent(hook())})
     answers = [await post(rig, "{}", app=app) for _ in range(4)]
     assert [answer.status_code for answer in answers] == [202, 202, 503, 503]

@@ -1,0 +1,9 @@
+"""The key under which a trigger's state is stored."""
+
+from typing import NamedTuple
+
+
+class TriggerKey(NamedTuple):
+    agent: str
+    trigger: str
+    """The trigger's identity, which is unique within its agent."""

@@ -1,0 +1,104 @@
+"""How far each schedule has fired. A cursor moves in the same transaction that stores the events of its ticks."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from ..db.transaction import Tx
+from ..queue import inbox
+from ..queue.inbox import Arrival
+from ..types import Fate
+from .cursors import KEY_PREFIX
+from .keys import TriggerKey
+
+_BY_KEY = "agent = :agent AND trigger = :trigger"
+
+
+class ScheduleCursor(NamedTuple):
+    schedule: str
+    through: float
+    """Every tick up to this time has its event."""
+
+
+class CursorStart(NamedTuple):
+    """Where a schedule starts if it is new, has changed, or was removed for a while."""
+
+    key: TriggerKey
+    schedule: str
+    since: float
+    missed: Arrival | None = None
+    """The event for a one-time tick that was already past. It is stored unless that tick has an event already."""
+
+
+class Advance(NamedTuple):
+    """A move of a cursor, with the events of the ticks that it passes."""
+
+    key: TriggerKey
+    expected: float
+    """The move happens only if the cursor still stands here."""
+    to: ScheduleCursor
+    arrivals: list[Arrival]
+
+
+def active(tx: Tx) -> dict[TriggerKey, ScheduleCursor]:
+    """Return the cursors of all schedules that have not been deactivated."""
+    sql = """SELECT agent, trigger, schedule, through FROM slot_cursors
+        WHERE schedule != '' AND substr(trigger, 1, 1) != :other_kinds"""
+    return {
+        TriggerKey(agent, trigger): ScheduleCursor(schedule, through)
+        for agent, trigger, schedule, through in tx.rows(sql, other_kinds=KEY_PREFIX)
+    }
+
+
+def find(tx: Tx, key: TriggerKey) -> ScheduleCursor | None:
+    sql = f"SELECT schedule, through FROM slot_cursors WHERE {_BY_KEY}"
+    return tx.fetch_one(ScheduleCursor, sql, agent=key.agent, trigger=key.trigger)
+
+
+def activate(tx: Tx, starts: list[CursorStart]) -> list[float]:
+    """Give each schedule its cursor, unless another node has just done so. Return where each cursor stands."""
+    return [_activate(tx, start) for start in starts]
+
+
+def _activate(tx: Tx, start: CursorStart) -> float:
+    through = tx.value(
+        """INSERT INTO slot_cursors AS old (agent, trigger, schedule, through)
+        VALUES (:agent, :trigger, :schedule, :since)
+        ON CONFLICT (agent, trigger) DO UPDATE SET schedule = excluded.schedule, through = CASE
+            WHEN old.schedule = excluded.schedule OR old.through > :since THEN old.through ELSE :since END
+        RETURNING through""",
+        agent=start.key.agent,
+        trigger=start.key.trigger,
+        schedule=start.schedule,
+        since=start.since,
+    )
+    if start.missed and through == start.since:
+        inbox.accept(tx, start.missed)
+    return through
+
+
+def deactivate(tx: Tx, keys: list[TriggerKey]) -> None:
+    """Mark schedules as removed. If one comes back, it does not catch up on the ticks in between."""
+    sql = f"UPDATE slot_cursors SET schedule = '' WHERE {_BY_KEY}"
+    tx.run_many(sql, [{"agent": key.agent, "trigger": key.trigger} for key in keys])
+
+
+def advance(tx: Tx, advances: list[Advance]) -> list[float]:
+    """Move the cursors and return where each stands. If another node has moved one, its events are not stored."""
+    return [_advance(tx, move) for move in advances]
+
+
+def _advance(tx: Tx, move: Advance) -> float:
+    if not tx.run(
+        f"UPDATE slot_cursors SET through = :through, schedule = :schedule WHERE {_BY_KEY} AND through = :expected",
+        agent=move.key.agent,
+        trigger=move.key.trigger,
+        expected=move.expected,
+        schedule=move.to.schedule,
+        through=move.to.through,
+    ):
+        return (find(tx, move.key) or move.to).through
+    paused = tx.value("SELECT paused FROM agents WHERE name = :agent", agent=move.key.agent)
+    for arrival in move.arrivals:
+        skipped = paused and arrival.fate == Fate.ACCEPTED
+        inbox.accept(tx, replace(arrival, fate=Fate.SKIPPED, reason="the agent is paused") if skipped else arrival)
+    return move.to.through
