@@ -13,7 +13,7 @@ DEFAULT_CONCURRENCY = 8
 
 
 class DailyBudget(Section):
-    """For all agents together."""
+    """The daily limits of all agents together."""
 
     daily_usd: Money = 25
     daily_tokens: Count = 50_000_000
@@ -61,16 +61,21 @@ def _plan(value: Any) -> Any:
 
 
 def _names(value: Any) -> Any:
-    """`files, memory` is a list too."""
+    """Accept `files, memory` as a list."""
     return [name.strip() for name in value.split(",") if name.strip()] if isinstance(value, str) else listed(value)
 
 
 def _entry(value: Any) -> Any:
-    """With a space after its colon, YAML reads `mcp: git` as a mapping."""
+    """Accept `mcp: git`, which YAML reads as a mapping because of the space."""
     if isinstance(value, dict) and len(value) == 1:
         [(kind, name)] = value.items()
         value = f"{kind}:{name}" if isinstance(name, str) else value
     return re.sub(r":\s+", ":", value.strip()) if isinstance(value, str) else value
+
+
+def critic_of(verify: str | None) -> str | None:
+    """Return the agent that `verify` names, or None if it is a command."""
+    return verify.removeprefix("agent:").strip() if verify and verify.startswith("agent:") else None
 
 
 ListedName = Annotated[str, BeforeValidator(_entry)]
@@ -110,14 +115,13 @@ class AgentConfig(Section):
 
     @property
     def critic(self) -> str | None:
-        """The agent that stands as the verifier."""
-        return self.verify.removeprefix("agent:").strip() if self.verify and self.verify.startswith("agent:") else None
+        return critic_of(self.verify)
 
     @property
     def called_agents(self) -> list[str]:
-        """Its sub-agents and its critic."""
-        workers = [entry.removeprefix("agent:") for entry in self.tools if entry.startswith("agent:")]
-        return [*workers, self.critic] if self.critic else workers
+        """The names of the agent's sub-agents and of its critic."""
+        subagents = [entry.removeprefix("agent:") for entry in self.tools if entry.startswith("agent:")]
+        return [*subagents, self.critic] if self.critic else subagents
 
     @property
     def runs_commands(self) -> bool:

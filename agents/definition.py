@@ -7,27 +7,32 @@ from pathlib import Path
 
 from ..state.queue.leases import Capacity
 from .config import DEFAULT_CONCURRENCY, AgentConfig
+from .pinned import PinnedConfig
 from .sandbox.policy import Confinement
 from .tools.base import Tool
 
 
 @dataclass(eq=False)
 class Agent:
-    """A new object stands for each change to the file, the settings or the tools, so others may cache by identity."""
+    """Each change to the file, the settings or the tools makes a new object, so others may cache by identity."""
 
     name: str
     config: AgentConfig
-    """With the home's model filled in, where the file names none."""
+    """The file's keys, with the home's model filled in if the file names none."""
     instructions: str
     home: Path
     python_tools: Mapping[str, Tool] = field(default_factory=dict)
-    """All of the home's, listed or not."""
+    """All Python tools of the home, whether this agent lists them or not."""
     other_workspaces: tuple[Path, ...] = ()
-    """Those outside the home's `work/`."""
+    """The agents' workspaces that lie outside the home's `work/`."""
 
     @cached_property
     def workspace(self) -> Path:
         return self.home / Path(self.config.workspace or f"work/{self.name}").expanduser()
+
+    @cached_property
+    def config_to_pin(self) -> PinnedConfig:
+        return PinnedConfig.of(self.config)
 
     @property
     def confinement(self) -> Confinement:

@@ -7,8 +7,8 @@ from zoneinfo import ZoneInfo
 
 from ..state.common.secrets import Secrets
 from ..state.db.store import Store
-from ..state.db.transaction import Row
-from ..state.queue.journal import Line
+from ..state.queue.entries import JournalEntry
+from ..state.rows import RunRow
 from .config import DailyBudget
 from .definition import Agent
 from .memory.service import Memory
@@ -26,23 +26,23 @@ class Runtime:
     memory: Memory
     mcp: McpServers
     agents: Mapping[str, Agent]
-    """Those that are enabled."""
+    """The agents that are enabled, by name."""
     budget: DailyBudget
     zone: ZoneInfo
     node: str
-    observe: Callable[[Row, list[Line]], None] = lambda run, lines: None
-    """Hears each committed part of a journal."""
+    observe: Callable[[RunRow, list[JournalEntry]], None] = lambda run, entries: None
+    """It is called with a stretch's new entries after each commit."""
     draining: bool = False
     backoff: Backoff = field(default_factory=Backoff)
     followed: dict[str, float] = field(default_factory=dict)
-    """Until when someone watches a run."""
+    """The time until which someone follows each run, by its id."""
     overshoot: dict[tuple[str, str], tuple[int, float]] = field(default_factory=dict)
     """By agent and model: the length of a reply that ignored its output limit, and until when that counts."""
 
     def __post_init__(self) -> None:
-        # Bounded, so that an idle agent costs only its definition.
+        # The cache is bounded, so that an idle agent costs only its definition.
         self.toolbox = lru_cache(maxsize=256)(lambda agent: Toolbox(agent, self))
 
-    def note_follower(self, run_id: str, until: float) -> None:
+    def add_follower(self, run_id: str, until: float) -> None:
         now = self.store.clock.now()
         self.followed = {run: end for run, end in self.followed.items() if end > now} | {run_id: until}

@@ -13,11 +13,12 @@ from ..state.common.secrets import MissingSecretError, Secrets
 from ..state.common.text import decode, encode
 from .config import DailyBudget
 from .definition import Agent
+from .loop.approvals import rule_problem
 from .models.catalog import Catalog
 from .models.settings import settings_problem
 from .sandbox.paths import command_problem, workspace_problem
 from .sandbox.policy import sandbox_problem
-from .tools.base import BUILT_IN_NAMES, GROUPS
+from .tools.base import BUILT_IN_NAMES
 from .tools.config import McpServerConfig
 from .tools.mcp.servers import split_spec
 from .tools.schema import schema_problem
@@ -32,13 +33,13 @@ class Finding(NamedTuple):
     place: Place
     cause: str
     in_settings: bool = False
-    """The place is in wakeful.toml rather than in the agent's file."""
+    """Whether the place is in wakeful.toml rather than in the agent's file."""
     fatal: bool = False
-    """Running the agent would be unsafe or impossible, so not even a definition that loaded before may stay."""
+    """Whether running the agent would be unsafe or impossible, so that its last good definition must go too."""
 
 
 class Checks:
-    """For one reading of a home. What many agents have in common is looked at once."""
+    """The checks for one reading of a home. What many agents have in common is looked at once."""
 
     def __init__(
         self,
@@ -58,11 +59,18 @@ class Checks:
         self._unknown_agent = cache(lambda name: f"there is no agent {name!r}{did_you_mean(name, agents)}")
 
     def agent(self, agent: Agent) -> Iterator[Finding]:
-        for check in (self._models, self._tools, self._approvals, self._reach, self._finishing, self._reading):
+        for check in (
+            self._models,
+            self._tools,
+            self._approvals,
+            self._access,
+            self._finishing,
+            self._skills_and_knowledge,
+        ):
             yield from check(agent)
 
     def command(self, place: Place, command: str | None) -> Iterator[Finding]:
-        """Of one that runs outside the sandbox."""
+        """Yield the problems of a command that runs outside the sandbox."""
         if command and (cause := self._command_problem(command)):
             yield Finding(place, cause, fatal=True)
 
@@ -116,23 +124,11 @@ class Checks:
             yield from missing_secret(self._catalog.secrets, ("mcp", name), variable, in_settings=True)
 
     def _approvals(self, agent: Agent) -> Iterator[Finding]:
-        config = agent.config
-        if not config.approve:
-            return
-        valid = set(config.tools) - {"finish"}
-        for group, members in GROUPS.items():
-            if group in config.tools:
-                valid.update(members)
-            elif valid.intersection(members):
-                valid.add(group)
-        valid.update([f"{name}:write" for name in valid], ["then"] * bool(config.then))
-        servers = {split_spec(entry)[0] for entry in config.tools if entry.startswith("mcp:")}
-        for index, entry in enumerate(config.approve):
-            if entry not in valid and not (entry.startswith("mcp:") and split_spec(entry)[0] in servers):
-                cause = f"approve: {entry!r} matches none of this agent's tools, so it would guard nothing"
-                yield Finding(("approve", index), cause + did_you_mean(entry, valid))
+        for index, entry in enumerate(agent.config.approve or ()):
+            if cause := rule_problem(entry, agent.config):
+                yield Finding(("approve", index), cause)
 
-    def _reach(self, agent: Agent) -> Iterator[Finding]:
+    def _access(self, agent: Agent) -> Iterator[Finding]:
         config, workspace = agent.config, agent.workspace
         # What holds for a folder holds for the plain folders in it, which spares a search of the home for each.
         plain = workspace.name != ".." and _is_folder_or_absent(workspace)
@@ -163,7 +159,7 @@ class Checks:
             yield from self.reference(("verify",), config.critic)
         yield from self.command(("then",), config.then)
 
-    def _reading(self, agent: Agent) -> Iterator[Finding]:
+    def _skills_and_knowledge(self, agent: Agent) -> Iterator[Finding]:
         for index, name in enumerate(agent.config.skills):
             if cause := self._skill_problem(name):
                 yield Finding(("skills", index), cause)

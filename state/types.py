@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from enum import StrEnum
+from typing import Literal
 
 
 class RunStatus(StrEnum):
@@ -102,6 +103,14 @@ class FaultKind(StrEnum):
     """The prompt is larger than the context window."""
     REJECTED = "rejected"
     """The request will never succeed, for any other cause."""
+
+
+Effect = Literal["read", "idempotent", "local", "unsafe"]
+"""What a tool call may change, which decides what happens when it is interrupted.
+
+`read` and `idempotent` calls run again. A `local` call touches only the workspace, so the model is told and decides.
+After an `unsafe` one, the next call of that tool needs the owner's approval. Tool authors write these as strings.
+"""
 
 
 class MessageKind(StrEnum):

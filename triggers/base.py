@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice, repeat
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple, Protocol, TypeVar
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, NamedTuple, Protocol, TypeVar
 from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, BeforeValidator, model_validator
@@ -23,6 +23,7 @@ from ..state.db.transaction import Tx
 from ..state.outbox.delivery import DeliveryHandler
 from ..state.outbox.subscriptions import Subscription
 from ..state.queue.inbox import fit_key
+from ..state.queue.options import RunOptions
 from . import filters
 
 if TYPE_CHECKING:
@@ -108,10 +109,12 @@ class Trigger(Section):
         return self.name or fit_key(f"{self.kind}:{self.canonical_value}")
 
     @cached_property
-    def options(self) -> dict[str, Any]:
+    def options(self) -> RunOptions:
         """The options that the trigger gives to its runs."""
-        precheck = {"when": self.when, "when_timeout": self.when_timeout, "on_change": self.on_change}
-        return ({"prompt": self.prompt} if self.prompt else {}) | (precheck if self.when else {})
+        prompt = self.prompt or None
+        if not self.when:
+            return RunOptions(prompt=prompt)
+        return RunOptions(prompt=prompt, when=self.when, when_timeout=self.when_timeout, on_change=self.on_change)
 
     def describe(self, home_zone: ZoneInfo) -> str:
         """Say what fires the trigger and under which conditions, for commands and the page."""

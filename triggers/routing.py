@@ -5,6 +5,7 @@ from typing import Any
 from ..state.common.secrets import Secrets
 from ..state.common.text import encode, shorten
 from ..state.queue.inbox import Arrival, event_data, fit_key
+from ..state.queue.options import RunOptions
 from ..state.types import Fate
 from . import filters
 from .base import AgentTriggers, Trigger
@@ -79,7 +80,7 @@ def manual(
         "manual",
         fixed | {name: value for name, value in given.items() if name not in fixed and value is not None},
         answers=agent.keeps_history and not dry_run and bool(text or event),
-        options=({"prompt": text} if text and event is not None else {}) | ({"dry_run": True} if dry_run else {}),
+        options=RunOptions(prompt=text if text and event is not None else None, dry_run=dry_run),
     )
     return _assign_thread(agent, arrival)
 

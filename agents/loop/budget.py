@@ -3,35 +3,51 @@
 import asyncio
 import math
 import random
-from datetime import datetime, time, timedelta
-from functools import partial
+from datetime import datetime, time, timedelta, tzinfo
 
 from ...state.common.formatting import money
 from ...state.queue import ledger
-from ...state.queue.ledger import HOME, NANOS_PER_USD, Amount, BudgetRefusal, Payers, Quote
+from ...state.queue.entries import AllowanceEntry, RunBudget, WaitEntry
+from ...state.queue.ledger import HOME, NANOS_PER_USD, Amount, BudgetRefusal, Obstacle, Payers, Quote
+from ...state.queue.options import RunOptions
+from ...state.rows import RunRow
+from ...state.types import EndReason, RunStatus, WaitReason
+from ..config import AgentConfig
+from ..definition import Agent
 from ..models.info import ModelInfo
 from ..models.messages import Usage
-from ..prompt import token_limits
-from .stretch import EndRun, Stretch, Suspend, Wait
+from ..prompt.token_limits import MIN_USEFUL_OUTPUT
+from ..runtime import Runtime
+from .recorder import Recorder
+from .waits import EndRun, Suspend, Wait
 
-# Room that is only reserved is often free again within moments, sooner than a run could be parked and claimed.
+# Other calls often release their reservations sooner than a run could be suspended and claimed again.
 _QUICK_RETRIES = (0.01, 0.04, 0.1)
+# The columns hold 63 bits.
+_MAX_AMOUNT = 2**62
 
 
 def amount(tokens: int, usd: float) -> Amount:
-    most = 2**62  # The columns hold 63 bits.
-    return Amount(min(tokens, most), min(round(usd * NANOS_PER_USD), most))
+    return Amount(min(tokens, _MAX_AMOUNT), min(round(usd * NANOS_PER_USD), _MAX_AMOUNT))
 
 
-def allow(stretch: Stretch) -> None:
+def grant(recorder: Recorder, config: AgentConfig, seconds_used: float) -> None:
     """Give a new or resumed run its budget and its models, as the agent's file has them now."""
-    config = stretch.agent.config
-    budget = config.budget.model_dump(mode="json", exclude_defaults=True)
-    stretch.record(
-        "allowed", steps=stretch.steps, seconds=round(stretch.seconds, 3), budget=budget, models=config.model
+    given = config.budget
+    budget = RunBudget(
+        steps=given.steps,
+        tokens=given.tokens,
+        usd=given.usd,
+        seconds=given.time,
+        daily_usd=given.daily_usd,
+        daily_tokens=given.daily_tokens,
     )
-    stretch.budget = config.budget
-    stretch.stage(ledger.allow, stretch.run, amount(config.budget.tokens, config.budget.usd))
+    recorder.record(
+        AllowanceEntry(
+            steps_used=recorder.steps, seconds_used=round(seconds_used, 3), budget=budget, models=config.model
+        )
+    )
+    recorder.stage(ledger.allow, recorder.run, amount(budget.tokens, budget.usd))
 
 
 def quote(info: ModelInfo, input_tokens: int, output_tokens: int, hosted: list[str], overshoot: int) -> Quote:
@@ -40,66 +56,75 @@ def quote(info: ModelInfo, input_tokens: int, output_tokens: int, hosted: list[s
     input_tokens += extra_tokens
     per_input, per_output = info.worst_rates(input_tokens)
     fixed = Amount(input_tokens + overshoot, math.ceil(input_tokens * per_input + overshoot * per_output) + fees)
-    return Quote(fixed, math.ceil(per_output), min(token_limits.USEFUL_OUTPUT, output_tokens), output_tokens)
+    return Quote(fixed, math.ceil(per_output), min(MIN_USEFUL_OUTPUT, output_tokens), output_tokens)
 
 
-async def reserve(stretch: Stretch, quote: Quote) -> int:
-    """Commit the reservation and return the call's output limit; or stop the run, or have it wait."""
-    payers = _payers(stretch)
-    pauses = iter(_QUICK_RETRIES)
-    hold = partial(ledger.reserve, payers=payers, quote=quote)
-    while isinstance(granted := await stretch.commit_before_effect(hold), BudgetRefusal):
-        if granted.level != "held" or not (pause := next(pauses, None)):
-            raise _refusal(stretch, granted, quote)
-        await asyncio.sleep(pause)
-    return granted
+def daily_limits(runtime: Runtime, agent: Agent, options: RunOptions) -> dict[str, Amount]:
+    """Return the daily limits of the run's agent and of its ancestors' agents.
 
-
-def settle(stretch: Stretch, reserved: Amount, usage: Usage | None) -> dict[str, int]:
-    """Stage the bill, and return it for the journal. With no usage it is unknown, so all that was reserved is spent."""
-    spent = Amount(usage.input + usage.output, usage.nanos) if usage else reserved
-    measured = {"input_tokens": usage.input, "cached_tokens": usage.cache_read} if usage else {}
-    stretch.stage(ledger.settle, stretch.run, spent, **measured)
-    return spent._asdict()
-
-
-def daily_limits(stretch: Stretch) -> dict[str, Amount]:
-    """Of its agent, then of its ancestors'. For one that this node lacks, they are as the parent handed them down."""
+    For an agent whose file this node lacks, they are those that the parent run handed down.
+    """
     limits = {}
-    for name, handed_down in {stretch.run.agent: None, **stretch.options.get("daily", {})}.items():
-        if handed_down and name not in stretch.runtime.agents:
-            limits[name] = Amount(*handed_down)
+    for name, handed_down in {agent.name: None, **options.daily_limits}.items():
+        if handed_down and name not in runtime.agents:
+            limits[name] = handed_down
         else:
-            budget = stretch.runtime.agents.get(name, stretch.agent).config.budget
+            budget = runtime.agents.get(name, agent).config.budget
             limits[name] = amount(budget.daily_tokens, budget.daily_usd)
     return limits
 
 
-def _payers(stretch: Stretch) -> Payers:
-    runtime, run = stretch.runtime, stretch.run
-    numbers = [run.number, *(number for number, _ in stretch.options.get("lineage", ()))]
-    daily = {HOME: amount(runtime.budget.daily_tokens, runtime.budget.daily_usd), **daily_limits(stretch)}
-    today = ledger.day_of(stretch.now(), runtime.zone).isoformat()
-    # SQLite has one node at a time, so its successive daemons keep one account.
-    return Payers(numbers, today, runtime.node if runtime.store.database.postgres else "", daily)
+def payers(runtime: Runtime, run: RunRow, agent: Agent, options: RunOptions) -> Payers:
+    numbers = [run.number, *(ancestor.number for ancestor in options.ancestors)]
+    home = amount(runtime.budget.daily_tokens, runtime.budget.daily_usd)
+    today = ledger.day_of(runtime.store.clock.now(), runtime.zone).isoformat()
+    # A database that is not shared has one node at a time, so its successive daemons keep one account.
+    node = runtime.node if runtime.store.database.shared else ""
+    return Payers(numbers, today, node, {HOME: home, **daily_limits(runtime, agent, options)})
 
 
-def _refusal(stretch: Stretch, denial: BudgetRefusal, quote: Quote) -> EndRun | Suspend:
-    least = quote.cost(quote.least)
-    need = f"{least.tokens:,} tokens" if denial.limit == "tokens" else money(least.nanos / NANOS_PER_USD)
-    daily = f"daily_{denial.limit} of {denial.scope or 'the home'}"
-    if denial.level == "run":
-        return EndRun(
-            "stopped", denial.limit, f"its next call could take {need}, more than is left of its {denial.limit}"
-        )
-    if denial.level == "never":
-        return EndRun("stopped", denial.limit, f"its next call could take {need}, more than all of {daily}")
-    if denial.level == "held":
-        wait = Wait("budget", "waits for calls in flight to be billed", stretch.now() + random.uniform(0.5, 1.5))
-    else:
-        zone = stretch.runtime.zone
-        tomorrow = ledger.day_of(stretch.now(), zone) + timedelta(days=1)
-        wait = Wait("budget", f"{daily} is used up for today", datetime.combine(tomorrow, time(), zone).timestamp())
-    last = stretch.transcript.last
-    wait.recorded = bool(last and last.kind == "wait" and last.body["text"] == wait.text)
-    return Suspend(wait)
+async def reserve(recorder: Recorder, payers: Payers, quote: Quote, zone: tzinfo) -> int:
+    """Commit the reservation and return the call's output limit. If it is refused, the run stops or waits."""
+    pauses = iter(_QUICK_RETRIES)
+    while True:
+        granted = await recorder.commit_before_effect(lambda tx: ledger.reserve(tx, payers, quote))
+        if not isinstance(granted, BudgetRefusal):
+            return granted
+        if granted.obstacle in (Obstacle.RUN_SPENT, Obstacle.EXCEEDS_ANY_DAY):
+            raise _stop(granted, quote)
+        if granted.obstacle == Obstacle.DAY_SPENT or not (pause := next(pauses, None)):
+            wait, last = _wait(granted, recorder.now(), zone), recorder.transcript.last_entry
+            raise Suspend(Wait(wait, recorded=isinstance(last, WaitEntry) and last.limit == wait.limit))
+        await asyncio.sleep(pause)
+
+
+def settle(recorder: Recorder, reserved: Amount, usage: Usage | None) -> Amount:
+    """Stage the bill and return it. With no usage the bill is unknown, so all that was reserved is spent."""
+    spent = Amount(usage.input + usage.output, usage.nanos) if usage else reserved
+    counted = usage or Usage()
+    recorder.stage(ledger.settle, recorder.run, spent, input_tokens=counted.input, cached_tokens=counted.cache_read)
+    return spent
+
+
+def _daily_limit(refusal: BudgetRefusal) -> str:
+    return f"daily_{refusal.unit} of {refusal.scope or 'the home'}"
+
+
+def _stop(refusal: BudgetRefusal, quote: Quote) -> EndRun:
+    least = quote.cost(quote.min_output)
+    need = f"{least.tokens:,} tokens" if refusal.unit == "tokens" else money(least.nanos / NANOS_PER_USD)
+    limit = (
+        f"is left of its {refusal.unit}"
+        if refusal.obstacle == Obstacle.RUN_SPENT
+        else f"all of {_daily_limit(refusal)}"
+    )
+    return EndRun(RunStatus.STOPPED, EndReason(refusal.unit), f"its next call could take {need}, more than {limit}")
+
+
+def _wait(refusal: BudgetRefusal, now: float, zone: tzinfo) -> WaitEntry:
+    if refusal.obstacle == Obstacle.RESERVED:
+        text, until = "waits for calls in flight to be billed", now + random.uniform(0.5, 1.5)
+        return WaitEntry(reason=WaitReason.BUDGET, text=text, until=until, limit="reserved")
+    midnight = datetime.combine(ledger.day_of(now, zone) + timedelta(days=1), time(), zone).timestamp()
+    text = f"{_daily_limit(refusal)} is used up for today"
+    return WaitEntry(reason=WaitReason.BUDGET, text=text, until=midnight, limit=f"{refusal.unit}:{refusal.scope}")

@@ -1,14 +1,18 @@
-"""Near the context limit, a summary stands for the conversation in a new prompt. The journal keeps everything."""
+"""Near the context limit, a summary replaces the conversation in a new prompt. The journal keeps everything."""
 
 from ...state.common.text import shorten
-from ..prompt import digest, token_limits
+from ...state.queue.entries import SummaryEntry
+from ...state.types import EndReason, RunStatus
+from ..prompt.digest import digest
 from . import model_call, opening
-from .stretch import EndRun, Stretch
+from .stretch import Stretch
+from .transcript import Transcript
+from .waits import EndRun
 
 FULL = 0.85
 MAX_OVERFLOWS = 5
 STEPS_TO_AFFORD = 10
-_NOT_WORTH_A_SUMMARY = 3000
+_MIN_TOKENS_TO_SUMMARISE = 3000
 _SYSTEM = (
     "You summarise an agent's work so that it can go on without the record. Keep what was asked, its plan, what is "
     "done and must not be repeated, what it found (with exact names and numbers), the owner's answers, and what is "
@@ -20,36 +24,33 @@ def is_due(stretch: Stretch) -> bool:
     transcript = stretch.transcript
     if transcript.must_compact or transcript.summarised:
         return True
-    if transcript.opening and not transcript.reply and _is_too_dear(stretch):
+    limits, tokens = stretch.limits(), stretch.estimate_input()
+    # Each step pays for the whole kept conversation, which would in time leave no run a budget to work with.
+    continues_kept = transcript.opening and not transcript.reply
+    if continues_kept and tokens > max(limits.affordable_input // STEPS_TO_AFFORD, _MIN_TOKENS_TO_SUMMARISE):
         return True
-    window = token_limits.window(stretch)
-    reply = min(token_limits.output_limit(stretch, token_limits.info_of(stretch)), window // 4)
-    return len(transcript.turns) > 1 and token_limits.input_estimate(stretch) + reply > FULL * window
-
-
-def _is_too_dear(stretch: Stretch) -> bool:
-    """Each step pays for the whole kept conversation, which would in time leave no run a budget to work with."""
-    return token_limits.input_estimate(stretch) > max(
-        token_limits.affordable(stretch) // STEPS_TO_AFFORD, _NOT_WORTH_A_SUMMARY
-    )
+    too_full = tokens + min(limits.output, limits.window // 4) > FULL * limits.window
+    return too_full and len(transcript.conversation.turns) > 1
 
 
 async def compact(stretch: Stretch) -> None:
-    """One move: ask for the summary, or begin the prompt that follows it."""
+    """Make one move: ask for the summary, or begin the prompt that follows it."""
     transcript = stretch.transcript
-    if transcript.carried.overflows >= MAX_OVERFLOWS:
+    if transcript.checkpoint.overflows >= MAX_OVERFLOWS:
         detail = "the prompt does not fit the model, even when shortened; set its `context` under [models]"
-        raise EndRun("failed", "context", detail)
-    if transcript.summarised or len(transcript.turns) == 1:
+        raise EndRun(RunStatus.FAILED, EndReason.CONTEXT, detail)
+    if transcript.summarised or len(transcript.conversation.turns) == 1:
         await opening.begin_prompt(stretch, None)
-        return
-    room = digest.room(stretch)
+    else:
+        await model_call.side_call(stretch, SummaryEntry, _SYSTEM, *_request(transcript, stretch.limits().digest_size))
+
+
+def _request(transcript: Transcript, max_size: int) -> tuple[str, str]:
+    """Return the request for a summary, and the text to use if the model gives none."""
+    turns = list(transcript.conversation.turns)
     # The opening prompt is given again word for word, so the summary needs only enough of it to know the job.
-    turns, first = list(transcript.turns), transcript.opening
-    job = digest.retell([turns.pop(first)], room // 6)
-    before = shorten(transcript.carried.summary or "", room // 3)
-    record = digest.retell(turns, room - len(job) - len(before))
+    job = digest([turns.pop(transcript.opening)], max_size // 6)
+    before = shorten(transcript.checkpoint.summary or "", max_size // 3)
+    record = digest(turns, max_size - len(job) - len(before))
     request = f"{job}\n\n{before and 'The summary before this part: '}{before}\n\n{record}\n\nWrite the summary now."
-    await model_call.ask_aside(
-        stretch, "summary", _SYSTEM, request, otherwise=shorten(f"{before}\n{record}", room // 4)
-    )
+    return request, shorten(f"{before}\n{record}", max_size // 4)

@@ -1,14 +1,17 @@
-"""From the model's claim to be done to the run's end: `output`, then `verify`, then `then`."""
+"""From the model's final answer to the run's end: `output` is checked, then `verify` runs, then `then`."""
 
-from ...state.common.formatting import spell_duration
 from ...state.common.text import encode, shorten
-from ..sandbox.process import Finished, run_command
-from ..tools.base import ToolError
-from ..tools.finish import FinalAnswer
-from . import opening, results
-from .harness import CallHarness
-from .stretch import EndRun, Stretch
-from .transcript import PendingCall
+from ...state.queue.entries import IntentEntry, ThenEntry, VerdictEntry
+from ...state.types import EndReason, RunStatus
+from ..sandbox.process import run_command
+from ..tools.base import ToolError, parse_arguments
+from ..tools.finish import FinalAnswer, finish_tool
+from . import subagents
+from .approvals import THEN
+from .commands import describe_exit, owner_environment
+from .stretch import Stretch
+from .transcript import PendingCall, Transcript
+from .waits import EndRun
 
 MAX_VERDICT = 8000
 _REVIEW = (
@@ -18,119 +21,122 @@ _REVIEW = (
 )
 
 
-async def finish(stretch: Stretch, task: PendingCall) -> None:
-    """End the run, or give the model the reason why not."""
+async def finish(stretch: Stretch, call: PendingCall) -> None:
+    """End the run, or tell the model why it cannot end yet."""
+    pinned, transcript = stretch.pinned, stretch.transcript
     try:
-        claim = _claim(stretch, task)
-        if claim.outcome != "failed":
-            _refuse_if_premature(stretch, task)
-            if not stretch.options.get("dry_run"):
-                await _verify(stretch, stretch.transcript.task(f"{task.key}:verify"), claim)
-                await _then(stretch, stretch.transcript.task(f"{task.key}:then"), claim)
+        answer = _final_answer(stretch, call)
+        if answer.outcome != "failed":
+            _refuse_if_premature(transcript, call, needs_plan=pinned.plan == "approve")
+            if pinned.verify and stretch.executor.is_real:
+                await _verify(stretch, transcript.call(f"{call.name}:verify"), answer)
+            if pinned.then and stretch.executor.is_real:
+                await _then(stretch, transcript.call(f"{call.name}:then"), pinned.then, answer)
     except ToolError as error:
-        results.give(stretch, task, str(error), error=True)
+        stretch.results.give(call, str(error), error=True)
         return
-    results.give(stretch, task, "Finished." if task.call else "", repeatable=True)
-    if claim.outcome == "failed":
-        raise EndRun("failed", "declared", claim.summary, result=claim.summary, output=claim.output)
-    raise EndRun("done", "quiet" if claim.outcome == "quiet" else None, result=claim.summary, output=claim.output)
+    stretch.results.give(call, "Finished." if call.tool_call else "", repeatable=True)
+    if answer.outcome == "failed":
+        raise _failure(EndReason.DECLARED, answer.summary, answer)
+    reason = EndReason.QUIET if answer.outcome == "quiet" else None
+    raise EndRun(RunStatus.DONE, reason, result=answer.summary, output=answer.output)
 
 
-def _claim(stretch: Stretch, task: PendingCall) -> FinalAnswer:
+def _failure(reason: EndReason, detail: str, answer: FinalAnswer) -> EndRun:
+    return EndRun(RunStatus.FAILED, reason, detail, result=answer.summary, output=answer.output)
+
+
+def _final_answer(stretch: Stretch, call: PendingCall) -> FinalAnswer:
     assert stretch.transcript.reply
-    if task.call:
-        return opening.finish_of(stretch).claim(results.arguments_of(task))
-    if stretch.options.get("critic"):  # Its words could mean either, and a plain reply would count as a pass.
+    tool = finish_tool(stretch.pinned.output, flat=stretch.style.flat_finish)
+    if call.tool_call:
+        return tool.read_call(parse_arguments(call.tool_call.arguments))
+    if stretch.options.is_critic:  # A critic's words could mean either, and a plain reply would count as a pass.
         raise ToolError("Give your verdict by calling finish, with outcome ok or failed.")
-    return opening.finish_of(stretch).claim_of_reply(stretch.transcript.reply.text)
+    return tool.read_reply(stretch.transcript.reply.text)
 
 
-def _refuse_if_premature(stretch: Stretch, task: PendingCall) -> None:
-    if stretch.config.plan == "approve" and not stretch.transcript.carried.planned:
+def _refuse_if_premature(transcript: Transcript, call: PendingCall, *, needs_plan: bool) -> None:
+    if needs_plan and not transcript.checkpoint.planned:
         raise ToolError("Not finished. First reply with your plan in plain text, calling no tool.")
-    others = [other for other in stretch.transcript.tasks.values() if other is not task and other.call]
-    if any(other.outcome and other.outcome.get("error") for other in others):
+    if any(other.failed for other in transcript.calls.values() if other is not call and other.tool_call):
         raise ToolError("Not finished: another call of this reply failed. Look at its result first.")
 
 
-def _work(stretch: Stretch, claim: FinalAnswer) -> str:
-    return encode({"event": stretch.event, "result": claim.summary, "output": claim.output})
+def _work(stretch: Stretch, answer: FinalAnswer) -> str:
+    """Return the JSON that `verify` and `then` read."""
+    return encode({"event": stretch.event, "result": answer.summary, "output": answer.output})
 
 
-async def _verify(stretch: Stretch, task: PendingCall, claim: FinalAnswer) -> None:
-    config = stretch.config
-    if not config.verify:
-        return
-    if task.outcome is None:
+async def _verify(stretch: Stretch, call: PendingCall, answer: FinalAnswer) -> None:
+    if call.outcome is None:
+        critic = stretch.pinned.critic
         try:
-            passed, text = await (_ask_critic if config.critic else _run_verifier)(stretch, task, claim)
+            passed, text = (
+                _ask_critic(stretch, call, critic, answer) if critic else await _run_verifier(stretch, answer)
+            )
         except (ToolError, OSError) as error:
-            raise EndRun("failed", "verify", f"the verifier cannot run: {error}", result=claim.summary) from None
-        stretch.record("verdict", call=task.key, passed=passed, text=shorten(stretch.scrub(text), MAX_VERDICT))
-    assert task.outcome is not None
-    if not task.outcome.get("passed"):
-        raise ToolError(f"Not finished: the verifier refused. Put this right, then finish.\n{task.outcome.get('text')}")
+            detail = f"the verifier cannot run: {error}"
+            raise EndRun(RunStatus.FAILED, EndReason.VERIFY, detail, result=answer.summary) from None
+        text = shorten(stretch.scrub(text), MAX_VERDICT)
+        stretch.recorder.record(VerdictEntry(call=call.name, passed=passed, text=text))
+    assert isinstance(call.outcome, VerdictEntry)
+    if not call.outcome.passed:
+        raise ToolError(f"Not finished: the verifier refused. Put this right, then finish.\n{call.outcome.text}")
 
 
-async def _ask_critic(stretch: Stretch, task: PendingCall, claim: FinalAnswer) -> tuple[bool, str]:
-    critic, agent = stretch.config.critic or "", stretch.agent
-    request = _REVIEW.format(agent=agent.name, instructions=agent.instructions, work=_work(stretch, claim))
-    answer = CallHarness(stretch, task).consult(critic, stretch.scrub(request), as_critic=True)
-    if answer["verdict"] != "done" and answer["reason"] != "declared":
-        raise ToolError(f"{critic} ended {answer['verdict']} with no verdict: {answer['text']}")
-    return answer["verdict"] == "done", answer["text"]
+def _ask_critic(stretch: Stretch, call: PendingCall, critic: str, answer: FinalAnswer) -> tuple[bool, str]:
+    agent = stretch.live_agent
+    request = _REVIEW.format(agent=agent.name, instructions=agent.instructions, work=_work(stretch, answer))
+    review = subagents.delegate(stretch, call, critic, stretch.scrub(request), as_critic=True)
+    if review.verdict != RunStatus.DONE and review.reason != EndReason.DECLARED:
+        raise ToolError(f"{critic} ended {review.verdict} with no verdict: {review.text}")
+    return review.verdict == RunStatus.DONE, review.text
 
 
-async def _run_verifier(stretch: Stretch, _: PendingCall, claim: FinalAnswer) -> tuple[bool, str]:
-    config, agent = stretch.config, stretch.agent
-    await stretch.commit_before_effect()
-    async with stretch.on_the_clock():
+async def _run_verifier(stretch: Stretch, answer: FinalAnswer) -> tuple[bool, str]:
+    pinned, agent = stretch.pinned, stretch.live_agent
+    await stretch.recorder.commit_before_effect()
+    async with stretch.timer.enforced():
         finished = await run_command(
-            config.verify or "",
+            pinned.verify or "",
             cwd=agent.workspace,
-            stdin=_work(stretch, claim),
-            timeout=config.verify_timeout,
+            stdin=_work(stretch, answer),
+            timeout=pinned.verify_timeout,
             confinement=agent.confinement,
             secrets=stretch.runtime.secrets,
         )
-    return finished.code == 0, report(finished, config.verify_timeout)
+    return finished.code == 0, describe_exit(finished, pinned.verify_timeout)
 
 
-async def _then(stretch: Stretch, task: PendingCall, claim: FinalAnswer) -> None:
-    config, kept = stretch.config, {"result": claim.summary, "output": claim.output}
-    if not config.then:
-        return
-    while task.outcome is None:
-        if task.intent or "then" in (config.approve or ()):
-            again = " again, although it was cut off and may have taken effect" if task.intent else ""
-            if refusal := stretch.approval(task, f"then: {config.then}{again}", tool="then", arguments=kept):
-                raise EndRun("failed", "then", f"`then` was not run{again and ' again'}. {refusal}", **kept)
-        stretch.check_time()
-        stretch.record("intent", call=task.key, tool="then", effect="unsafe")
-        await stretch.commit_before_effect()
-        async with stretch.on_the_clock():
-            finished = await run_command(
-                config.then,
-                cwd=stretch.agent.home,
-                stdin=_work(stretch, claim),
-                env=owner_variables(stretch) | {"WAKEFUL_IDEMPOTENCY_KEY": f"{stretch.run.id}-then"},
-                timeout=config.then_timeout,
-                secrets=stretch.runtime.secrets,
-            )
-        text = shorten(stretch.scrub(report(finished, config.then_timeout)), MAX_VERDICT)
-        if finished.timed_out:
-            raise EndRun("failed", "then", f"the outcome of `then` is unknown. {text}", **kept)
-        stretch.record("then", call=task.key, code=finished.code, text=text)
-    if task.outcome["code"] != 0:
-        raise EndRun("failed", "then", f"`then` failed. {task.outcome['text']}", **kept)
+async def _then(stretch: Stretch, call: PendingCall, command: str, answer: FinalAnswer) -> None:
+    if call.outcome is None:
+        approvals, arguments = stretch.approvals, {"result": answer.summary, "output": answer.output}
+        request = approvals.request_for_then(call, command)
+        if request and (refusal := approvals.ask(call, request, THEN, arguments)):
+            raise _failure(EndReason.THEN, f"`then` was not run{' again' if call.intent else ''}. {refusal}", answer)
+        await _run_then(stretch, call, command, answer)
+    assert isinstance(call.outcome, ThenEntry)
+    if call.outcome.exit_code != 0:
+        raise _failure(EndReason.THEN, f"`then` failed. {call.outcome.text}", answer)
 
 
-def owner_variables(stretch: Stretch) -> dict[str, str]:
-    """The environment of `when` and `then`, which are the owner's own and so get the home's `.env`."""
-    own = {"WAKEFUL_RUN": stretch.run.id, "WAKEFUL_AGENT": stretch.run.agent}
-    return stretch.runtime.secrets.variables() | own | {"WAKEFUL_WORKSPACE": str(stretch.agent.workspace)}
-
-
-def report(finished: Finished, timeout: float) -> str:
-    how = f"It timed out after {spell_duration(timeout)}." if finished.timed_out else f"Exit code {finished.code}."
-    return "\n".join(filter(None, [how, finished.stdout.strip(), finished.stderr.strip()]))
+async def _run_then(stretch: Stretch, call: PendingCall, command: str, answer: FinalAnswer) -> None:
+    recorder, secrets, timeout = stretch.recorder, stretch.runtime.secrets, stretch.pinned.then_timeout
+    environment = owner_environment(secrets, stretch.live_agent, stretch.run.id)
+    stretch.timer.check()
+    recorder.record(IntentEntry(call=call.name, tool=THEN, effect="unsafe"))
+    await recorder.commit_before_effect()
+    async with stretch.timer.enforced():
+        finished = await run_command(
+            command,
+            cwd=stretch.live_agent.home,
+            stdin=_work(stretch, answer),
+            env=environment | {"WAKEFUL_IDEMPOTENCY_KEY": f"{stretch.run.id}-then"},
+            timeout=timeout,
+            secrets=secrets,
+        )
+    text = shorten(stretch.scrub(describe_exit(finished, timeout)), MAX_VERDICT)
+    if finished.timed_out:
+        raise _failure(EndReason.THEN, f"the outcome of `then` is unknown. {text}", answer)
+    recorder.record(ThenEntry(call=call.name, exit_code=finished.code, text=text))

@@ -2,89 +2,97 @@
 
 from ...state.common.formatting import spell_duration
 from ...state.queue import leases
-from ..prompt import token_limits
-from . import budget, compaction, finish, model_call, opening, precheck, results, tool_calls
-from .stretch import EndRun, Stretch, Suspend, Wait
-from .transcript import PendingCall
+from ...state.queue.entries import NoticeEntry, WaitEntry
+from ...state.types import EndReason, RunStatus, StopReason, WaitReason
+from . import budget, compaction, finish, model_call, opening, precheck, tool_calls
+from .results import STOP_AT_REPEATS
+from .stretch import Stretch
+from .transcript import PendingCall, Transcript
+from .waits import EndRun, Suspend, Wait
 
-_UNUSABLE = {
-    "cut": "Your reply was cut off at the output limit, so nothing in it was run. Work in smaller pieces.",
-    "refused": "Your reply was refused, so nothing in it was run. If the job cannot be done, finish as failed.",
-    "empty": "Your reply was empty. Call a tool, or call finish.",
-    "paused": "Your reply was paused, so nothing in it was run. Go on.",
+_UNUSABLE_REPLY = {
+    StopReason.TRUNCATED: "Your reply was cut off at the output limit, so nothing in it was run. "
+    "Work in smaller pieces.",
+    StopReason.REFUSED: "Your reply was refused, so nothing in it was run. "
+    "If the job cannot be done, finish as failed.",
+    StopReason.EMPTY: "Your reply was empty. Call a tool, or call finish.",
+    StopReason.PAUSED: "Your reply was paused, so nothing in it was run. Go on.",
 }
 
 
 async def work(stretch: Stretch) -> None:
     """Go on with a claimed run until it ends or waits, or the daemon stops."""
+    recorder, transcript = stretch.recorder, stretch.transcript
     try:
         await stretch.restore()
-        if precheck.is_due(stretch):
-            await precheck.check(stretch)
+        if stretch.options.when and transcript.precheck is None and stretch.executor.runs_precheck:
+            await precheck.run(stretch, stretch.options.when)
         await _begin(stretch)
-        transcript = stretch.transcript
-        while transcript.open or not stretch.runtime.draining:
-            _stop_a_loop(stretch)
-            if transcript.setup is None:
-                await opening.wake(stretch)
-            elif transcript.open:
+        while transcript.unanswered or not stretch.runtime.draining:
+            _stop_if_looping(transcript)
+            if transcript.snapshot_digest is None:
+                await opening.first_prompt(stretch)
+            elif transcript.unanswered:
                 await _act(stretch)
             else:
-                _keep_to_steps(stretch)
-                await (compaction.compact if compaction.is_due(stretch) else model_call.ask_model)(stretch)
-        await stretch.commit(lambda tx: leases.release(tx, stretch.run))
-    except Suspend as dormant:
-        await stretch.park(dormant.waits)
-    except EndRun as ended:
-        if ended.ending.status == "done":
-            precheck.keep(stretch)
-        await stretch.end(ended.ending)
+                _enforce_step_limits(stretch)
+                await (compaction.compact if compaction.is_due(stretch) else model_call.take_step)(stretch)
+        await recorder.commit(lambda tx: leases.release(tx, stretch.run))
+    except Suspend as suspension:
+        await recorder.suspend(suspension.waits)
+    except EndRun as end:
+        if end.ending.status == RunStatus.DONE and stretch.executor.is_real:
+            precheck.confirm(recorder)
+        await recorder.end(end.ending)
 
 
 async def _begin(stretch: Stretch) -> None:
     transcript = stretch.transcript
-    if transcript.carried.allowance is None:
-        budget.allow(stretch)
-        if transcript.reply and not transcript.open:
-            stretch.record("notice", text="The owner has resumed this run with a fresh budget. Go on.")
-    await model_call.prepare(stretch, token_limits.models_of(stretch)[0])
+    if transcript.checkpoint.allowance is None:
+        budget.grant(stretch.recorder, stretch.live_agent.config, stretch.timer.seconds)
+        if transcript.reply and not transcript.unanswered:
+            stretch.recorder.record(NoticeEntry(text="The owner has resumed this run with a fresh budget. Go on."))
+    stretch.timer.allow(stretch.allowance)
+    await model_call.prepare(stretch.runtime.models, stretch.models[0], stretch.timer)
 
 
 async def _act(stretch: Stretch) -> None:
     """Do the next thing that the last reply asks for. `finish` goes last."""
-    transcript, plan = stretch.transcript, stretch.config.plan
-    reply, first = transcript.reply, transcript.open[0]
+    transcript, plan = stretch.transcript, stretch.pinned.plan
+    reply, first = transcript.reply, transcript.unanswered[0]
     assert reply
-    if reply.stop != "complete":
-        for task in list(transcript.open):
-            results.give(stretch, task, _UNUSABLE[reply.stop], error=True)
-    elif plan and not transcript.carried.planned and (not first.call or (plan is True and reply.text.strip())):
+    if reply.stop != StopReason.COMPLETE:
+        for call in list(transcript.unanswered):
+            stretch.results.give(call, _UNUSABLE_REPLY[reply.stop], error=True)
+    elif plan and not transcript.checkpoint.planned and (not first.tool_call or (plan is True and reply.text.strip())):
         _take_plan(stretch, first, reply.text)
-    elif calls := [task for task in transcript.open if task.call and task.call.name != "finish"]:
-        await tool_calls.run_calls(stretch, calls)
+    elif calls := [call for call in transcript.unanswered if call.tool_call and call.tool_call.name != "finish"]:
+        await tool_calls.run_next(stretch, calls)
     else:
         await finish.finish(stretch, first)
 
 
-def _take_plan(stretch: Stretch, task: PendingCall, plan: str) -> None:
-    if task.call:
-        stretch.record("notice", planned=True)
+def _take_plan(stretch: Stretch, call: PendingCall, plan: str) -> None:
+    if call.tool_call:  # The plan came with the first calls, which can now run.
+        stretch.recorder.record(NoticeEntry(planned=True))
         return
-    asks = stretch.config.plan == "approve" and not stretch.options.get("dry_run")
-    if asks and (refusal := stretch.approval(task, f"the plan: {plan}", tool="plan", arguments={"plan": plan})):
-        results.give(stretch, task, f"{refusal}\nReply with another plan, or finish as failed.")
+    asks = stretch.pinned.plan == "approve" and stretch.executor.is_real
+    if asks and (refusal := stretch.approvals.ask(call, f"the plan: {plan}", "plan", {"plan": plan})):
+        stretch.results.give(call, f"{refusal}\nReply with another plan, or finish as failed.")
     else:
-        results.give(stretch, task, "Now carry out the plan.", planned=True)
+        stretch.results.record(call, NoticeEntry(call=call.name, text="Now carry out the plan.", planned=True))
 
 
-def _stop_a_loop(stretch: Stretch) -> None:
-    if stretch.transcript.repeats() >= results.STOP_AT:
-        raise EndRun("stopped", "repetition", f"it did the same {results.STOP_AT} times with the same result")
+def _stop_if_looping(transcript: Transcript) -> None:
+    if transcript.repeats() >= STOP_AT_REPEATS:
+        detail = f"it did the same {STOP_AT_REPEATS} times with the same result"
+        raise EndRun(RunStatus.STOPPED, EndReason.REPETITION, detail)
 
 
-def _keep_to_steps(stretch: Stretch) -> None:
-    if stretch.steps - stretch.allowance.get("steps", 0) >= stretch.budget.steps:
-        raise EndRun("stopped", "steps", f"it reached its limit of {stretch.budget.steps} steps")
-    pace = stretch.config.stretch
-    if pace and stretch.transcript.carried.steps_since_rest >= pace.steps and not stretch.options.get("dry_run"):
-        raise Suspend(Wait("rest", f"rests for {spell_duration(pace.rest)}", stretch.now() + pace.rest))
+def _enforce_step_limits(stretch: Stretch) -> None:
+    allowance, pace = stretch.allowance, stretch.pinned.stretch
+    if stretch.recorder.steps - allowance.steps_used >= allowance.budget.steps:
+        raise EndRun(RunStatus.STOPPED, EndReason.STEPS, f"it reached its limit of {allowance.budget.steps} steps")
+    if pace and stretch.transcript.checkpoint.steps_since_rest >= pace.steps and stretch.executor.is_real:
+        text, until = f"rests for {spell_duration(pace.rest)}", stretch.recorder.now() + pace.rest
+        raise Suspend(Wait(WaitEntry(reason=WaitReason.REST, text=text, until=until)))

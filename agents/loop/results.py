@@ -1,55 +1,47 @@
-"""Reading a call's arguments, and giving the model its result."""
+"""Giving the model the result of a call: free of secrets, shortened to a page, and with a warning if it loops."""
 
 import zlib
-from typing import Any
-
-from pydantic_core import from_json
+from collections.abc import Callable
+from dataclasses import dataclass
 
 from ...state.common.text import shorten
-from ..prompt import event_text, token_limits
-from ..tools.base import Arguments, ToolError
-from .stretch import Stretch
+from ...state.queue.entries import NoticeEntry, ResultEntry
+from ..prompt.events import paging_hint
+from .recorder import Recorder
 from .transcript import PendingCall
 
-WARN_AT, STOP_AT = 3, 5
+WARN_AT_REPEATS, STOP_AT_REPEATS = 3, 5
 MAX_RESULT = 10_000_000
-_REPEATING = "\n\n[You keep doing the same with the same result. Do something else, or the run will be stopped.]"
+# A page of `read_file` may run a little over, and must not be shortened again.
+_PAGE_SLACK = 200
+_LOOP_WARNING = "\n\n[You keep doing the same with the same result. Do something else, or the run will be stopped.]"
 
 
-def arguments_of(task: PendingCall) -> Arguments:
-    assert task.call
-    try:
-        arguments = from_json(task.call.arguments.strip() or "{}", allow_inf_nan=False)
-    except ValueError as error:
-        raise ToolError(f"The arguments are not valid JSON ({error}). Call it again with a JSON object.") from None
-    if not isinstance(arguments, dict):
-        raise ToolError("The arguments must be a JSON object.")
-    return arguments
+@dataclass(slots=True)
+class Results:
+    recorder: Recorder
+    scrub: Callable[[str], str]
+    page_size: int
+    tools: list[str]
 
+    def give(self, call: PendingCall, text: str, *, error: bool = False, repeatable: bool = False) -> None:
+        """Answer a tool call with a result, or a plain reply with a notice."""
+        entry_type = ResultEntry if call.tool_call else NoticeEntry
+        self.record(call, entry_type(call=call.name, text=text, error=error), repeatable=repeatable)
 
-def give(stretch: Stretch, task: PendingCall, text: str, *, repeatable: bool = False, **details: Any) -> None:
-    """Close a task: a call with its result, a plain reply with a notice. A `repeatable` one never counts as a loop."""
-    whole = shorten(stretch.scrub(text), MAX_RESULT)
-    mark = None if repeatable else _mark(stretch, task, whole)
-    hint = event_text.paging_hint(stretch, f"{stretch.run.number}-{stretch.position}")
-    # A page of `read_file` may run a little over, and must not be cut again.
-    shown = (
-        whole
-        if len(whole) <= token_limits.page_size(stretch) + 200
-        else shorten(whole, token_limits.page_size(stretch), hint)
-    )
-    warning = _REPEATING if mark is not None and stretch.transcript.repeats(mark) >= WARN_AT else ""
-    stretch.record(
-        "result" if task.call else "notice",
-        call=task.key,
-        text=shown + warning,
-        whole=whole if shown is not whole else None,
-        mark=mark,
-        **details,
-    )
+    def record(self, call: PendingCall, entry: ResultEntry | NoticeEntry, *, repeatable: bool = False) -> None:
+        """Prepare the entry's text for the model and record it. A `repeatable` call never counts as a loop."""
+        entry.text = full_text = shorten(self.scrub(entry.text), MAX_RESULT)
+        if len(full_text) > self.page_size + _PAGE_SLACK:
+            hint = paging_hint(self.tools, f"{self.recorder.run.number}-{self.recorder.position}")
+            entry.text, entry.full_text = shorten(full_text, self.page_size, hint), full_text
+        if not repeatable:
+            entry.fingerprint = self._fingerprint(call, full_text)
+            if self.recorder.transcript.repeats(entry.fingerprint) >= WARN_AT_REPEATS:
+                entry.text += _LOOP_WARNING
+        self.recorder.record(entry)
 
-
-def _mark(stretch: Stretch, task: PendingCall, result: str) -> int:
-    assert stretch.transcript.reply
-    asked = task.fingerprint() if task.call else zlib.crc32(stretch.transcript.reply.text.encode())
-    return zlib.crc32(result.encode(), asked)
+    def _fingerprint(self, call: PendingCall, result: str) -> int:
+        reply = self.recorder.transcript.reply
+        assert reply
+        return zlib.crc32(result.encode(), call.fingerprint() if call.tool_call else zlib.crc32(reply.text.encode()))

@@ -2,276 +2,281 @@
 
 import json
 import zlib
-from dataclasses import asdict, dataclass, field
-from typing import Any
+from dataclasses import dataclass, field
 
 from ...state.common.text import decode, encode
-from ...state.queue.journal import Line
-from ..models.messages import Attachment, Reply, ToolCall, ToolResult, Turn, UserMessage
+from ...state.queue.entries import (
+    BY_OWNER,
+    AllowanceEntry,
+    AnswerEntry,
+    Checkpoint,
+    FaultEntry,
+    FeedbackEntry,
+    IntentEntry,
+    JournalEntry,
+    LessonEntry,
+    NoticeEntry,
+    PrecheckEntry,
+    PromptEntry,
+    ReplyEntry,
+    ResultEntry,
+    ResumeEntry,
+    SummaryEntry,
+    ThenEntry,
+    VerdictEntry,
+    WaitEntry,
+    WarningEntry,
+)
+from ...state.types import Decision, Effect, FaultKind, StopReason, WaitReason
+from ..models.messages import Attachment, Reply, ToolCall, ToolResult, UserMessage
+from ..prompt.conversation import Conversation
 
-TURN_OVERHEAD = 32
 MAX_CYCLE = 3
-_REMEMBERED_MARKS = 5 * MAX_CYCLE
+_KEPT_FINGERPRINTS = 5 * MAX_CYCLE
 
 
 @dataclass(slots=True)
 class PendingCall:
-    """Something that the last reply asks for: a call, a plain reply's claim to be done, or the checks of that claim."""
+    """Something that the last reply asks for: a tool call, the end of the run by a plain reply, `verify` or `then`."""
 
-    key: str
-    call: ToolCall | None = None
-    intent: str | None = None
+    name: str
+    """What the journal's entries call it; see `state/queue/entries.py`."""
+    tool_call: ToolCall | None = None
+    intent: Effect | None = None
     """The effect of an attempt that began and has no result."""
-    wait: dict[str, Any] | None = None
-    answers: dict[str, dict[str, Any]] = field(default_factory=dict)
-    """By the reason of the wait that each one ended."""
-    outcome: dict[str, Any] | None = None
+    wait: WaitEntry | None = None
+    answers: dict[WaitReason, AnswerEntry] = field(default_factory=dict)
+    """The answers so far, by the reason of the wait that each one ended."""
+    outcome: FeedbackEntry | VerdictEntry | ThenEntry | None = None
+
+    @property
+    def failed(self) -> bool:
+        return isinstance(self.outcome, FeedbackEntry) and self.outcome.error
 
     def fingerprint(self) -> int:
-        """Equal for calls of one tool with equal arguments."""
-        assert self.call
+        """Return a hash that is equal for calls of one tool with equal arguments."""
+        assert self.tool_call
         try:
-            arguments = json.dumps(decode(self.call.arguments), sort_keys=True)
+            arguments = json.dumps(decode(self.tool_call.arguments), sort_keys=True)
         except ValueError:
-            arguments = self.call.arguments
-        return zlib.crc32(f"{self.call.name} {arguments}".encode())
-
-
-@dataclass(slots=True)
-class Checkpoint:
-    """What outlives a prompt. Each new prompt records it, so that a wake need not read what came before."""
-
-    checked_at: int | None = None
-    allowance: dict[str, Any] | None = None
-    """The budget and the models, and the steps and seconds already used when they were given."""
-    planned: bool = False
-    doubted: list[str] = field(default_factory=list)
-    """Tools with a call of unknown outcome."""
-    unsettled: dict[str, str] = field(default_factory=dict)
-    """The idempotency keys of calls that were cut off, by fingerprint. The same call gets the same key again."""
-    marks: list[int] = field(default_factory=list)
-    """Fingerprints of the latest calls with their results."""
-    steps_since_rest: int = 0
-    window: int | None = None
-    """The context window, as learnt from an overflow."""
-    overflows: int = 0
-    correction: str | None = None
-    summary: str | None = None
-    warned: list[str] = field(default_factory=list)
-    canned: dict[str, int] = field(default_factory=dict)
-
-    def as_json(self) -> dict[str, Any]:
-        return {name: value for name, value in asdict(self).items() if value or (name, value) == ("checked_at", 0)}
+            arguments = self.tool_call.arguments
+        return zlib.crc32(f"{self.tool_call.name} {arguments}".encode())
 
 
 class Transcript:
     def __init__(self) -> None:
-        self.carried = Checkpoint()
-        self.check: dict[str, Any] | None = None
-        self.setup: str | None = None
-        self.turns: list[Turn] = []
+        self.checkpoint = Checkpoint()
+        self.precheck: PrecheckEntry | None = None
+        self.snapshot_digest: str | None = None
+        """It is None until the run has a prompt."""
+        self.conversation = Conversation()
         self.opening = 0
-        """The index in `turns` of this run's own prompt."""
-        self.attachments: list[tuple[dict[str, Any], Attachment]] = []
-        self.tasks: dict[str, PendingCall] = {}
-        self.open: list[PendingCall] = []
-        """The last reply's tasks that have no outcome."""
+        """The index of this run's own prompt among the turns, which may begin with a kept conversation."""
         self.reply: Reply | None = None
-        self.last: Line | None = None
+        self.calls: dict[str, PendingCall] = {}
+        """All that the last reply asks for, by name."""
+        self.unanswered: list[PendingCall] = []
+        self.last_entry: JournalEntry | None = None
         self.reflected = False
         self.summarised = False
         self.must_compact = False
         self.faults = 0
+        """How many model calls have failed in a row."""
         self.failing_since: float | None = None
-        self.size = 0
-        """Bytes in all turns."""
-        self.measured: tuple[str, int, int] | None = None
-        """The last model that counted this prompt, its count, and `size` at that time."""
-        self.measured_turns = 0
         self._held_notices: list[str] = []
 
-    def continue_from(self, parts: list[list[Line]]) -> None:
+    def continue_from(self, parts: list[list[JournalEntry]]) -> None:
         """Put the conversation of earlier runs before this run's prompt."""
         earlier = Transcript()
-        for lines in parts:
-            for line in lines:
-                earlier.apply(line)
-            earlier._abandon_tasks()
-        self.turns, self.attachments, self.size = earlier.turns, earlier.attachments, earlier.size
-        self.measured, self.measured_turns = earlier.measured, earlier.measured_turns
-        self.carried.summary, self.carried.doubted = earlier.carried.summary, earlier.carried.doubted
+        for entries in parts:
+            for entry in entries:
+                earlier.apply(entry)
+            earlier._abandon_calls()
+        self.conversation = earlier.conversation
+        self.checkpoint.summary = earlier.checkpoint.summary
+        self.checkpoint.unknown_outcome_tools = earlier.checkpoint.unknown_outcome_tools
 
-    def _abandon_tasks(self) -> None:
-        for task in list(self.open):
-            if task.intent == "unsafe":
-                self._doubt(task)
-            text = "The run ended first; the outcome is unknown." if task.intent else "Not run: the run ended."
-            self._close(task, {"text": text, "error": True})
+    def call(self, name: str) -> PendingCall:
+        return self.calls.setdefault(name, PendingCall(name))
 
-    def task(self, key: str) -> PendingCall:
-        return self.tasks.setdefault(key, PendingCall(key))
+    def repeats(self, upcoming: int | None = None) -> int:
+        """Count how often the latest call has come round with the same result, alone or in a short cycle.
 
-    def repeats(self, mark: int | None = None) -> int:
-        """How often the latest call (or this next one) has come round, alone or in a short cycle, with nothing new."""
-        marks = self.carried.marks if mark is None else [*self.carried.marks, mark]
-        best = min(len(marks), 1)
+        `upcoming` is the fingerprint of a result that is not yet recorded, and counts as the latest.
+        """
+        recent = self.checkpoint.recent_fingerprints + ([] if upcoming is None else [upcoming])
+        best = min(len(recent), 1)
         for period in range(1, MAX_CYCLE + 1):
             matched = 0
-            while matched + period < len(marks) and marks[-1 - matched] == marks[-1 - matched - period]:
+            while matched + period < len(recent) and recent[-1 - matched] == recent[-1 - matched - period]:
                 matched += 1
             if matched:
                 best = max(best, 2 + (matched - 1) // period)
         return best
 
-    def apply(self, line: Line) -> None:
-        if handler := getattr(self, f"_on_{line.kind}", None):
-            handler(line, line.body)
-        self.last = line
+    def apply(self, entry: JournalEntry) -> None:
+        match entry:
+            case ReplyEntry():
+                self._on_reply(entry)
+            case ResultEntry():
+                self._on_result(entry)
+            case PromptEntry():
+                self._on_prompt(entry)
+            case AllowanceEntry():
+                self.checkpoint.allowance = entry
+            case IntentEntry():
+                call = self.call(entry.call)
+                # An approval is for one attempt.
+                call.intent, call.wait, call.answers = entry.effect, None, {}
+            case NoticeEntry():
+                self._on_notice(entry)
+            case WaitEntry():
+                self._on_wait(entry)
+            case AnswerEntry():
+                self._on_answer(entry)
+            case FaultEntry():
+                self._on_fault(entry)
+            case PrecheckEntry():
+                self.precheck, self.checkpoint.precheck_position = entry, entry.position
+            case VerdictEntry():
+                self.call(entry.call).outcome = entry
+                if not entry.passed:
+                    self.checkpoint.correction = f"The verifier refused a result:\n{entry.text}"
+            case ThenEntry():
+                call = self.call(entry.call)
+                call.intent, call.outcome = None, entry
+            case SummaryEntry():
+                self.checkpoint.summary, self.summarised = entry.text or None, True
+                self._clear_faults()
+            case LessonEntry():
+                self.reflected = True
+                self._clear_faults()
+            case WarningEntry():
+                self.checkpoint.warned_causes.append(entry.cause)
+            case ResumeEntry():
+                self._on_resume(entry)
+        self.last_entry = entry
 
-    def _on_checked(self, line: Line, body: dict[str, Any]) -> None:
-        self.check, self.carried.checked_at = body | {"at": line.at}, line.position
+    def _on_prompt(self, entry: PromptEntry) -> None:
+        if not entry.after:
+            self.conversation = Conversation()
+        # The entry may not be written yet, so its checkpoint must not change.
+        self.checkpoint = entry.checkpoint.fork()
+        self.snapshot_digest, self.opening, self.reply = entry.snapshot, len(self.conversation.turns), None
+        self.summarised, self.must_compact = False, entry.summarise_first
+        attachments = [Attachment(ref.name, ref.media_type, b"") for ref in entry.attachments]
+        self.conversation.unloaded += zip(entry.attachments, attachments, strict=True)
+        self.conversation.add(UserMessage(entry.text, attachments), len(entry.text.encode()))
 
-    def _on_allowed(self, _: Line, body: dict[str, Any]) -> None:
-        self.carried.allowance = body
+    def _on_reply(self, entry: ReplyEntry) -> None:
+        tool_calls = [ToolCall(*call) for call in entry.calls]
+        self.reply = Reply(entry.text, tool_calls, entry.stop, native=entry.native)
+        if entry.usage:
+            self.conversation.measure(entry.model, entry.usage.input)
+        size = len(encode([entry.text, entry.calls or None, entry.native]).encode())
+        self.conversation.add(self.reply, max(size, entry.usage.output if entry.usage else 0))
+        self.unanswered = [PendingCall(entry.call_name(index), call) for index, call in enumerate(tool_calls)]
+        if not tool_calls and entry.stop != StopReason.PAUSED:
+            self.unanswered = [PendingCall(f"{entry.position}.reply")]
+        self.calls = {call.name: call for call in self.unanswered}
+        self.checkpoint.steps_since_rest += 1
+        self.checkpoint.overflows = 0
+        self._clear_faults()
 
-    def _on_lesson(self, _: Line, __: dict[str, Any]) -> None:
-        self.reflected = True
-        self._recovered()
-
-    def _on_prompt(self, _: Line, body: dict[str, Any]) -> None:
-        if "after" not in body:
-            self._forget_turns()
-        self.carried = Checkpoint(**body.get("carried", {}))
-        self.setup, self.opening, self.reply = body["setup"], len(self.turns), None
-        self.summarised, self.must_compact = False, body.get("stale", False)
-        attached = [(ref, Attachment(ref["name"], ref["media_type"], b"")) for ref in body.get("attachments", ())]
-        self.attachments += attached
-        self._add(UserMessage(body["text"], [attachment for _, attachment in attached]), len(body["text"].encode()))
-
-    def _on_reply(self, line: Line, body: dict[str, Any]) -> None:
-        calls = [ToolCall(*call) for call in body.get("calls", ())]
-        self.reply = Reply(body.get("text", ""), calls, body.get("stop", "complete"), native=body.get("native"))
-        usage = body.get("usage")
-        if usage:
-            self.measured, self.measured_turns = (body["model"], usage[0], self.size), len(self.turns)
-        size = len(encode([self.reply.text, body.get("calls"), self.reply.native]).encode())
-        self._add(self.reply, max(size, usage[1] if usage else 0))
-        self.open = [PendingCall(f"{line.position}.{index}", call) for index, call in enumerate(calls)]
-        if not calls and self.reply.stop != "paused":
-            self.open = [PendingCall(f"{line.position}.reply")]
-        self.tasks = {task.key: task for task in self.open}
-        self.carried.steps_since_rest += 1
-        self.carried.overflows = 0
-        self._recovered()
-
-    def _on_fault(self, line: Line, body: dict[str, Any]) -> None:
-        if body["fault"] == "overflow":
-            self.must_compact, self.carried.window = True, body.get("window", self.carried.window)
-            self.carried.overflows += 1
+    def _on_fault(self, entry: FaultEntry) -> None:
+        if entry.fault == FaultKind.OVERFLOW:
+            self.must_compact, self.checkpoint.window = True, entry.window or self.checkpoint.window
+            self.checkpoint.overflows += 1
         else:
             self.faults += 1
-            self.failing_since = self.failing_since or line.at
+            self.failing_since = self.failing_since or entry.at
 
-    def _on_intent(self, _: Line, body: dict[str, Any]) -> None:
-        task = self.task(body["call"])
-        # An approval is for one attempt.
-        task.intent, task.wait, task.answers = body["effect"], None, {}
+    def _on_result(self, entry: ResultEntry) -> None:
+        call, checkpoint = self.calls[entry.call], self.checkpoint
+        assert call.tool_call
+        if entry.outcome_unknown:
+            self._mark_outcome_unknown(call)
+        if entry.retry_key:
+            checkpoint.retry_keys[str(call.fingerprint())] = entry.retry_key
+        elif checkpoint.retry_keys and not entry.error:
+            checkpoint.retry_keys.pop(str(call.fingerprint()), None)
+        if entry.canned:
+            checkpoint.canned_used[call.tool_call.name] = checkpoint.canned_used.get(call.tool_call.name, 0) + 1
+        self._answer(call, entry)
 
-    def _on_result(self, _: Line, body: dict[str, Any]) -> None:
-        task = self.tasks[body["call"]]
-        if body.get("unknown"):
-            self._doubt(task)
-        if "key" in body:
-            self.carried.unsettled[str(task.fingerprint())] = body["key"]
-        elif task.call and self.carried.unsettled and not body.get("error"):
-            self.carried.unsettled.pop(str(task.fingerprint()), None)
-        if task.call and body.get("canned"):
-            self.carried.canned[task.call.name] = self.carried.canned.get(task.call.name, 0) + 1
-        if "mark" in body:
-            self.carried.marks = [*self.carried.marks[-_REMEMBERED_MARKS:], body["mark"]]
-        self._close(task, body)
-
-    def _on_notice(self, line: Line, body: dict[str, Any]) -> None:
-        self.carried.planned |= body.get("planned", False)
-        if "call" in body:
-            self._on_result(line, body)
-        elif "text" in body:
-            self._held_notices.append(body["text"])
+    def _on_notice(self, entry: NoticeEntry) -> None:
+        self.checkpoint.planned |= entry.planned
+        if entry.call:
+            self._answer(self.calls[entry.call], entry)
+        elif entry.text:
+            self._held_notices.append(entry.text)
             self._release_notices()
 
-    def _on_wait(self, _: Line, body: dict[str, Any]) -> None:
-        if "call" in body:
-            self.task(body["call"]).wait = body
-        if body["reason"] in ("sleep", "rest"):
-            self.carried.steps_since_rest = 0
-        if body["reason"] == "sleep":
-            self.carried.marks = []
+    def _on_wait(self, entry: WaitEntry) -> None:
+        if entry.call:
+            self.call(entry.call).wait = entry
+        if entry.reason in (WaitReason.SLEEP, WaitReason.REST):
+            self.checkpoint.steps_since_rest = 0
+        if entry.reason == WaitReason.SLEEP:
+            self.checkpoint.recent_fingerprints = []
 
-    def _on_answer(self, _: Line, body: dict[str, Any]) -> None:
-        task = self.task(body["call"])
-        assert task.wait
-        task.answers[task.wait["reason"]] = body
-        if body["verdict"] == "approved" and task.call and task.call.name in self.carried.doubted:
-            self.carried.doubted.remove(task.call.name)
-        if body["verdict"] == "denied" and body["by"] == "owner":
-            self.carried.correction = f"The owner denied: {task.wait.get('text', '')}\n{body.get('text', '')}".strip()
+    def _on_answer(self, entry: AnswerEntry) -> None:
+        call, uncertain = self.call(entry.call), self.checkpoint.unknown_outcome_tools
+        assert call.wait
+        call.answers[call.wait.reason] = entry
+        if entry.verdict == Decision.APPROVED and call.tool_call and call.tool_call.name in uncertain:
+            uncertain.remove(call.tool_call.name)
+        if entry.verdict == Decision.DENIED and entry.by == BY_OWNER:
+            self.checkpoint.correction = f"The owner denied: {call.wait.text}\n{entry.text}".strip()
 
-    def _on_verdict(self, _: Line, body: dict[str, Any]) -> None:
-        self.task(body["call"]).outcome = body
-        if not body.get("passed"):
-            self.carried.correction = f"The verifier refused a result:\n{body.get('text', '')}"
+    def _on_resume(self, entry: ResumeEntry) -> None:
+        checkpoint = self.checkpoint
+        if entry.afresh:
+            self.snapshot_digest, self.summarised, checkpoint.summary = None, False, None
+            self.conversation = Conversation()
+        checkpoint.allowance, checkpoint.recent_fingerprints, checkpoint.overflows = None, [], 0
+        self._clear_faults()
+        # `verify` and `then` are tried again, but a `then` of unknown outcome still needs approval.
+        for name, call in self.calls.items():
+            if name.endswith((":verify", ":then")):
+                self.calls[name] = PendingCall(name, intent=call.intent)
 
-    def _on_then(self, _: Line, body: dict[str, Any]) -> None:
-        task = self.task(body["call"])
-        task.intent, task.outcome = None, body
+    def _abandon_calls(self) -> None:
+        """Give the calls of a run that has ended their results, since providers refuse a call that has none."""
+        for call in list(self.unanswered):
+            if call.intent == "unsafe":
+                self._mark_outcome_unknown(call)
+            text = "The run ended first; the outcome is unknown." if call.intent else "Not run: the run ended."
+            self._answer(call, FeedbackEntry(text=text, error=True))
 
-    def _on_summary(self, _: Line, body: dict[str, Any]) -> None:
-        self.carried.summary, self.summarised = body.get("text"), True
-        self._recovered()
+    def _mark_outcome_unknown(self, call: PendingCall) -> None:
+        if call.tool_call and call.tool_call.name not in self.checkpoint.unknown_outcome_tools:
+            self.checkpoint.unknown_outcome_tools.append(call.tool_call.name)
 
-    def _on_warning(self, _: Line, body: dict[str, Any]) -> None:
-        self.carried.warned.append(body["cause"])
-
-    def _on_resumed(self, _: Line, body: dict[str, Any]) -> None:
-        if body.get("afresh"):
-            self.setup, self.summarised, self.carried.summary = None, False, None
-            self._forget_turns()
-        self.carried.allowance, self.carried.marks, self.carried.overflows = None, [], 0
-        self._recovered()
-        # The checks of a result are made afresh, but a `then` of unknown outcome stays one.
-        for key, task in self.tasks.items():
-            if ":" in key:
-                self.tasks[key] = PendingCall(key, intent=task.intent)
-
-    def _doubt(self, task: PendingCall) -> None:
-        if task.call and task.call.name not in self.carried.doubted:
-            self.carried.doubted.append(task.call.name)
-
-    def _close(self, task: PendingCall, outcome: dict[str, Any]) -> None:
-        task.outcome = outcome
-        self.open.remove(task)
-        if self.open:
+    def _answer(self, call: PendingCall, feedback: FeedbackEntry) -> None:
+        if feedback.fingerprint is not None:
+            recent = self.checkpoint.recent_fingerprints
+            self.checkpoint.recent_fingerprints = [*recent[-_KEPT_FINGERPRINTS:], feedback.fingerprint]
+        call.outcome = feedback
+        self.unanswered.remove(call)
+        if self.unanswered:
             return
-        # Results follow their reply in the order of its calls, however they came in.
-        for done in self.tasks.values():
-            text = done.outcome.get("text", "") if done.outcome else ""
-            if done.call and done.outcome:
-                self._add(ToolResult(done.call, text, done.outcome.get("error", False)), len(text.encode()))
-            elif text and done.key.endswith(".reply"):
-                self._held_notices.insert(0, text)
+        # Results follow their reply in the order of its calls, whatever order they came in.
+        for answered in self.calls.values():
+            if not isinstance(outcome := answered.outcome, FeedbackEntry):
+                continue
+            if answered.tool_call:
+                result = ToolResult(answered.tool_call, outcome.text, outcome.error)
+                self.conversation.add(result, len(outcome.text.encode()))
+            elif outcome.text:
+                self._held_notices.insert(0, outcome.text)
         self._release_notices()
 
     def _release_notices(self) -> None:
-        while self._held_notices and not self.open:
+        """Add the notices that were held back, since no message may stand between a call and its result."""
+        while self._held_notices and not self.unanswered:
             text = self._held_notices.pop(0)
-            self._add(UserMessage(text), len(text.encode()))
+            self.conversation.add(UserMessage(text), len(text.encode()))
 
-    def _forget_turns(self) -> None:
-        self.turns, self.attachments, self.size, self.measured, self.measured_turns = [], [], 0, None, 0
-
-    def _add(self, turn: Turn, size: int) -> None:
-        self.turns.append(turn)
-        self.size += size + TURN_OVERHEAD
-
-    def _recovered(self) -> None:
+    def _clear_faults(self) -> None:
         self.faults, self.failing_since = 0, None

@@ -1,48 +1,52 @@
-"""What a run keeps from its start: the definition, the system prompt and the declared tools."""
+"""What a run keeps from its start: the pinned part of the definition, the system prompt and the declared tools."""
 
 import hashlib
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import Annotated, Any
 
-from ...state.common.text import decode, encode
+from ...state.common.text import encode
 from ...state.db.store import Store
 from ...state.queue import journal
-from ..config import AgentConfig
+from ...state.stored import Stored, key
 from ..models.messages import Prefix
+from ..pinned import PinnedConfig
+
+# Providers put a preamble about tools into the prompt.
+_PREAMBLE_TOKENS = 400
+
+
+class SnapshotBody(Stored):
+    config: Annotated[PinnedConfig, key("config")]
+    system: Annotated[str, key("system")]
+    tools: Annotated[list[dict[str, Any]], key("tools")]
 
 
 @dataclass(frozen=True, slots=True)
 class Snapshot:
     digest: str
     body: str
-    config: AgentConfig
+    config: PinnedConfig
     prefix: Prefix
-    size: int
-    """A bound on the prefix's tokens."""
+    prefix_tokens: int
+    """An upper bound on the tokens of the prefix."""
 
 
-# Providers put a preamble about tools into the prompt.
-_PREAMBLE_TOKENS = 400
-
-
-def bound_of(prefix: Prefix) -> int:
-    # No token is shorter than a byte. Declarations are JSON and prose, which take well over two.
+def max_tokens(prefix: Prefix) -> int:
+    # No token is shorter than a byte. Declarations are JSON and prose, whose tokens average well over two.
     return len(prefix.system.encode()) + len(encode(prefix.tools).encode()) // 2 + _PREAMBLE_TOKENS
 
 
 @lru_cache(maxsize=256)
 def _parse(body: str) -> Snapshot:
-    fields = decode(body)
-    config = AgentConfig.model_validate(fields["config"])
-    prefix = Prefix(fields["system"], fields["tools"], list(config.hosted_tools), config.model_settings)
-    return Snapshot(hashlib.sha256(body.encode()).hexdigest()[:24], body, config, prefix, bound_of(prefix))
+    stored = SnapshotBody.from_json(body)
+    prefix = Prefix(stored.system, stored.tools, stored.config.hosted_tools, stored.config.model_settings)
+    return Snapshot(hashlib.sha256(body.encode()).hexdigest()[:24], body, stored.config, prefix, max_tokens(prefix))
 
 
-def compose(config: AgentConfig, system: str, tools: list[dict[str, Any]]) -> Snapshot:
-    own = config.model_dump(mode="json", include=set(AgentConfig.model_fields), exclude_defaults=True)
-    return _parse(encode({"config": own, "system": system, "tools": tools}))
+def compose(config: PinnedConfig, system: str, tools: list[dict[str, Any]]) -> Snapshot:
+    return _parse(SnapshotBody(config=config, system=system, tools=tools).to_json())
 
 
-async def stored(store: Store, digest: str) -> Snapshot:
+async def load(store: Store, digest: str) -> Snapshot:
     return _parse(await store.read(journal.read_snapshot, digest))

@@ -3,11 +3,13 @@
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import Any, Protocol
 
-# What may happen when a call is cut off. `read` and `idempotent` calls run again. A `local` call touches only the
-# workspace: the model is told that it was interrupted. After an `unsafe` one, that tool needs the owner's approval.
-Effect = Literal["read", "idempotent", "local", "unsafe"]
+from pydantic_core import from_json
+
+from ...state.rows import RunRow
+from ...state.types import Effect
+
 Arguments = dict[str, Any]
 
 GROUPS = {
@@ -27,15 +29,30 @@ class ToolError(Exception):
 
 
 class UnknownOutcomeError(Exception):
-    """The call was started and then cut off by a timeout or a broken connection, so it may have had its effect."""
+    """The call broke off after it had started, as on a lost connection, so it may have had its effect.
+
+    A `read` or `idempotent` call is tried once more. For an `unsafe` one the model is told that the outcome is unknown,
+    and the next call of the tool waits for the owner's approval.
+    """
+
+
+def parse_arguments(text: str) -> Arguments:
+    """Parse the arguments of a call as the model wrote them."""
+    try:
+        arguments = from_json(text.strip() or "{}", allow_inf_nan=False)
+    except ValueError as error:
+        raise ToolError(f"The arguments are not valid JSON ({error}). Call it again with a JSON object.") from None
+    if not isinstance(arguments, dict):
+        raise ToolError("The arguments must be a JSON object.")
+    return arguments
 
 
 class Harness(Protocol):
     """What built-in tools may ask of the run that calls them."""
 
     @property
-    def run(self) -> Any:
-        """The run's row as it was claimed: `id`, `agent`, `thread`, `depth`."""
+    def run(self) -> RunRow:
+        """The run's row as it was when the run was claimed."""
         ...
 
     def secret(self, name: str) -> str: ...
@@ -45,11 +62,11 @@ class Harness(Protocol):
         ...
 
     def scrub(self, text: str) -> str:
-        """The text without known secrets. Needed before cutting a text, which could split one."""
+        """Return the text without known secrets. Call it before shortening a text, which could split a secret."""
         ...
 
     def sleep(self, seconds: float) -> str:
-        """Like `ask` and `delegate`, it makes the run dormant, and returns when called again after the wait."""
+        """Suspend the run. Like `ask` and `delegate`, this returns when the tool is called again after the wait."""
         ...
 
     def ask(self, question: str) -> str: ...
@@ -58,11 +75,11 @@ class Harness(Protocol):
 
     @property
     def page_size(self) -> int:
-        """How many characters of a result reach the model uncut."""
+        """How many characters of a result reach the model unshortened."""
         ...
 
     async def stored_result(self, path: str) -> str | None:
-        """The whole of a result that was cut, by the `result:…` path that the model was given."""
+        """Return the whole of a shortened result, by the `result:…` path that the model was given."""
         ...
 
     async def announce_write(self, path: Path, digest: str) -> None:
@@ -75,15 +92,15 @@ class Context:
     """What a tool knows about the call that it serves."""
 
     event: dict[str, Any]
-    """The event that woke the agent; of a batch, the latest."""
+    """The event that woke the agent, or the latest of a batch."""
     thread: str
     workspace: Path
     idempotency_key: str
-    """The same for every attempt at this call, also after a restart."""
+    """A key that is the same for every attempt at this call, also after a restart."""
     harness: Harness = field(repr=False)
 
     def secret(self, name: str) -> str:
-        """A variable from the environment or `.env`. Its value is redacted from then on."""
+        """Return a variable from the environment or `.env`. Its value is redacted from then on."""
         return self.harness.secret(name)
 
 
@@ -92,9 +109,9 @@ class Tool:
     name: str
     description: str
     parameters: dict[str, Any]
-    """JSON Schema of the arguments."""
+    """The JSON Schema of the arguments."""
     validate: Callable[[Arguments], Arguments]
-    """Returns the arguments for `run`, or raises `ToolError`."""
+    """It returns the arguments for `run`, or raises `ToolError`."""
     run: Callable[[Arguments, Context], Awaitable[str]]
     effect: Effect | Callable[[Arguments], Effect] = "unsafe"
     approve: bool = False

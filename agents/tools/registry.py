@@ -1,4 +1,4 @@
-"""The tools that an agent's file lists, and which of their calls need approval."""
+"""The tools that an agent's file lists."""
 
 from __future__ import annotations
 
@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from ..definition import Agent
 from . import control
-from .base import GROUPS, Effect, Tool
+from .base import GROUPS, Tool
 from .finish import Finish
-from .mcp.servers import split_spec
 
 if TYPE_CHECKING:
     from ..runtime import Runtime
@@ -33,17 +32,6 @@ class Toolbox:
             {"name": name, "description": description, "parameters": parameters}
             for name, description, parameters in [*listed, ("finish", finish.description, finish.parameters)]
         ]
-
-    async def needs_approval(self, tool: Tool, effect: Effect, entries: list[str]) -> bool:
-        if tool.approve or tool.name in entries or tool.group in entries:
-            return True
-        if effect != "read" and (f"{tool.name}:write" in entries or f"{tool.group}:write" in entries):
-            return True
-        for spec in self._specs(entries):
-            server, wanted = split_spec(spec)
-            if tool.group == f"mcp:{server}" and wanted != "write" and tool in await self._runtime.mcp.pick(spec):
-                return True
-        return False
 
     @staticmethod
     def _specs(entries: list[str]) -> list[str]:

@@ -8,19 +8,20 @@ from pathlib import Path
 from typing import Any
 
 from wakeful.agents.loop import finish, tool_calls
-from wakeful.agents.loop.stretch import Stretch
+from wakeful.agents.loop.recorder import Recorder
 from wakeful.state.db.store import Store
 from wakeful.state.db.transaction import Tx
+from wakeful.state.queue.entries import IntentEntry, JournalEntry
 
 
 def drop_intents() -> None:
-    record = Stretch.record
+    record = Recorder.record
 
-    def record_all_but_intents(stretch: Stretch, kind: str, **body: Any) -> None:
-        if kind != "intent":
-            record(stretch, kind, **body)
+    def record_all_but_intents(recorder: Recorder, entry: JournalEntry) -> None:
+        if not isinstance(entry, IntentEntry):
+            record(recorder, entry)
 
-    Stretch.record = record_all_but_intents
+    Recorder.record = record_all_but_intents
 
 
 def freeze_after(sql: str) -> None:

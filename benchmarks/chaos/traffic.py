@@ -11,8 +11,11 @@ from collections.abc import Callable
 import aiohttp
 
 from support.home import HOOK_SECRET
-from wakeful.state.db.transaction import RefusedError, Row, Tx
+from wakeful.state.db.transaction import RefusedError, Tx
 from wakeful.state.queue import admin, journal
+from wakeful.state.queue.entries import WaitEntry
+from wakeful.state.rows import RunRow
+from wakeful.state.types import Decision
 
 from .launcher import Node
 from .world import World
@@ -67,7 +70,7 @@ class Owner:
     """Approves a call only if the ledger does not have it, and resumes runs that were cut off too often."""
 
     def __init__(self, world: World, timeout: float, frozen_since: Callable[[], float] = lambda: math.inf) -> None:
-        self._world, self._patience, self._frozen_since = world, timeout, frozen_since
+        self._world, self._timeout, self._frozen_since = world, timeout, frozen_since
         self._seen: dict[tuple[str, int], float] = {}
 
     async def run(self, pause: float = 0.1) -> None:
@@ -77,23 +80,25 @@ class Owner:
                     await (self._decide(run, wait) if wait else self._world.store.write(admin.resume, run.id))
             await asyncio.sleep(pause)
 
-    async def _decide(self, run: Row, wait: journal.Line) -> None:
+    async def _decide(self, run: RunRow, wait: WaitEntry) -> None:
         seen = self._seen.setdefault((run.id, wait.position), time.monotonic())
         # A call that a frozen node had begun goes on when it thaws, so the ledger cannot be trusted until then.
-        unsettled = time.monotonic() < seen + self._patience or self._frozen_since() < seen
+        unsettled = time.monotonic() < seen + self._timeout or self._frozen_since() < seen
         if "may have taken effect" in run.detail and unsettled:
             return
-        tool = wait.body["tool"]
-        effect = tool, run.id if tool == "then" else wait.body["arguments"]["job"]
-        verdict = "denied" if " ".join(effect) + "\n" in self._world.ledger.read_text() else "approved"
-        await self._world.store.write(admin.decide, run.id, verdict, call=wait.body["call"])
-        self._world.approved[effect] += verdict == "approved"
+        tool = wait.tool
+        effect = tool, run.id if tool == "then" else wait.arguments["job"]
+        verdict = Decision.DENIED if " ".join(effect) + "\n" in self._world.ledger.read_text() else Decision.APPROVED
+        await self._world.store.write(admin.decide, run.id, verdict, call=wait.call)
+        self._world.approved[effect] += verdict == Decision.APPROVED
 
 
-def _requests(tx: Tx) -> list[tuple[Row, journal.Line | None]]:
-    waiting = tx.rows("SELECT * FROM runs WHERE status = 'waiting' AND reason = 'approval'")
-    failed = tx.rows("SELECT * FROM runs WHERE status = 'failed' AND reason = 'interrupted' AND parent IS NULL")
-    return [(run, journal.latest(tx, run, "wait")) for run in waiting] + [(run, None) for run in failed]
+def _requests(tx: Tx) -> list[tuple[RunRow, WaitEntry | None]]:
+    waiting = tx.fetch_all(RunRow, "SELECT * FROM runs WHERE status = 'waiting' AND reason = 'approval'")
+    failed = tx.fetch_all(
+        RunRow, "SELECT * FROM runs WHERE status = 'failed' AND reason = 'interrupted' AND parent IS NULL"
+    )
+    return [(run, journal.latest(tx, run, WaitEntry)) for run in waiting] + [(run, None) for run in failed]
 
 
 def unfinished(tx: Tx) -> int:

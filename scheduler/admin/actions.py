@@ -17,6 +17,7 @@ from ...state.db.transaction import RefusedError, Tx
 from ...state.queries import lookups
 from ...state.queue import admin, inbox, live_output
 from ...state.triggers import scheduled_runs
+from ...state.types import RESUMABLE, Decision
 from ..reports import NotFoundError, UsageError, history
 from ..reports.history import Report
 from ..reports.lookup import check_agent, check_status, find_definition, find_run
@@ -25,7 +26,6 @@ if TYPE_CHECKING:
     from ...triggers.base import Trigger
     from ..home.loader import Definition, Home
 
-RESUMABLE = ("stopped", "failed")
 _RESUMED_AT_ONCE = 50
 
 
@@ -54,7 +54,9 @@ def start(
     arrival = manual(definition.triggers, tx.now, text=text and home.secrets.scrub(text), event=event, dry_run=dry_run)
     if like := _stood_in_for(definition, trigger, bare=not text and event is None):
         arrival.trigger = arrival.data["trigger"] = like.identity
-        arrival.options = like.options | arrival.options
+        arrival.options = like.options.model_copy(
+            update=arrival.options.model_dump(exclude_defaults=True, by_alias=False)
+        )
     receipt = inbox.accept(tx, arrival)
     if receipt.run_id is None:
         raise RefusedError(f"the event starts no run: {arrival.reason}")
@@ -68,7 +70,7 @@ def _stood_in_for(definition: "Definition", name: str | None, *, bare: bool) -> 
     triggers = definition.triggers.triggers
     if name is None:
         timed = [one for one in triggers if one.is_schedule]
-        return timed[0] if bare and len(timed) == 1 and timed[0].options else None
+        return timed[0] if bare and len(timed) == 1 and (timed[0].prompt or timed[0].when) else None
     fitting = [one for one in triggers if one.identity == name] or [one for one in triggers if one.kind == name]
     if len(fitting) != 1:
         known = ", ".join(repr(one.identity) for one in triggers) or "none"
@@ -78,22 +80,22 @@ def _stood_in_for(definition: "Definition", name: str | None, *, bare: bool) -> 
 
 def approve(tx: Tx, run_id: str, *, call: str | None = None) -> Report:
     """With `call`, only if the run still waits for that one."""
-    return _decide(tx, run_id, "approved", "", call)
+    return _decide(tx, run_id, Decision.APPROVED, "", call)
 
 
 def deny(tx: Tx, secrets: Secrets, run_id: str, text: str = "", *, call: str | None = None) -> Report:
-    return _decide(tx, run_id, "denied", secrets.scrub(text), call)
+    return _decide(tx, run_id, Decision.DENIED, secrets.scrub(text), call)
 
 
 def answer(tx: Tx, secrets: Secrets, run_id: str, text: str, *, call: str | None = None) -> Report:
     if not text.strip():
         raise UsageError("the answer is empty")
-    return _decide(tx, run_id, "answered", secrets.scrub(text), call)
+    return _decide(tx, run_id, Decision.ANSWERED, secrets.scrub(text), call)
 
 
-def _decide(tx: Tx, start: str, verdict: str, text: str, call: str | None) -> Report:
+def _decide(tx: Tx, start: str, decision: Decision, text: str, call: str | None) -> Report:
     run_id = find_run(tx, start).id
-    admin.decide(tx, run_id, verdict, text, call)
+    admin.decide(tx, run_id, decision, text, call)
     return history.run(tx, run_id)
 
 

@@ -47,7 +47,7 @@ class Dispatcher:
 
     def abort_steps(self) -> None:
         """Cancel the steps in flight, so that `close` does not wait for them."""
-        self._worker.cut_off()
+        self._worker.cancel_all()
 
     async def _dispatch(self) -> None:
         while not self._runtime.draining:
@@ -76,7 +76,7 @@ class Dispatcher:
         claimed = await self._store.write(leases.claim_all, runtime.node, wanted, not self._worker.has_suspect())
         for agent, (runs, again_at) in zip(agents, claimed, strict=True):
             for run in runs:
-                self._worker.take(run, agent)
+                self._worker.start_stretch(run, agent)
             if again_at is not None:
                 # Not earlier than now, so that an agent with a backlog queues behind the others.
                 self._due.add(agent.name, max(again_at, self._store.clock.now()))

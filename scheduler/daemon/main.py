@@ -15,7 +15,7 @@ from ...state.common.clock import Clock
 from ...state.outbox import alerts
 from ...state.outbox.subscriptions import EVERY_AGENT
 from ...state.queue import definitions
-from ...state.queue.journal import Line
+from ...state.queue.entries import EndEntry, FaultEntry, JournalEntry, WaitEntry, WarningEntry
 from ...state.rows import RunRow
 from ...state.types import MessageKind
 from ...triggers.service import TriggerService
@@ -134,17 +134,16 @@ class Daemon:
         await self.store.write(definitions.reconsider_budgets)
         await self._triggers.configure(home.enabled_triggers())
 
-    def _observe(self, run: RunRow, lines: list[Line]) -> None:
+    def _observe(self, run: RunRow, entries: list[JournalEntry]) -> None:
         if self._tracer:
-            self._tracer(run, lines)
-        for line in lines:
-            body = line.body
-            if line.kind == "end":
-                log.info(f"run {body['status']}", agent=run.agent, run=run.id, reason=body["reason"])
-            elif line.kind == "wait":
-                log.info("run waiting", agent=run.agent, run=run.id, reason=body["reason"])
-            elif line.kind in ("fault", "warning"):
-                log.warning(f"run met a {line.kind}", agent=run.agent, run=run.id, cause=body.get("text"))
+            self._tracer(run, entries)
+        for entry in entries:
+            if isinstance(entry, EndEntry):
+                log.info(f"run {entry.status}", agent=run.agent, run=run.id, reason=entry.reason and entry.reason.value)
+            elif isinstance(entry, WaitEntry):
+                log.info("run waiting", agent=run.agent, run=run.id, reason=entry.reason.value)
+            elif isinstance(entry, FaultEntry | WarningEntry):
+                log.warning(f"run met a {entry.kind}", agent=run.agent, run=run.id, cause=entry.text)
 
 
 async def serve(path: Path) -> None:

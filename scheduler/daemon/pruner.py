@@ -37,7 +37,7 @@ class Pruner:
             for numbers in retention.quick_groups(runs):
                 await self._store.write(retention.prune_runs, numbers, cutoff)
             last, self._runs_went = runs[-1], True
-        for prune in (retention.prune_events, retention.prune_messages, retention.prune_receipts):
+        for prune in (retention.prune_events, retention.prune_messages, retention.prune_last_commits):
             while await self._store.write(prune, cutoff):
                 pass
         if self._runs_went and now >= self._setups_pruned_at + SNAPSHOT_INTERVAL:

@@ -12,9 +12,10 @@ from ...agents.loop import main
 from ...agents.loop.stretch import Stretch
 from ...agents.runtime import Runtime
 from ...state.common.tasks import keep_going, stop
-from ...state.db.transaction import Row
 from ...state.queue import leases
 from ...state.queue.journal import LeaseLostError
+from ...state.rows import RunRow
+from ...state.types import Topic
 
 HEARTBEAT = 2.0
 FOREVER = 1e10
@@ -27,7 +28,7 @@ class Worker:
         self._store = runtime.store
         self._on_free_slot = on_free_slot
         self._working: dict[asyncio.Task[None], Stretch] = {}
-        self._chores: set[asyncio.Task[None]] = set()
+        self._background: set[asyncio.Task[None]] = set()
         self._listeners = contextlib.ExitStack()
 
     def __len__(self) -> int:
@@ -35,34 +36,34 @@ class Worker:
 
     async def start(self) -> None:
         store, node = self._store, self._runtime.node
-        self._listeners.enter_context(store.listening("taken", lambda *_: self.check_claims()))
-        self._listeners.enter_context(store.listening("followed", self._runtime.note_follower))
-        if store.database.postgres:
+        self._listeners.enter_context(store.listening(Topic.TAKEN, lambda *_: self.check_claims()))
+        self._listeners.enter_context(store.listening(Topic.FOLLOWED, self._runtime.add_follower))
+        if store.database.shared:
             await store.write(leases.renew, node)
-            # It begins with a pause of its own, and a longer one would let the lease lapse.
-            self._chores.add(keep_going("lease", self._keep_lease, pause=0))
+            # `_keep_lease` begins with a pause of its own, and a longer one would let the lease lapse.
+            self._background.add(keep_going("lease", self._keep_lease, pause=0))
         else:  # The home's lock is the lease, and shows that whoever held it before is dead.
             await self._recover(alone=True)
             await store.write(leases.renew, node, FOREVER)
 
-    def take(self, run: Row, agent: Agent) -> asyncio.Task[None]:
+    def start_stretch(self, run: RunRow, agent: Agent) -> asyncio.Task[None]:
         stretch = Stretch(self._runtime, run, agent)
         task = asyncio.create_task(self._work(stretch))
         self._working[task] = stretch
-        task.add_done_callback(self._leave)
+        task.add_done_callback(self._on_done)
         return task
 
     def has_suspect(self) -> bool:
-        return any(leases.is_suspect(s.run) and s.steps == s.run.steps for s in self._working.values())
+        return any(leases.is_suspect(s.run) and s.recorder.steps == s.run.steps for s in self._working.values())
 
     def check_claims(self) -> None:
         """Stop the stretches whose runs were cancelled or taken over."""
         if self._working:
-            chore = asyncio.create_task(self._stop_unclaimed(dict(self._working)))
-            self._chores.add(chore)
-            chore.add_done_callback(self._chores.discard)
+            task = asyncio.create_task(self._stop_unclaimed(dict(self._working)))
+            self._background.add(task)
+            task.add_done_callback(self._background.discard)
 
-    def cut_off(self) -> None:
+    def cancel_all(self) -> None:
         for task in self._working:
             task.cancel()
 
@@ -70,13 +71,13 @@ class Worker:
         if self._working and timeout:
             log.info("letting steps in flight end", runs=len(self._working))
             await asyncio.wait(self._working, timeout=timeout)
-        await stop(*self._working, *self._chores)
+        await stop(*self._working, *self._background)
         self._listeners.close()
         # If the database is away, the next start or another node recovers the runs.
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(self._store.write(leases.leave, self._runtime.node), 5)
 
-    def _leave(self, task: asyncio.Task[None]) -> None:
+    def _on_done(self, task: asyncio.Task[None]) -> None:
         del self._working[task]
         self._on_free_slot()
 
@@ -89,13 +90,13 @@ class Worker:
         except Exception as error:
             log.exception("run broke down", agent=run.agent, run=run.id)
             with contextlib.suppress(Exception):  # What it has done stays on record, if that can be written.
-                await stretch.commit()
-            await self._store.write(leases.give_up, run, stretch.scrub(f"{type(error).__name__}: {error}"))
+                await stretch.recorder.commit()
+            await self._store.write(leases.fail, run, stretch.scrub(f"{type(error).__name__}: {error}"))
 
     async def _stop_unclaimed(self, working: dict[asyncio.Task[None], Stretch]) -> None:
         held = await self._store.read(leases.held_by, self._runtime.node)
         for task, stretch in working.items():
-            if held.get(stretch.run.id) != stretch.run.epoch and not stretch.closing:
+            if held.get(stretch.run.id) != stretch.run.epoch and not stretch.recorder.closing:
                 task.cancel()
 
     async def _keep_lease(self) -> None:

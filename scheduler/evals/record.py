@@ -9,10 +9,10 @@ import yaml
 
 from ...agents.tools.files.text import as_text
 from ...state.common.secrets import Secrets
-from ...state.common.text import decode
 from ...state.db.store import Store
 from ...state.db.transaction import RefusedError, Tx
 from ...state.queue import inbox
+from ...state.queue.options import RunOptions
 from ...triggers.filters import EVENT_FIELDS
 from ..home.text_files import MAX_FILE_SIZE
 from ..reports import UsageError, timeline
@@ -71,7 +71,7 @@ def _waking(tx: Tx, run: Report) -> dict[str, Any]:
     if content and not reader:
         raise RefusedError(f"the file of run {run['id']} is not text, so a case cannot hold it")
     waking = {
-        "text": decode(find_run(tx, run["id"]).options).get("prompt"),
+        "text": RunOptions.from_json(find_run(tx, run["id"]).options).prompt,
         "event": event if "path" in event else event | {"body": event.get("body")},
         "content": reader.read() if reader else None,
         "check": next((entry.get("output", "") for entry in run["timeline"] if entry["kind"] == "checked"), None),
@@ -84,7 +84,7 @@ def _outcome(run: Report) -> dict[str, Any]:
     for call in calls_of(run):
         if call["result"] and call["tool"] != "finish":
             results.setdefault(call["tool"], []).append(call["result"].get("whole") or call["result"]["text"])
-    expect: dict[str, Any] = {"status": run["status"], "calls": list(results), "steps": run["steps"] * _ROOM}
+    expect: dict[str, Any] = {"status": str(run["status"]), "calls": list(results), "steps": run["steps"] * _ROOM}
     if run["output"] is not None:
         expect["output"] = run["output"]
     if run["usd"]:

@@ -7,6 +7,7 @@ from ...state.db.engine import Database
 from ...state.db.store import Store
 from ...state.db.transaction import RefusedError, Tx
 from ...state.queue import inbox, journal, runs
+from ...state.queue.entries import PrecheckEntry
 from ...triggers.routing import manual
 from ..daemon.standalone import run_standalone
 from ..home.loader import Home
@@ -44,10 +45,11 @@ def _enqueue(tx: Tx, home: Home, written: Case) -> str:
     if case.content is not None:
         arrival.content = case.content.encode()
         arrival.data.setdefault("media_type", "text/plain")
-    arrival.options["canned"] = {tool: texts or [""] for tool, texts in case.results.items()}
+    canned = {tool: texts or [""] for tool, texts in case.results.items()}
+    arrival.options = arrival.options.model_copy(update={"canned": canned})
     run_id = inbox.accept(tx, arrival).run_id
     if run_id is None:
         raise RefusedError(f"the event starts no run: {arrival.reason}")
-    if case.check is not None:
-        journal.append(tx, runs.find(tx, run_id), "checked", output=case.check)
+    if case.check is not None and (run := runs.find(tx, run_id)):
+        journal.append(tx, run, PrecheckEntry(output=case.check))
     return run_id

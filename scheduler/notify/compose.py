@@ -13,6 +13,7 @@ from ...state.outbox.alerts import SHARED_CAUSES, is_request
 from ...state.outbox.snapshot import RunSnapshot
 from ...state.outbox.subscriptions import EVERY_AGENT
 from ...state.queue import journal, runs
+from ...state.queue.entries import AnswerEntry, EndEntry, WaitEntry
 from ...state.rows import MessageRow, RunRow
 from ...state.types import EndReason, MessageKind, WaitReason
 from ..admin.tokens import approval_link, owner_token
@@ -75,7 +76,12 @@ def compose(tx: Tx, message: MessageRow, home: "Home") -> Notification | None:
         if message.cause and is_request(message.kind, message.cause):
             if not (wait := _open_request(tx, run, snapshot)):
                 return None
-            payload["request"] = {key: wait.body.get(key) for key in ("call", "tool", "arguments", "text")}
+            payload["request"] = {
+                "call": wait.call,
+                "tool": wait.tool,
+                "arguments": wait.arguments or None,
+                "text": wait.text,
+            }
             links, subject = _approval_links(home, snapshot, wait, message), message.cause
     payload |= {"event": message.kind, "time": iso(message.created_at)}
     payload |= {"reason": message.cause, "detail": message.detail}
@@ -94,22 +100,22 @@ def compose(tx: Tx, message: MessageRow, home: "Home") -> Notification | None:
     return Notification(f"msg_{identity}", title, body, _TONES.get(subject, "warning"), payload | links | text)
 
 
-def _open_request(tx: Tx, run: RunRow, snapshot: RunRow) -> journal.Line | None:
+def _open_request(tx: Tx, run: RunRow, snapshot: RunRow) -> WaitEntry | None:
     """Return the wait that the message is about, unless it has since been answered or expired, or the run has ended."""
-    wait = journal.latest(tx, run, "wait")
+    wait = journal.latest(tx, run, WaitEntry)
     if not wait or wait.position >= snapshot.length or (snapshot.ready_at is not None and snapshot.ready_at <= tx.now):
         return None
-    for line in journal.read(tx, run.number, snapshot.length):
-        if line.kind == "end" or (line.kind == "answer" and line.body["call"] == wait.body["call"]):
+    for entry in journal.read(tx, run.number, snapshot.length):
+        if isinstance(entry, EndEntry) or (isinstance(entry, AnswerEntry) and entry.call == wait.call):
             return None
     return wait
 
 
-def _approval_links(home: "Home", run: RunRow, wait: journal.Line, message: MessageRow) -> dict[str, str]:
+def _approval_links(home: "Home", run: RunRow, wait: WaitEntry, message: MessageRow) -> dict[str, str]:
     if not home.settings.public_url:
         return {}
     token, expires = owner_token(home.path, home.secrets), run.ready_at or message.created_at + LINK_LIFETIME
-    return {"approve_url": approval_link(home.settings.public_url, token, run.id, wait.body["call"], expires)}
+    return {"approve_url": approval_link(home.settings.public_url, token, run.id, wait.call or "", expires)}
 
 
 def _main_paragraphs(payload: Payload, subject: str) -> list[str]:

@@ -7,9 +7,19 @@ from typing import TYPE_CHECKING, Any
 import structlog
 
 from ...state.common.secrets import Secrets
-from ...state.db.transaction import Row
-from ...state.queue.journal import Line
+from ...state.queue.entries import (
+    EndEntry,
+    FaultEntry,
+    IntentEntry,
+    JournalEntry,
+    ModelCallEntry,
+    ReplyEntry,
+    ResultEntry,
+    WaitEntry,
+)
 from ...state.queue.ledger import NANOS_PER_USD
+from ...state.rows import RunRow
+from ...state.types import RESUMABLE, RunStatus
 
 if TYPE_CHECKING:
     from opentelemetry.sdk.trace import TracerProvider
@@ -18,7 +28,6 @@ if TYPE_CHECKING:
 # A stretch that is cut off reports no end. Its span closes with the run's next stretch, or once this many are open.
 MAX_OPEN = 4096
 EXPORT_SECONDS = 3
-_MODEL_CALLS = ("reply", "summary", "lesson", "fault")
 _USAGE = ("input_tokens", "output_tokens", "cache_read.input_tokens", "cache_creation.input_tokens")
 log = structlog.get_logger()
 
@@ -62,26 +71,26 @@ class _Stretch:
 
 
 class Tracer:
-    """Call it after each commit of a stretch. A line of kind `end` or `wait` closes the stretch's trace."""
+    """Call it after each commit of a stretch. An entry of kind `end` or `wait` closes the stretch's trace."""
 
     def __init__(self, provider: "TracerProvider") -> None:
         self._provider = provider
         self._tracer = provider.get_tracer("wakeful")
         self._open: dict[str, _Stretch] = {}
 
-    def __call__(self, run: Row, lines: list[Line]) -> None:
-        if not lines:
+    def __call__(self, run: RunRow, entries: list[JournalEntry]) -> None:
+        if not entries:
             return
         key = run.id
         if key in self._open and self._open[key].epoch != run.epoch:
             self._finish(key)
-        stretch = self._open.get(key) or self._begin(run, lines[0])
+        stretch = self._open.get(key) or self._begin(run, entries[0])
         self._open[key] = stretch
-        for line in lines:
-            self._record(stretch, line)
-            stretch.last_at = line.at
-        if lines[-1].kind in ("end", "wait"):
-            self._note_ending(stretch.span, lines[-1])
+        for entry in entries:
+            self._record(stretch, entry)
+            stretch.last_at = entry.at
+        if isinstance(last := entries[-1], EndEntry | WaitEntry):
+            self._note_ending(stretch.span, last)
             self._finish(key)
         elif len(self._open) > MAX_OPEN:
             self._finish(next(iter(self._open)))
@@ -92,7 +101,7 @@ class Tracer:
             self._finish(key)
         self._provider.shutdown()
 
-    def _begin(self, run: Row, first: Line) -> _Stretch:
+    def _begin(self, run: RunRow, first: JournalEntry) -> _Stretch:
         attributes = {
             "gen_ai.operation.name": "invoke_agent",
             "gen_ai.agent.name": run.agent,
@@ -102,58 +111,59 @@ class Tracer:
         }
         return _Stretch(self._start(f"invoke_agent {run.agent}", None, first, attributes), run.epoch, first.at)
 
-    def _record(self, stretch: _Stretch, line: Line) -> None:
-        body = line.body
-        if line.kind in _MODEL_CALLS:
-            for index, (call_id, tool, _) in enumerate(body.get("calls", ())):
-                stretch.calls[f"{line.position}.{index}"] = {"gen_ai.tool.call.id": call_id, "gen_ai.tool.name": tool}
-            attributes = _model_attributes(line)
-            span = self._start(f"chat {attributes['gen_ai.request.model']}".strip(), stretch.span, line, attributes)
-            _mark_error(span, body.get("fault"))
-        elif line.kind == "result":
-            attributes = {"gen_ai.operation.name": "execute_tool", **stretch.calls.pop(body["call"], {})}
+    def _record(self, stretch: _Stretch, entry: JournalEntry) -> None:
+        if isinstance(entry, ReplyEntry):
+            for index, call in enumerate(entry.calls):
+                stretch.calls[entry.call_name(index)] = {"gen_ai.tool.call.id": call.id, "gen_ai.tool.name": call.name}
+        if isinstance(entry, ModelCallEntry):
+            attributes = _model_attributes(entry)
+            span = self._start(f"chat {attributes['gen_ai.request.model']}".strip(), stretch.span, entry, attributes)
+            _mark_error(span, entry.fault.value if isinstance(entry, FaultEntry) else None)
+        elif isinstance(entry, ResultEntry):
+            attributes = {"gen_ai.operation.name": "execute_tool", **stretch.calls.pop(entry.call, {})}
             name = f"execute_tool {attributes.get('gen_ai.tool.name', '')}".strip()
-            span = self._start(name, stretch.span, line, attributes)
-            _mark_error(span, "unknown_outcome" if body.get("unknown") else body.get("error") and "tool_error")
+            span = self._start(name, stretch.span, entry, attributes)
+            _mark_error(span, "unknown_outcome" if entry.outcome_unknown else "tool_error" if entry.error else None)
         else:
-            if line.kind == "intent":  # The reply that asked for an approved call belongs to an earlier stretch.
-                stretch.calls.setdefault(body["call"], {"gen_ai.tool.name": body["tool"]})
+            if isinstance(entry, IntentEntry):  # The reply that asked for an approved call was in an earlier stretch.
+                stretch.calls.setdefault(entry.call, {"gen_ai.tool.name": entry.tool})
             return
-        span.end(_nanoseconds(line.at))
+        span.end(_nanoseconds(entry.at))
 
-    def _start(self, name: str, parent: "Span | None", line: Line, attributes: dict[str, Any]) -> "Span":
+    def _start(self, name: str, parent: "Span | None", entry: JournalEntry, attributes: dict[str, Any]) -> "Span":
         from opentelemetry.context import Context
         from opentelemetry.trace import SpanKind, set_span_in_context
 
+        ms = entry.ms if isinstance(entry, ModelCallEntry | ResultEntry) else None
         return self._tracer.start_span(
             name,
             set_span_in_context(parent) if parent else Context(),
             SpanKind.CLIENT if attributes["gen_ai.operation.name"] == "chat" else SpanKind.INTERNAL,
             {key: value for key, value in attributes.items() if value is not None},
-            start_time=_nanoseconds(line.at - line.body.get("ms", 0) / 1000),
+            start_time=_nanoseconds(entry.at - (ms or 0) / 1000),
         )
 
-    def _note_ending(self, span: "Span", line: Line) -> None:
-        status, reason = line.body.get("status", "waiting"), line.body.get("reason")
-        span.set_attributes({"wakeful.status": status} | ({"wakeful.reason": reason} if reason else {}))
-        if status in ("failed", "stopped"):
-            _mark_error(span, reason or status)
+    def _note_ending(self, span: "Span", entry: EndEntry | WaitEntry) -> None:
+        status, reason = entry.status if isinstance(entry, EndEntry) else RunStatus.WAITING, entry.reason
+        span.set_attributes({"wakeful.status": status.value} | ({"wakeful.reason": reason.value} if reason else {}))
+        if status in RESUMABLE:
+            _mark_error(span, (reason or status).value)
 
     def _finish(self, key: str) -> None:
         stretch = self._open.pop(key)
         stretch.span.end(_nanoseconds(stretch.last_at))
 
 
-def _model_attributes(line: Line) -> dict[str, Any]:
-    provider, _, model = line.body.get("model", "").partition(":")
-    usage = zip(_USAGE, line.body.get("usage", ()), strict=False)
+def _model_attributes(entry: ModelCallEntry) -> dict[str, Any]:
+    provider, _, model = entry.model.partition(":")
+    usage = zip(_USAGE, entry.usage or (), strict=False)
     return {
         "gen_ai.operation.name": "chat",
         "gen_ai.provider.name": provider,
         "gen_ai.request.model": model,
-        "gen_ai.response.finish_reasons": [line.body["stop"]] if line.body.get("stop") else None,
+        "gen_ai.response.finish_reasons": [entry.stop.value] if isinstance(entry, ReplyEntry) else None,
         **{f"gen_ai.usage.{name}": tokens for name, tokens in usage},
-        "wakeful.usd": line.body.get("nanos", 0) / NANOS_PER_USD,
+        "wakeful.usd": entry.nanos / NANOS_PER_USD,
     }
 
 

@@ -1,5 +1,7 @@
 """Why a run is not at work, in plain words."""
 
+import math
+
 from ...state.common.formatting import spell_duration
 from ...state.db.transaction import Row, Tx
 from ...state.queries import lookups
@@ -54,8 +56,18 @@ def blocker(tx: Tx, run: Row, exclusive: bool = False) -> Row | None:
     if run.reason == "subagent":
         found = [blocker(tx, child) for child in lookups.children(tx, run.id) if child.ended_at is None]
         return found[0] if found and all(found) else None
-    passing = run.reason in ("provider", "budget") and run.ready_at is not None and run.ready_at < tx.now + SHORT_WAIT
-    return None if passing else run
+    return None if retries_soon(run, tx.now) else run
+
+
+def retry_time(run: Row) -> float:
+    """Return when a run that waits for its provider or for budget tries again, and infinity for any other run."""
+    retries = run.status == "waiting" and run.reason in ("provider", "budget")
+    return run.ready_at if retries and run.ready_at is not None else math.inf
+
+
+def retries_soon(run: Row, now: float) -> bool:
+    """Whether the run's wait is so short that a command which follows it stays."""
+    return retry_time(run) <= now + SHORT_WAIT
 
 
 def _earlier(tx: Tx, run: Row, exclusive: bool) -> Row | None:

@@ -7,6 +7,7 @@ from ...state.common.text import clean, decode
 from ...state.db.transaction import Row, Tx
 from ...state.queries import lookups
 from ...state.queue.ledger import NANOS_PER_USD
+from ...state.queue.options import RunOptions
 from . import NotFoundError
 from .lookup import check_status, find_run
 
@@ -40,7 +41,7 @@ def run_report(row: Row) -> Report:
         "seconds": round(row.seconds, 3),
         "thread": row.thread,
         "trigger": row.trigger,
-        "dry_run": bool(decode(row.options).get("dry_run")),
+        "dry_run": RunOptions.from_json(row.options).dry_run,
         "parent": row.parent,
         "node": row.node,
         "created_at": iso(row.created_at),

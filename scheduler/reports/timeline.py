@@ -14,7 +14,7 @@ from ...state.common.text import decode
 from ...state.db.transaction import Row, Tx
 from ...state.queries import lookups
 from ...state.queue import journal, live_output
-from ...state.queue.journal import Line
+from ...state.queue.entries import JournalEntry, PromptEntry, Span, WaitEntry
 from ...state.types import NEEDS_OWNER
 from . import NotFoundError
 from .blockers import blocker, what_holds
@@ -23,7 +23,7 @@ from .lookup import find_run
 
 SHOWN_EVENTS = 100
 _USAGE = ("input", "output", "cache_read", "cache_write")
-_FOR_THE_LOOP = ("native", "nanos", "carried", "after", "mark")
+_FOR_THE_LOOP = ("native", "nanos", "carried", "after", "mark", "limit")
 
 
 def show(tx: Tx, run_id: str, *, steps: int | None = None, before: int | None = None) -> Report:
@@ -36,7 +36,7 @@ def show(tx: Tx, run_id: str, *, steps: int | None = None, before: int | None = 
     replies = lookups.reply_positions(tx, run.number) if steps or before else []
     last = min(before - 1, len(replies)) if before else len(replies)
     skipped = max(last - steps, 0) if steps else 0
-    stop = replies[last] if last < len(replies) else journal.EVERYTHING
+    stop = replies[last] if last < len(replies) else journal.END
     lines = journal.read(tx, run.number, replies[skipped] if skipped else 0, stop)
     return run_report(run) | {
         "held_by": what_holds(tx, run),
@@ -55,14 +55,14 @@ def prompts(tx: Tx, run_id: str) -> list[Report]:
     run = find_run(tx, run_id)
     found = []
     for line in journal.read(tx, run.number):
-        if line.kind == "prompt":
-            setup = decode(journal.read_snapshot(tx, line.body["setup"]))
-            follows = _run_of(tx, line.body.get("after"))
+        if isinstance(line, PromptEntry):
+            setup = decode(journal.read_snapshot(tx, line.snapshot))
+            follows = _run_of(tx, line.after)
             found.append(_entry(line) | {"system": setup["system"], "tools": setup["tools"], "follows": follows})
     return found
 
 
-def _run_of(tx: Tx, span: list[int] | None) -> str | None:
+def _run_of(tx: Tx, span: Span | None) -> str | None:
     if not span:
         return None
     return next((run.id for run in lookups.runs(tx, 1, before=span[0] + 1) if run.number == span[0]), None)
@@ -98,16 +98,16 @@ def progress(tx: Tx, run_id: str, start: int, exclusive: bool = False) -> Report
 
 def request_of(tx: Tx, run: Row) -> Report | None:
     """The exact call that waits for approval, or the question that waits for an answer."""
-    wait = journal.latest(tx, run, "wait") if run.status == "waiting" and run.reason in NEEDS_OWNER else None
+    wait = journal.latest(tx, run, WaitEntry) if run.status == "waiting" and run.reason in NEEDS_OWNER else None
     if not wait:
         return None
     return {
         "run_id": run.id,
         "reason": run.reason,
-        "call": wait.body["call"],
-        "tool": wait.body.get("tool"),
-        "arguments": _parsed(wait.body.get("arguments", {})),
-        "text": wait.body.get("text", ""),
+        "call": wait.call,
+        "tool": wait.tool,
+        "arguments": wait.arguments,
+        "text": wait.text,
         "expires_at": time_of(run.ready_at),
     }
 
@@ -119,8 +119,8 @@ def _parsed(arguments: Any) -> Any:
         return arguments
 
 
-def _entry(line: Line) -> Report:
-    body = line.body
+def _entry(line: JournalEntry) -> Report:
+    body = line.model_dump(mode="json", exclude_unset=True)
     entry: Report = {"position": line.position, "time": iso(line.at), "kind": line.kind, "text": ""}
     entry |= {name: value for name, value in body.items() if name not in _FOR_THE_LOOP}
     if line.kind in ("reply", "fault", "summary", "lesson", "cut"):

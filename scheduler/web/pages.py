@@ -89,7 +89,9 @@ async def runs_page(
 ) -> Response:
     found = await site.read(history.runs, agent=agent, status=status, before=before, limit=PAGE + 1)
     runs, more = page_of(request, found, PAGE, "before")
-    return await render(request, "runs.html", runs=runs, more=more, agent=agent, status=status, statuses=RunStatus)
+    return await render(
+        request, "runs.html", runs=runs, more=more, agent=agent, status=status, statuses=tuple(RunStatus)
+    )
 
 
 @router.get("/runs/{run_id}")
@@ -99,7 +101,7 @@ async def run_page(request: Request, site: SiteDep, run_id: str, before: Before 
     if run["status"] == "running" and not before:
         with suppress(UnavailableError):
             await site.store.try_write(live_output.follow, run["id"])
-        words = (await site.read(timeline.progress, run["id"], journal.EVERYTHING))["words"]
+        words = (await site.read(timeline.progress, run["id"], journal.END))["words"]
     return await render(request, "run.html", run=run, words=words, before=before, page=PAGE, resumable=RESUMABLE)
 
 

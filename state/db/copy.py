@@ -13,12 +13,12 @@ from .transaction import RefusedError
 BATCH_BYTES = 4_000_000
 # An event may hold 25 MB.
 ROWS_AT_ONCE = 16
-# These describe the processes at one database. A lease that came along would hold its dead node's runs.
-OF_PROCESSES = ("nodes", "receipts")
+# These tables describe the processes at one database. A copied lease would hold its dead node's runs.
+_NOT_COPIED = ("nodes", "receipts")
 
 
 def copy_tables(source: Database, target: Database) -> dict[str, int]:
-    """Copy one moment of `source` into `target`, which is migrated and empty. Returns the rows in each table."""
+    """Copy one moment of `source` into `target`, which is migrated and empty. Return each table's number of rows."""
     try:
         with source.engine.connect() as reading, target.engine.connect() as writing:
             if source.postgres:
@@ -27,8 +27,8 @@ def copy_tables(source: Database, target: Database) -> dict[str, int]:
                 reading.exec_driver_sql("BEGIN")
             writing.exec_driver_sql("BEGIN")
             try:
-                tables = [table for table in all_tables() if table.name not in OF_PROCESSES]
-                _claim_empty(writing, tables)
+                tables = [table for table in all_tables() if table.name not in _NOT_COPIED]
+                _lock_empty(writing, tables)
                 counts = {table.name: _copy(table, reading, writing) for table in tables}
                 if target.postgres:  # Its first queries would be planned for empty tables.
                     writing.exec_driver_sql(f"ANALYZE {', '.join(counts)}")
@@ -42,7 +42,7 @@ def copy_tables(source: Database, target: Database) -> dict[str, int]:
     return counts
 
 
-def _claim_empty(target: Connection, tables: list[Table]) -> None:
+def _lock_empty(target: Connection, tables: list[Table]) -> None:
     for table in tables:
         if target.dialect.name == "postgresql":
             target.exec_driver_sql(f"LOCK TABLE {table.name} IN EXCLUSIVE MODE")
@@ -73,7 +73,7 @@ def _batches(rows: Iterable[RowMapping]) -> Iterator[list[dict[str, Any]]]:
 
 
 def _carry_numbering(table: Table, source: Connection, target: Connection) -> None:
-    """Go on counting after the highest number that was ever given, also to a row that is gone."""
+    """Make the target count on from the highest number that was ever given, even to a row that is now deleted."""
     column = table.autoincrement_column
     if column is None:
         return

@@ -12,6 +12,7 @@ import structlog
 from sqlalchemy import Connection
 
 from ..common.clock import Clock
+from ..types import Topic
 from .engine import Database, DatabaseError, first_line
 from .pubsub import PubSub
 from .transaction import Signal, Tx, new_id
@@ -28,18 +29,18 @@ _BEGIN_ON_POSTGRES = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '5s
 
 
 class UnavailableError(DatabaseError):
-    """The database is away or full, and the caller would not wait."""
+    """The database is unreachable or full, and the caller chose not to wait."""
 
 
 @dataclass(slots=True)
 class _Write:
     change: Callable[[Tx], Any]
-    patient: bool
+    waits_out_outage: bool
     done: asyncio.Future[Any]
     result: Any = None
     error: BaseException | None = None
     blocked: bool = False
-    """Another node has a row that it needs, so it is left for the next commit."""
+    """Whether another node has locked a row that the write needs, so that it waits for the next commit."""
 
 
 class Store:
@@ -49,7 +50,7 @@ class Store:
         self.database = database
         self.clock = clock or Clock()
         self.outage: str | None = None
-        """Why writes fail at present."""
+        """The error that makes writes fail at present, if they do."""
         self._pubsub = PubSub(database, self._deliver)
         self._listeners: dict[str, list[Listener]] = {}
         self._queue: list[_Write] = []
@@ -61,11 +62,11 @@ class Store:
 
     async def write(self, change: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """Return once the change is on disk, waiting out any outage. Cancelling the wait does not withdraw it."""
-        return await self._submit(lambda tx: change(tx, *args, **kwargs), patient=True)
+        return await self._submit(lambda tx: change(tx, *args, **kwargs), waits_out_outage=True)
 
     async def try_write(self, change: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """Like `write`, but an outage raises `UnavailableError`."""
-        return await self._submit(lambda tx: change(tx, *args, **kwargs), patient=False)
+        return await self._submit(lambda tx: change(tx, *args, **kwargs), waits_out_outage=False)
 
     async def read(self, query: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """Query in a reader thread, waiting out any outage."""
@@ -96,8 +97,8 @@ class Store:
             raise UnavailableError(f"the database is unavailable: {first_line(error)}") from error
 
     @contextlib.contextmanager
-    def listening(self, topic: str, listener: Listener) -> Iterator[None]:
-        """Hear a topic's signals after their commit. The topic `missed` says that some may have been lost."""
+    def listening(self, topic: Topic | str, listener: Listener) -> Iterator[None]:
+        """Call the listener with each signal of the topic, after its commit. See also `Topic.MISSED`."""
         self._listeners.setdefault(topic, []).append(listener)
         try:
             yield
@@ -105,7 +106,7 @@ class Store:
             self._listeners[topic].remove(listener)
 
     async def subscribe(self) -> None:
-        """From now on, also hear the signals of other processes."""
+        """From now on, deliver the signals of other processes too."""
         await self._pubsub.listen()
 
     async def close(self) -> None:
@@ -122,11 +123,14 @@ class Store:
     def _deliver(self, signals: list[Signal]) -> None:
         for topic, subject, at in signals:
             for listener in self._listeners.get(topic, ()):
-                listener(subject, at)
+                try:
+                    listener(subject, at)
+                except Exception:  # The writers of this commit must still get their answers.
+                    log.exception("a listener failed", topic=topic)
 
-    def _submit(self, change: Callable[[Tx], T], *, patient: bool) -> asyncio.Future[T]:
+    def _submit(self, change: Callable[[Tx], T], *, waits_out_outage: bool) -> asyncio.Future[T]:
         loop = asyncio.get_running_loop()
-        write = _Write(change, patient, loop.create_future())
+        write = _Write(change, waits_out_outage, loop.create_future())
         self._queue.append(write)
         if self._flusher is None:
             self._flusher = loop.create_task(self._flush())
@@ -142,7 +146,7 @@ class Store:
                 for write in batch:
                     if not write.blocked:
                         _answer(write)
-                # Those just answered get a turn, so that their next writes join the next commit.
+                # The callers that were just answered get a turn, so that their next writes join the next commit.
                 await asyncio.sleep(0)
         finally:
             self._flusher = None
@@ -167,16 +171,16 @@ class Store:
                 if not self.outage:
                     log.error("cannot write to the database; holding results", cause=first_line(error))
                 self.outage = first_line(error)
-                self._turn_away(batch)
+                self._fail_impatient(batch)
                 await asyncio.sleep(pause)
                 pause = min(pause * 2, 0.5)
 
-    def _turn_away(self, batch: list[_Write]) -> None:
+    def _fail_impatient(self, batch: list[_Write]) -> None:
         for write in (*batch, *self._queue):
-            if not write.patient:
+            if not write.waits_out_outage:
                 write.error = UnavailableError(f"the database is unavailable: {self.outage}")
                 _answer(write)
-        self._queue = [write for write in self._queue if write.patient]
+        self._queue = [write for write in self._queue if write.waits_out_outage]
 
     async def _stage(self, batch: list[_Write]) -> Tx:
         if self.database.postgres:
@@ -188,25 +192,25 @@ class Store:
 
     def _apply(self, batch: list[_Write]) -> Tx:
         """Run the batch in one open transaction. After a failure it starts over, with a savepoint for each write."""
-        careful = False
+        isolated = False
         while True:
             tx = self._begin()
             try:
-                if careful and tx.postgres:
+                if isolated and tx.postgres:
                     tx.run("SET LOCAL lock_timeout = '2ms'")
                 for write in batch:
                     write.blocked = False
                     if write.error is None:
-                        self._apply_one(tx, write, careful)
+                        self._apply_one(tx, write, isolated)
                 return tx
             except Exception as error:
-                if careful or self.database.is_outage(error):
+                if isolated or self.database.is_outage(error):
                     raise
                 tx.run("ROLLBACK")
-                careful = True
+                isolated = True
 
-    def _apply_one(self, tx: Tx, write: _Write, careful: bool) -> None:
-        if not careful:
+    def _apply_one(self, tx: Tx, write: _Write, isolated: bool) -> None:
+        if not isolated:
             write.result = write.change(tx)
             return
         signalled = len(tx.signals)

@@ -1,6 +1,7 @@
 """A transaction in progress, as the named transactions see it."""
 
 import os
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, TypeVar
 
@@ -95,3 +96,7 @@ class Tx:
     def signal(self, topic: Topic | str, subject: str = "", at: float = 0.0) -> None:
         """Tell every daemon, once this is committed, that `subject` needs a look at the time `at`."""
         self.signals.append((topic, subject, at))
+
+
+Change = Callable[[Tx], Any]
+"""A transaction with its arguments bound."""

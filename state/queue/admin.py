@@ -1,54 +1,57 @@
 """What the owner can do to runs and agents."""
 
-from ..db.transaction import RefusedError, Row, Tx
-from . import journal, runs
+from ..db.transaction import RefusedError, Tx
+from ..rows import RunRow
+from ..types import NEEDS_OWNER, RESUMABLE, Decision, Topic
+from . import journal, runs, threads
+from .entries import BY_OWNER, AnswerEntry, ResumeEntry, WaitEntry
 
 
-def _locked(tx: Tx, run_id: str) -> Row:
+def _lock(tx: Tx, run_id: str) -> RunRow:
     if run := runs.lock(tx, run_id):
         return run
     raise RefusedError(f"there is no run {run_id}")
 
 
-def _standing(run: Row) -> str:
+def _describe(run: RunRow) -> str:
     return f"run {run.id} is {run.status}" + (f" ({run.reason})" if run.reason not in (None, run.status) else "")
 
 
-def decide(tx: Tx, run_id: str, verdict: str, text: str = "", call: str | None = None) -> None:
-    """Give a waiting run the verdict `approved`, `denied` or `answered`; with `call`, only if it waits for that one."""
-    run = _locked(tx, run_id)
-    fitting = {"approved": ["approval"], "denied": ["approval", "question"], "answered": ["question"]}[verdict]
-    wait = journal.latest(tx, run, "wait")
-    if run.status != "waiting" or run.reason not in fitting or not wait:
-        raise RefusedError(f"{_standing(run)}; it waits for no {'answer' if verdict == 'answered' else 'approval'}")
-    if call is not None and call != wait.body["call"]:
+def decide(tx: Tx, run_id: str, decision: Decision, text: str = "", call: str | None = None) -> None:
+    """Settle the request of a waiting run. With `call`, it is settled only if the run still waits for that call."""
+    run = _lock(tx, run_id)
+    wait = journal.latest(tx, run, WaitEntry) if run.reason in NEEDS_OWNER else None
+    if not wait or not wait.call or decision not in NEEDS_OWNER.get(wait.reason, ()):
+        wanted = "answer" if decision == Decision.ANSWERED else "approval"
+        raise RefusedError(f"{_describe(run)}; it waits for no {wanted}")
+    if call is not None and call != wait.call:
         raise RefusedError(f"run {run.id} now waits for another call")
     if run.ready_at is not None and run.ready_at <= tx.now:
         raise RefusedError(f"the request of run {run.id} has expired")
-    journal.append(tx, run, "answer", call=wait.body["call"], by="owner", verdict=verdict, text=text)
-    runs.wake(tx, run)
+    journal.append(tx, run, AnswerEntry(call=wait.call, by=BY_OWNER, verdict=decision, text=text))
+    runs.requeue(tx, run)
 
 
 def cancel(tx: Tx, run_id: str) -> None:
     if not runs.cancel(tx, run_id, "cancelled by the owner"):
-        raise RefusedError(f"{_standing(_locked(tx, run_id))}; it has already ended")
+        raise RefusedError(f"{_describe(_lock(tx, run_id))}; it has already ended")
 
 
 def resume(tx: Tx, run_id: str) -> None:
     """Put a stopped or failed run back in its thread's line. Its next stretch gives it a fresh budget."""
-    run = _locked(tx, run_id)
-    if run.status not in ("stopped", "failed"):
-        raise RefusedError(f"{_standing(run)}; only a stopped or failed run can be resumed")
+    run = _lock(tx, run_id)
+    if run.status not in RESUMABLE:
+        raise RefusedError(f"{_describe(run)}; only a stopped or failed run can be resumed")
     if run.parent:
         raise RefusedError(f"run {run.id} worked for run {run.parent}, which has had its answer; resume that one")
-    # With no step made, it has nothing to keep, and wakes anew to what has happened since.
-    journal.append(tx, run, "resumed", afresh=run.steps == 0)
+    # A run with no step has nothing to keep, and a new prompt shows it what has happened since.
+    journal.append(tx, run, ResumeEntry(afresh=run.steps == 0))
     tx.run(
         """UPDATE runs SET status = 'queued', reason = NULL, detail = NULL, result = NULL, output = NULL,
         ended_at = NULL, cuts = 0 WHERE number = :number""",
         number=run.number,
     )
-    runs.reorder(tx, run.agent, run.thread)
+    threads.reorder(tx, run.agent, run.thread)
 
 
 def pause(tx: Tx, agent: str, paused: bool) -> None:
@@ -58,4 +61,4 @@ def pause(tx: Tx, agent: str, paused: bool) -> None:
         agent=agent,
         paused=paused,
     )
-    tx.signal("ready", agent, tx.now)
+    tx.signal(Topic.READY, agent, tx.now)

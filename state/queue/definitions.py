@@ -1,11 +1,13 @@
 """Agent files as they last loaded, so that a broken edit disarms nothing, even across a restart."""
 
-from ..db.transaction import Row, Tx
+from ..db.transaction import Tx
 from ..outbox import alerts
+from ..rows import AgentRow
+from ..types import MessageKind, Topic
 
 
-def stored(tx: Tx) -> dict[str, Row]:
-    return {row.name: row for row in tx.rows("SELECT * FROM agents")}
+def stored(tx: Tx) -> dict[str, AgentRow]:
+    return {row.name: row for row in tx.fetch_all(AgentRow, "SELECT * FROM agents")}
 
 
 def save(tx: Tx, agent: str, source: str | None, problem: str | None) -> None:
@@ -19,11 +21,11 @@ def save(tx: Tx, agent: str, source: str | None, problem: str | None) -> None:
         problem=problem,
     )
     if problem and problem != known:
-        alerts.announce(tx, agent, "problem", cause="definition", detail=problem)
+        alerts.announce(tx, agent, MessageKind.PROBLEM, cause="definition", detail=problem)
 
 
 def reconsider_budgets(tx: Tx) -> None:
     """Let runs that wait for a daily limit try again, since the limits may have been raised."""
     sql = "UPDATE runs SET ready_at = :now WHERE status = 'waiting' AND reason = 'budget' RETURNING agent"
-    for agent in {row.agent for row in tx.rows(sql, now=tx.now)}:
-        tx.signal("ready", agent, tx.now)
+    for agent in set(tx.column(sql, now=tx.now)):
+        tx.signal(Topic.READY, agent, tx.now)

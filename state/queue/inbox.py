@@ -1,54 +1,59 @@
 """The one way in for events: each is stored with its fate, and with its run if it gets one."""
 
 import hashlib
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
 
 from ..common.clock import iso
 from ..common.text import clean, decode, encode
-from ..db.transaction import Row, Tx, new_id
+from ..db.transaction import Tx, new_id
 from ..outbox import alerts
-from . import journal, runs
+from ..rows import RunRow
+from ..types import Decision, EndReason, Fate, MessageKind, RunStatus, WaitReason
+from . import journal, runs, threads
+from .entries import BY_EVENT, AnswerEntry, WaitEntry
+from .options import NO_OPTIONS, RunOptions
+from .threads import MAIN_THREAD
 
-MAIN_THREAD = "main"
 MAX_BATCH = 1000
 MAX_KEY = 500
 
 
 @dataclass(slots=True)
 class Arrival:
+    """An event on its way into the database, with all that decides which run takes it."""
+
     agent: str
     trigger: str
     data: dict[str, Any]
-    """The event as JMESPath, commands and the model see it; start from `event_data`. Already scrubbed."""
+    """The event as filters, commands and the model see it, free of secrets. It starts from `event_data`."""
     key: str | None = None
-    """A second arrival with the same agent, trigger and key is a repeat. From `fit_key`, like `thread`."""
+    """A second arrival with the same agent, trigger and key is a repeat. It and `thread` must pass `fit_key`."""
     content: bytes | None = None
     thread: str = MAIN_THREAD
-    fate: str = "accepted"
+    fate: Fate = Fate.ACCEPTED
     reason: str | None = None
-    overlap: str = "queue"
+    overlap: Literal["queue", "skip", "replace"] = "queue"
     debounce: tuple[float, float] | None = None
     """The quiet period, and the longest that a batch stays open."""
     depth: int = 0
     answers: bool = False
-    """Whether it answers a question that its thread has open."""
-    options: dict[str, Any] = field(default_factory=dict)
-    """For the run: `prompt`, `when`, `when_timeout`, `on_change`, `dry_run`."""
+    """Whether the event may answer a question that its thread's run waits on."""
+    options: RunOptions = NO_OPTIONS
     parent: str | None = None
     problem: str | None = None
-    """The cause under which the owner is told its `reason`."""
+    """If it is set, the owner is notified of `reason`, with this as the cause."""
 
 
 class Receipt(NamedTuple):
     event_id: str
     run_id: str | None
-    fate: str
+    fate: Fate
     repeat: bool = False
 
 
 def fit_key(text: str) -> str:
-    """The text, or where an index could not hold it, its beginning and a hash of the whole."""
+    """Return the text, or its beginning and a hash of the whole if an index could not hold it."""
     if len(text) <= MAX_KEY and clean(text) == text:
         return text
     return f"{clean(text[:400])}…{hashlib.sha256(text.encode(errors='surrogatepass')).hexdigest()}"
@@ -65,11 +70,12 @@ def accept(tx: Tx, arrival: Arrival) -> Receipt:
             tx.run("SELECT pg_advisory_xact_lock(hashtextextended(:key, 0))", key=arrival.agent + arrival.key)
         sql = "SELECT id, run_id, fate FROM events WHERE agent = :agent AND trigger = :trigger AND key = :key"
         if first := tx.first(sql, **identity):
-            return Receipt(first.id, first.run_id, first.fate, repeat=True)
+            event_id, run_id, fate = first
+            return Receipt(event_id, run_id, Fate(fate), repeat=True)
     fate, reason, run_id = arrival.fate, arrival.reason, None
-    if fate == "accepted":
+    if fate == Fate.ACCEPTED:
         run_id, why = _place(tx, arrival)
-        fate, reason = ("accepted" if run_id else "skipped"), why or reason
+        fate, reason = (Fate.ACCEPTED if run_id else Fate.SKIPPED), why or reason
     tx.run(
         """INSERT INTO events (id, agent, trigger, kind, key, at, fate, reason, run_id, data, content)
         VALUES (:id, :agent, :trigger, :kind, :key, :now, :fate, :reason, :run_id, :data, :content)""",
@@ -84,21 +90,22 @@ def accept(tx: Tx, arrival: Arrival) -> Receipt:
         content=arrival.content,
     )
     if arrival.problem:
-        alerts.announce(tx, arrival.agent, "problem", cause=arrival.problem, detail=f"{arrival.trigger}: {reason}")
+        detail = f"{arrival.trigger}: {reason}"
+        alerts.announce(tx, arrival.agent, MessageKind.PROBLEM, cause=arrival.problem, detail=detail)
     return Receipt(arrival.data["id"], run_id, fate)
 
 
 def _place(tx: Tx, arrival: Arrival) -> tuple[str | None, str | None]:
-    """The run that takes the event, and why, where that is not simply a new one."""
+    """Return the run that takes the event, if any does, and the reason unless it is simply a new run."""
     if arrival.answers and (run_id := _answer_question(tx, arrival)):
         return run_id, "answers its question"
     if arrival.debounce and (run_id := _join_batch(tx, arrival, *arrival.debounce)):
         return run_id, "joined a batch"
     if arrival.overlap != "queue":
-        for earlier in _in_line(tx, arrival):
+        for earlier in _unfinished_runs(tx, arrival):
             if arrival.overlap == "skip":
-                return None, f"overlap: run {earlier.id} has not ended"
-            runs.cancel(tx, earlier.id, f"replaced by event {arrival.data['id']}", "replaced")
+                return None, f"overlap: run {earlier} has not ended"
+            runs.cancel(tx, earlier, f"replaced by event {arrival.data['id']}", EndReason.REPLACED)
     run_id = runs.enqueue(
         tx,
         arrival.agent,
@@ -112,12 +119,12 @@ def _place(tx: Tx, arrival: Arrival) -> tuple[str | None, str | None]:
     return run_id, None
 
 
-def _in_line(tx: Tx, arrival: Arrival, limit: int = 1000) -> list[Row]:
-    """The trigger's runs that have not ended, newest first: in the event's thread, unless that is its own."""
+def _unfinished_runs(tx: Tx, arrival: Arrival, limit: int = 1000) -> list[str]:
+    """Return the trigger's runs in the event's thread, newest first; or in all threads, if each event has its own."""
     shared = arrival.thread != arrival.data["id"]
     if shared:
-        runs.lock_thread(tx, arrival.agent, arrival.thread)
-    return tx.rows(
+        threads.lock(tx, arrival.agent, arrival.thread)
+    return tx.column(
         f"""SELECT id FROM runs WHERE agent = :agent AND ended_at IS NULL AND trigger = :trigger
         {"AND thread = :thread" if shared else "AND thread >= ''"} ORDER BY number DESC LIMIT :limit""",
         agent=arrival.agent,
@@ -127,12 +134,13 @@ def _in_line(tx: Tx, arrival: Arrival, limit: int = 1000) -> list[Row]:
     )
 
 
-def _join_batch(tx: Tx, arrival: Arrival, period: float, timeout: float) -> str | None:
+def _join_batch(tx: Tx, arrival: Arrival, quiet_period: float, max_age: float) -> str | None:
     if arrival.thread == arrival.data["id"]:
         return None
-    runs.lock_thread(tx, arrival.agent, arrival.thread)
+    threads.lock(tx, arrival.agent, arrival.thread)
     # Only the last run in line can be joined, or the event would overtake others of its thread.
-    last = tx.first(
+    last = tx.fetch_one(
+        RunRow,
         f"""SELECT * FROM runs WHERE agent = :agent AND thread = :thread AND ended_at IS NULL
         ORDER BY number DESC LIMIT 1 {tx.for_update}""",
         agent=arrival.agent,
@@ -142,7 +150,7 @@ def _join_batch(tx: Tx, arrival: Arrival, period: float, timeout: float) -> str 
         return None
     if tx.value("SELECT COUNT(*) FROM events WHERE run_id = :id", id=last.id) >= MAX_BATCH:
         return None
-    not_before = min(tx.now + period, last.created_at + timeout)
+    not_before = min(tx.now + quiet_period, last.created_at + max_age)
     tx.run(
         "UPDATE runs SET not_before = :not_before, ready_at = :ready_at, depth = :depth WHERE number = :number",
         number=last.number,
@@ -154,21 +162,27 @@ def _join_batch(tx: Tx, arrival: Arrival, period: float, timeout: float) -> str 
 
 
 def _answer_question(tx: Tx, arrival: Arrival) -> str | None:
-    head = runs.lock_thread(tx, arrival.agent, arrival.thread).head
+    head = threads.lock(tx, arrival.agent, arrival.thread).head
     run = head and runs.lock(tx, head)
-    if not run or (run.status, run.reason) != ("waiting", "question"):
+    if not run or (run.status, run.reason) != (RunStatus.WAITING, WaitReason.QUESTION):
         return None
-    question = journal.latest(tx, run, "wait")
-    assert question
-    journal.append(tx, run, "answer", call=question.body["call"], by="event", verdict="answered", event=arrival.data)
-    runs.wake(tx, run)
+    question = journal.latest(tx, run, WaitEntry)
+    assert question and question.call
+    journal.append(tx, run, AnswerEntry(call=question.call, by=BY_EVENT, verdict=Decision.ANSWERED, event=arrival.data))
+    runs.requeue(tx, run)
     return run.id
 
 
 def events_of(tx: Tx, run_id: str) -> list[dict[str, Any]]:
-    """The events that woke a run, oldest first, without those that answered its questions."""
-    rows = tx.rows("SELECT data, reason FROM events WHERE run_id = :id ORDER BY number", id=run_id)
-    return [decode(row.data) for row in rows if row.reason != "answers its question"]
+    """Return the events that woke a run, oldest first, without those that answered its questions."""
+    events = [
+        decode(data) for data in tx.column("SELECT data FROM events WHERE run_id = :id ORDER BY number", id=run_id)
+    ]
+    if len(events) < 2:
+        return events
+    answers = journal.select(tx, "run = (SELECT number FROM runs WHERE id = :id) AND kind = 'answer'", id=run_id)
+    answering = {answer.event["id"] for answer in answers if isinstance(answer, AnswerEntry) and answer.event}
+    return [event for event in events if event["id"] not in answering]
 
 
 def content_of(tx: Tx, run: int, event_id: str) -> bytes | None:

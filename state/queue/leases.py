@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ..db.transaction import Row, Tx
-from . import runs
+from ..db.transaction import Tx
+from ..rows import NodeRow, RunRow
+from ..types import EndReason, RunStatus
+from . import runs, threads
 
 LEASE = 10.0
 
@@ -13,78 +15,89 @@ LEASE = 10.0
 class Capacity:
     concurrency: int
     exclusive: bool = False
-    """Waiting runs count too, since they share the workspace."""
+    """Whether waiting runs count against `concurrency` too, because they share one workspace."""
 
 
 class Claimed(NamedTuple):
-    runs: list[Row]
+    runs: list[RunRow]
     again_at: float | None
     """When to look at this agent again, if no signal comes first."""
 
 
-def is_suspect(run: Row) -> bool:
-    """One more cut would fail it. A node works on one such run at a time, so only the one that kills it is failed."""
+class _Candidate(NamedTuple):
+    number: int
+    ready_at: float
+    cuts: int
+
+
+def is_suspect(run: RunRow | _Candidate) -> bool:
+    """Whether the run has crashed so often that one more crash fails it.
+
+    A node works on one such run at a time, so that only the run that causes the crashes is failed.
+    """
     return run.cuts >= runs.MAX_CRASHES - 1
 
 
 def claim_all(tx: Tx, node: str, wanted: list[tuple[str, Capacity, int]], suspect_allowed: bool) -> list[Claimed]:
     claimed = []
-    for agent, capacity, most in wanted:
-        claimed.append(claim(tx, node, agent, capacity, most, suspect_allowed))
+    for agent, capacity, limit in wanted:
+        claimed.append(claim(tx, node, agent, capacity, limit, suspect_allowed))
         suspect_allowed &= not any(map(is_suspect, claimed[-1].runs))
     return claimed
 
 
-def claim(tx: Tx, node: str, agent: str, capacity: Capacity, most: int, suspect_allowed: bool = True) -> Claimed:
-    """Take up to `most` of an agent's ready runs, oldest first."""
+def claim(tx: Tx, node: str, agent: str, capacity: Capacity, limit: int, suspect_allowed: bool = True) -> Claimed:
+    """Take up to `limit` of an agent's ready runs, oldest first."""
     paused = tx.value(f"SELECT paused FROM agents WHERE name = :agent {tx.skip_locked}", agent=agent)
     if paused is None:  # Another node is claiming for this agent.
         return Claimed([], tx.now + 0.01)
     if paused:
         return Claimed([], None)
-    room = capacity.concurrency - tx.value(
+    free_slots = capacity.concurrency - tx.value(
         "SELECT COUNT(*) FROM runs WHERE status = 'running' AND agent = :agent", agent=agent
     )
-    if room <= 0:
+    if free_slots <= 0:
         return Claimed([], None)
-    most = min(most, room)
-    candidates = _candidates(tx, agent, capacity, most + 1)
+    limit = min(limit, free_slots)
+    candidates = _candidates(tx, agent, capacity, limit + 1)
     taken = []
     for candidate in candidates:
-        if candidate.ready_at > tx.now or len(taken) == most:
-            return Claimed(taken, None if len(taken) == room else candidate.ready_at)
+        if candidate.ready_at > tx.now or len(taken) == limit:
+            return Claimed(taken, None if len(taken) == free_slots else candidate.ready_at)
         if is_suspect(candidate):
             if taken or not suspect_allowed:
                 return Claimed(taken, tx.now + 0.2)
-            return Claimed(_take(tx, node, candidate), tx.now)
-        taken += _take(tx, node, candidate)
+            return Claimed(_take(tx, node, candidate.number), tx.now)
+        taken += _take(tx, node, candidate.number)
     return Claimed(taken, None if len(taken) == len(candidates) else tx.now + 0.01)
 
 
-def _candidates(tx: Tx, agent: str, capacity: Capacity, limit: int) -> list[Row]:
+def _candidates(tx: Tx, agent: str, capacity: Capacity, limit: int) -> list[_Candidate]:
     columns = "SELECT number, ready_at, cuts FROM runs WHERE agent = :agent"
     in_order = "AND ready_at IS NOT NULL ORDER BY ready_at, number LIMIT :limit"
     if not capacity.exclusive:
-        return tx.rows(f"{columns} {in_order}", agent=agent, limit=limit)
-    opened = tx.rows(f"{columns} AND open", agent=agent)
+        return tx.fetch_all(_Candidate, f"{columns} {in_order}", agent=agent, limit=limit)
+    opened = tx.fetch_all(_Candidate, f"{columns} AND open", agent=agent)
     vacant = capacity.concurrency - len(opened)
-    fresh = tx.rows(f"{columns} AND NOT open {in_order}", agent=agent, limit=vacant) if vacant > 0 else []
+    unopened = f"{columns} AND NOT open {in_order}"
+    fresh = tx.fetch_all(_Candidate, unopened, agent=agent, limit=vacant) if vacant > 0 else []
     return sorted([row for row in opened if row.ready_at is not None] + fresh, key=lambda row: row.ready_at)
 
 
-def _take(tx: Tx, node: str, candidate: Row) -> list[Row]:
-    return tx.rows(
+def _take(tx: Tx, node: str, number: int) -> list[RunRow]:
+    return tx.fetch_all(
+        RunRow,
         f"""UPDATE runs SET status = 'running', reason = NULL, detail = NULL, open = true, ready_at = NULL,
         node = :node, epoch = epoch + 1, started_at = COALESCE(started_at, :now)
         WHERE number = (SELECT number FROM runs WHERE number = :number AND ready_at <= :now {tx.skip_locked})
         RETURNING *""",
-        number=candidate.number,
+        number=number,
         node=node,
         now=tx.now,
     )
 
 
-def claim_one(tx: Tx, node: str, run_id: str, capacity: Capacity) -> list[Row]:
+def claim_one(tx: Tx, node: str, run_id: str, capacity: Capacity) -> list[RunRow]:
     """Take this run if it is ready, ahead of any that have not begun, for a command that works without a daemon."""
     run = runs.lock(tx, run_id)
     if not run or run.ended_at is not None:
@@ -93,65 +106,65 @@ def claim_one(tx: Tx, node: str, run_id: str, capacity: Capacity) -> list[Row]:
         opened = tx.value("SELECT COUNT(*) FROM runs WHERE agent = :agent AND open", agent=run.agent)
         if capacity.exclusive and opened >= capacity.concurrency:
             return []
-        runs.reorder(tx, run.agent, run.thread, run)
-    return _take(tx, node, run)
+        threads.reorder(tx, run.agent, run.thread, run.id)
+    return _take(tx, node, run.number)
 
 
-def ready_times(tx: Tx) -> list[Row]:
-    """For each agent with work, when its first run is ready."""
+def ready_times(tx: Tx) -> list[tuple[str, float]]:
+    """Return each agent that has work, with the time at which its first run is ready."""
     rows = tx.rows(
         """SELECT name, (SELECT MIN(ready_at) FROM runs WHERE agent = agents.name AND ready_at IS NOT NULL) AS at
         FROM agents WHERE NOT paused"""
     )
-    return [row for row in rows if row.at is not None]
+    return [(agent, at) for agent, at in rows if at is not None]
 
 
 def held_by(tx: Tx, node: str) -> dict[str, int]:
-    """The epoch of each run that the node still holds."""
+    """Return the epoch of each run that the node still holds, by the run's id."""
     return dict(tx.rows("SELECT id, epoch FROM runs WHERE status = 'running' AND node = :node", node=node))
 
 
-def _still_held(tx: Tx, run: Row) -> Row | None:
+def _still_held(tx: Tx, run: RunRow) -> RunRow | None:
     current = runs.lock(tx, run.id)
     return current if current and current.epoch == run.epoch else None
 
 
-def release(tx: Tx, run: Row, *, crashed: bool = False) -> None:
+def release(tx: Tx, run: RunRow, *, crashed: bool = False) -> None:
     if current := _still_held(tx, run):
         runs.interrupt(tx, current, crashed=crashed)
 
 
-def give_up(tx: Tx, run: Row, error: str) -> None:
+def fail(tx: Tx, run: RunRow, error: str) -> None:
     """Fail a run whose stretch broke down, so that it neither hangs nor breaks down again and again."""
     if current := _still_held(tx, run):
-        runs.end(tx, current, runs.Ending("failed", "error", error))
+        runs.end(tx, current, runs.Ending(RunStatus.FAILED, EndReason.ERROR, error))
 
 
-def renew(tx: Tx, node: str, lasts: float = LEASE) -> None:
+def renew(tx: Tx, node: str, duration: float = LEASE) -> None:
     tx.run(
         """INSERT INTO nodes (id, started_at, expires_at) VALUES (:node, :now, :expires_at)
         ON CONFLICT (id) DO UPDATE SET expires_at = excluded.expires_at""",
         node=node,
         now=tx.now,
-        expires_at=tx.now + lasts,
+        expires_at=tx.now + duration,
     )
 
 
 def leave(tx: Tx, node: str) -> None:
-    """Hand back whatever the node still holds."""
-    for run in tx.rows("SELECT id, epoch FROM runs WHERE status = 'running' AND node = :node", node=node):
+    """Release every run that the node still holds, and end its lease."""
+    for run in tx.fetch_all(RunRow, "SELECT * FROM runs WHERE status = 'running' AND node = :node", node=node):
         release(tx, run)
     tx.run("DELETE FROM nodes WHERE id = :node", node=node)
 
 
-def live_nodes(tx: Tx) -> list[Row]:
-    return tx.rows("SELECT * FROM nodes WHERE expires_at > :now ORDER BY started_at", now=tx.now)
+def live_nodes(tx: Tx) -> list[NodeRow]:
+    return tx.fetch_all(NodeRow, "SELECT * FROM nodes WHERE expires_at > :now ORDER BY started_at", now=tx.now)
 
 
 def recover(tx: Tx, *, alone: bool) -> int:
     """Requeue the runs of dead nodes. `alone` says that the caller holds the home's lock, so all others are dead."""
     tx.run("DELETE FROM nodes WHERE expires_at <= :now OR :alone", now=tx.now, alone=alone)
-    orphans = tx.rows("SELECT id, epoch FROM runs WHERE status = 'running' AND node NOT IN (SELECT id FROM nodes)")
+    orphans = tx.fetch_all(RunRow, "SELECT * FROM runs WHERE status = 'running' AND node NOT IN (SELECT id FROM nodes)")
     for orphan in orphans:
         release(tx, orphan, crashed=True)
     return len(orphans)

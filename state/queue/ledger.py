@@ -5,14 +5,19 @@ A day's limit is handed to nodes in shares, so that a reservation usually touche
 
 from dataclasses import dataclass
 from datetime import date, datetime, tzinfo
-from typing import NamedTuple
+from enum import Enum, auto
+from typing import Annotated, Literal, NamedTuple
 
-from ..common.text import decode, encode
-from ..db.transaction import Row, Tx
+from ..db.transaction import Tx
+from ..rows import RunRow, SpendRow
+from ..stored import Stored, key
 
 HOME = ""
+"""The scope of the home's own daily limits. An agent's scope is its name."""
 NANOS_PER_USD = 1_000_000_000
 _GRANT_LOCK = 0x77616B66
+
+Unit = Literal["tokens", "usd"]
 
 
 class Amount(NamedTuple):
@@ -20,82 +25,124 @@ class Amount(NamedTuple):
     nanos: int
 
 
+_NOTHING = Amount(0, 0)
+
+
 @dataclass(slots=True)
 class Quote:
-    """The worst case of one call. Its output limit may be lowered from `most` to `least`."""
+    """The worst case of one call. Its output limit may be lowered from `max_output` to `min_output`."""
 
     fixed: Amount
     nanos_per_output: int
-    least: int
-    most: int
+    min_output: int
+    max_output: int
 
     def cost(self, output: int) -> Amount:
         return Amount(self.fixed.tokens + output, self.fixed.nanos + output * self.nanos_per_output)
 
-    def lacking(self, room: Amount) -> str | None:
-        """Which limit keeps even the least from fitting."""
-        need = self.cost(self.least)
-        return "tokens" if need.tokens > room.tokens else "usd" if need.nanos > max(room.nanos, 0) else None
+    def shortfall(self, available: Amount) -> Unit | None:
+        """Return the unit in which even the smallest form of the call costs more than is available."""
+        need = self.cost(self.min_output)
+        return "tokens" if need.tokens > available.tokens else "usd" if need.nanos > max(available.nanos, 0) else None
 
-    def affordable(self, room: Amount) -> int:
-        by_price = (room.nanos - self.fixed.nanos) // self.nanos_per_output if self.nanos_per_output else self.most
-        return min(self.most, room.tokens - self.fixed.tokens, by_price)
+    def affordable_output(self, available: Amount) -> int:
+        output = min(self.max_output, available.tokens - self.fixed.tokens)
+        if self.nanos_per_output:
+            return min(output, (available.nanos - self.fixed.nanos) // self.nanos_per_output)
+        return output
 
 
 @dataclass(slots=True)
 class Payers:
-    """Who pays for a run's calls."""
+    """The runs and the daily limits that a run's calls count against."""
 
     runs: list[int]
-    """The run and its ancestors."""
+    """The numbers of the run and of its ancestors."""
     day: str
     node: str
     daily: dict[str, Amount]
-    """Limits by scope: the home, the agent and its ancestors' agents."""
+    """The limits by scope, in this order: the home, the agent, its ancestors' agents."""
+
+
+class Reservation(Stored):
+    """What is held for a model call in flight, and against which `Payers`."""
+
+    runs: Annotated[list[int], key("runs")]
+    day: Annotated[str, key("day")]
+    node: Annotated[str, key("node")]
+    scopes: Annotated[list[str], key("scopes")]
+    amount: Annotated[Amount, key("amount")]
+
+
+class Obstacle(Enum):
+    RUN_SPENT = auto()
+    """The budget of the run or of an ancestor cannot pay for the call."""
+    EXCEEDS_ANY_DAY = auto()
+    DAY_SPENT = auto()
+    RESERVED = auto()
+    """The call fits only once other calls in flight have been billed."""
 
 
 class BudgetRefusal(NamedTuple):
-    level: str
-    """`run`: a run's limit. `never`: more than any day allows. `day`: today is spent. `held`: calls in flight."""
-    limit: str
+    obstacle: Obstacle
+    unit: Unit
     scope: str = HOME
 
 
 def day_of(moment: float, zone: tzinfo) -> date:
-    """The day whose limits a moment counts against."""
+    """Return the day whose limits a moment counts against."""
     return datetime.fromtimestamp(moment, zone).date()
+
+
+def allow(tx: Tx, run: RunRow, budget: Amount) -> None:
+    """Let the run spend this much from now on."""
+    sql = "UPDATE runs SET max_tokens = tokens + :tokens, max_nanos = nanos + :nanos WHERE number = :number"
+    tx.run(sql, number=run.number, tokens=budget.tokens, nanos=budget.nanos)
 
 
 def reserve(tx: Tx, payers: Payers, quote: Quote) -> int | BudgetRefusal:
     """Hold the worst case of a call, and return the output limit that it was given."""
-    output = quote.most
+    output = quote.max_output
     for number in payers.runs:
-        run = tx.first(
-            f"""SELECT max_tokens - tokens AS tokens, max_nanos - nanos AS nanos, held_tokens, held_nanos
+        [(tokens, nanos, held_tokens, held_nanos)] = tx.rows(
+            f"""SELECT max_tokens - tokens, max_nanos - nanos, held_tokens, held_nanos
             FROM runs WHERE number = :number {tx.for_update}""",
             number=number,
         )
-        assert run
-        if limit := quote.lacking(Amount(run.tokens, run.nanos)):
-            return BudgetRefusal("run", limit)
-        free = Amount(run.tokens - run.held_tokens, run.nanos - run.held_nanos)
-        if limit := quote.lacking(free):
-            return BudgetRefusal("held", limit)
-        output = min(output, quote.affordable(free))
+        if unit := quote.shortfall(Amount(tokens, nanos)):
+            return BudgetRefusal(Obstacle.RUN_SPENT, unit)
+        free = Amount(tokens - held_tokens, nanos - held_nanos)
+        if unit := quote.shortfall(free):
+            return BudgetRefusal(Obstacle.RESERVED, unit)
+        output = min(output, quote.affordable_output(free))
     for scope, limits in payers.daily.items():
-        if limit := quote.lacking(limits):
-            return BudgetRefusal("never", limit, scope)
+        if unit := quote.shortfall(limits):
+            return BudgetRefusal(Obstacle.EXCEEDS_ANY_DAY, unit, scope)
     for scope in payers.daily:
-        allowed = _share(tx, payers, scope, quote, output)
+        allowed = _secure_share(tx, payers, scope, quote, output)
         if isinstance(allowed, BudgetRefusal):
             return allowed
         output = allowed
-    hold = {"runs": payers.runs, "day": payers.day, "node": payers.node, "scopes": list(payers.daily)}
-    _book(tx, hold | {"amount": quote.cost(output)}, held=quote.cost(output), spent=Amount(0, 0))
+    reservation = Reservation(
+        runs=payers.runs, day=payers.day, node=payers.node, scopes=list(payers.daily), amount=quote.cost(output)
+    )
+    _book(tx, reservation, reservation.amount, _NOTHING, hold=reservation.to_json())
     return output
 
 
-def _share(tx: Tx, payers: Payers, scope: str, quote: Quote, output: int) -> int | BudgetRefusal:
+def settle(tx: Tx, run: RunRow, spent: Amount | None, *, input_tokens: int = 0, cached_tokens: int = 0) -> Amount:
+    """Turn the run's reservation, if it has one, into what was spent. An unknown bill (None) costs all of it."""
+    stored = tx.value("SELECT hold FROM runs WHERE number = :number", number=run.number)
+    if stored is None:
+        return _NOTHING
+    reservation = Reservation.from_json(stored)
+    spent = spent or reservation.amount
+    released = Amount(-reservation.amount.tokens, -reservation.amount.nanos)
+    _book(tx, reservation, released, spent, input_tokens=input_tokens, cached_tokens=cached_tokens)
+    return spent
+
+
+def _secure_share(tx: Tx, payers: Payers, scope: str, quote: Quote, output: int) -> int | BudgetRefusal:
     """Make sure that this node's share of a day covers the call, lowering its output limit if need be."""
     limits, need = payers.daily[scope], quote.cost(output)
     row = {"day": payers.day, "scope": scope, "node": payers.node, "limits": f"{limits.tokens} {limits.nanos}"}
@@ -104,23 +151,24 @@ def _share(tx: Tx, payers: Payers, scope: str, quote: Quote, output: int) -> int
         AND granted_tokens - tokens - held_tokens >= :tokens AND granted_nanos - nanos - held_nanos >= :nanos
         {tx.for_update}""",
         **row,
-        **need._asdict(),
+        tokens=need.tokens,
+        nanos=need.nanos,
     ):
         return output
     if tx.postgres and not tx.value(f"SELECT pg_try_advisory_xact_lock({_GRANT_LOCK}, hashtext(:scope))", scope=scope):
-        return BudgetRefusal("held", "tokens", scope)
+        return BudgetRefusal(Obstacle.RESERVED, "tokens", scope)
     tx.run(
         "INSERT INTO spend (day, scope, node, limits) VALUES (:day, :scope, :node, '') ON CONFLICT DO NOTHING", **row
     )
-    unspent, free = _take_back(tx, row, limits, "AND node = :node")
-    if quote.affordable(free) < output:
-        unspent, free = _take_back(tx, row, limits, "")
-    if limit := quote.lacking(unspent):
-        return BudgetRefusal("day", limit, scope)
-    # A reply is not cut short for room that is only reserved.
-    output = min(output, quote.affordable(unspent))
-    if quote.lacking(free) or quote.affordable(free) < output:
-        return BudgetRefusal("held", "tokens", scope)
+    unspent, free = _withdraw_shares(tx, row, limits, "AND node = :node")
+    if quote.affordable_output(free) < output:
+        unspent, free = _withdraw_shares(tx, row, limits, "")
+    if unit := quote.shortfall(unspent):
+        return BudgetRefusal(Obstacle.DAY_SPENT, unit, scope)
+    # Only spent money lowers the output limit. For money that other calls have reserved, this call waits.
+    output = min(output, quote.affordable_output(unspent))
+    if quote.shortfall(free) or quote.affordable_output(free) < output:
+        return BudgetRefusal(Obstacle.RESERVED, "tokens", scope)
     need = quote.cost(output)
     tx.run(
         """UPDATE spend SET limits = :limits, granted_tokens = tokens + held_tokens + :tokens,
@@ -132,14 +180,14 @@ def _share(tx: Tx, payers: Payers, scope: str, quote: Quote, output: int) -> int
     return output
 
 
-def _take_back(tx: Tx, row: dict[str, str], limits: Amount, which: str) -> tuple[Amount, Amount]:
-    """Withdraw unused shares. Returns what is not spent, and what of that is neither reserved nor granted."""
+def _withdraw_shares(tx: Tx, row: dict[str, str], limits: Amount, which: str) -> tuple[Amount, Amount]:
+    """Take back unused shares. Return what is not spent, and the part of it that is neither reserved nor granted."""
     tx.run(
         f"""UPDATE spend SET granted_tokens = 0, granted_nanos = 0 WHERE day = :day AND scope = :scope
         AND node IN (SELECT node FROM spend WHERE day = :day AND scope = :scope {which} {tx.skip_locked})""",
         **row,
     )
-    shares = tx.rows("SELECT * FROM spend WHERE day = :day AND scope = :scope", **row)
+    shares = tx.fetch_all(SpendRow, "SELECT * FROM spend WHERE day = :day AND scope = :scope", **row)
     unspent = Amount(limits.tokens - sum(s.tokens for s in shares), limits.nanos - sum(s.nanos for s in shares))
     return unspent, Amount(
         limits.tokens - sum(max(s.granted_tokens, s.tokens + s.held_tokens) for s in shares),
@@ -147,37 +195,34 @@ def _take_back(tx: Tx, row: dict[str, str], limits: Amount, which: str) -> tuple
     )
 
 
-def settle(tx: Tx, run: Row, spent: Amount | None, *, input_tokens: int = 0, cached_tokens: int = 0) -> Amount:
-    """Turn the run's reservation, if any, into what was spent. An unknown bill (None) costs all of it."""
-    stored = tx.value("SELECT hold FROM runs WHERE number = :number", number=run.number)
-    if stored is None:
-        return Amount(0, 0)
-    hold = decode(stored)
-    held = Amount(*hold.pop("amount"))
-    spent = spent or held
-    _book(tx, hold, Amount(-held.tokens, -held.nanos), spent, input_tokens, cached_tokens)
-    return spent
-
-
-def _book(tx: Tx, hold: dict, held: Amount, spent: Amount, input_tokens: int = 0, cached_tokens: int = 0) -> None:
-    """Add to what is held and spent. A `hold` with an amount stays on the run as its open reservation."""
+def _book(
+    tx: Tx,
+    reservation: Reservation,
+    held: Amount,
+    spent: Amount,
+    *,
+    hold: str | None = None,
+    input_tokens: int = 0,
+    cached_tokens: int = 0,
+) -> None:
+    """Add to what each payer holds and has spent. `hold` becomes the run's open reservation."""
     change = {"held_tokens": held.tokens, "held_nanos": held.nanos, "tokens": spent.tokens, "nanos": spent.nanos}
     add = """held_tokens = held_tokens + :held_tokens, held_nanos = held_nanos + :held_nanos,
         tokens = tokens + :tokens, nanos = nanos + :nanos"""
-    own, *ancestors = hold["runs"]
+    own, *ancestors = reservation.runs
     tx.run(
         f"""UPDATE runs SET {add}, hold = :hold, input_tokens = input_tokens + :input,
         cached_tokens = cached_tokens + :cached WHERE number = :number""",
         **change,
         number=own,
-        hold=encode(hold) if "amount" in hold else None,
+        hold=hold,
         input=input_tokens,
         cached=cached_tokens,
     )
     for number in ancestors:
         tx.run(f"UPDATE runs SET {add} WHERE number = :number", **change, number=number)
-    home, agent, *callers = hold["scopes"]
-    change |= {"day": hold["day"], "node": hold["node"]}
+    home, agent, *callers = reservation.scopes
+    change |= {"day": reservation.day, "node": reservation.node}
     account = "WHERE day = :day AND node = :node"
     tx.run(f"UPDATE spend SET {add} {account} AND scope IN (:home, :agent)", **change, home=home, agent=agent)
     for caller in callers:
@@ -187,9 +232,3 @@ def _book(tx: Tx, hold: dict, held: Amount, spent: Amount, input_tokens: int = 0
             **change,
             caller=caller,
         )
-
-
-def allow(tx: Tx, run: Row, budget: Amount) -> None:
-    """Let the run spend this much from now on."""
-    sql = "UPDATE runs SET max_tokens = tokens + :tokens, max_nanos = nanos + :nanos WHERE number = :number"
-    tx.run(sql, number=run.number, **budget._asdict())

@@ -1,12 +1,13 @@
 """Watching a run from another process. Its model calls stream only while someone does."""
 
 from ..db.transaction import Tx
+from ..types import Topic
 
 LASTS = 10.0
 
 
 def follow(tx: Tx, run_id: str) -> None:
-    """Ask for the run's words for the next `LASTS` seconds."""
+    """Ask the run to publish its reply as it comes, for the next `LASTS` seconds."""
     tx.run("DELETE FROM follows WHERE until < :now", now=tx.now)
     tx.run(
         """INSERT INTO follows (run_id, until, words) VALUES (:id, :until, '')
@@ -14,7 +15,7 @@ def follow(tx: Tx, run_id: str) -> None:
         id=run_id,
         until=tx.now + LASTS,
     )
-    tx.signal("followed", run_id, tx.now + LASTS)
+    tx.signal(Topic.FOLLOWED, run_id, tx.now + LASTS)
 
 
 def until(tx: Tx, run_id: str) -> float:
@@ -27,5 +28,5 @@ def show_words(tx: Tx, run_id: str, position: int, words: str) -> None:
 
 
 def words(tx: Tx, run_id: str) -> tuple[int, str]:
-    """The journal position that the reply in the making will get, and its text so far."""
+    """Return the journal position that the reply in progress will get, and its text so far."""
     return tx.first("SELECT position, words FROM follows WHERE run_id = :id", id=run_id) or (0, "")

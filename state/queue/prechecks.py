@@ -1,32 +1,27 @@
-"""What one run leaves for the next, beside notes: how it ended, and what its pre-check saw."""
-
-from typing import Any
+"""What a trigger's pre-check saw, kept for its next run. It counts only once the run that saw it is done."""
 
 from ..common.text import decode, encode
-from ..db.transaction import Row, Tx
+from ..db.transaction import Tx
+from ..rows import RunRow
 
 
-def last_run(tx: Tx, agent: str, thread: str) -> dict[str, Any] | None:
-    row = tx.first(
-        "SELECT last, conversation FROM threads WHERE agent = :agent AND key = :key", agent=agent, key=thread
-    )
-    return decode(row.last) | {"conversation": row.conversation} if row and row.last else None
-
-
-def last_check(tx: Tx, run: Row) -> tuple[str, str]:
-    """The output of the pre-check of the trigger's last `done` run, and its cursor."""
+def previous(tx: Tx, run: RunRow) -> tuple[str, str]:
+    """Return the output and the cursor of the last pre-check of the run's trigger that was dealt with."""
     sql = "SELECT output, cursor FROM check_cursors WHERE agent = :agent AND trigger = :trigger"
-    row = tx.first(sql, agent=run.agent, trigger=run.trigger)
-    return (row.output, decode(row.cursor)) if row else ("", "")
+    output, cursor = tx.first(sql, agent=run.agent, trigger=run.trigger) or ("", '""')
+    return output, decode(cursor)
 
 
-def hold_cursor(tx: Tx, run: Row, cursor: str) -> None:
-    # As JSON, since it may hold NUL.
+def hold_cursor(tx: Tx, run: RunRow, cursor: str) -> None:
+    """Keep the new cursor with the run until `confirm`. It is stored as JSON, because it may hold NUL."""
     tx.run("UPDATE runs SET check_cursor = :cursor WHERE number = :number", number=run.number, cursor=encode(cursor))
 
 
-def keep_check(tx: Tx, run: Row, output: str | None, checked_at: float) -> None:
-    """Store the run's cursor, and the output unless it is None. A later check's, as before a resume, stands."""
+def confirm(tx: Tx, run: RunRow, output: str | None, checked_at: float) -> None:
+    """Make the run's cursor the trigger's, and its output too unless that is None.
+
+    Nothing changes if a later pre-check was confirmed first, as happens when an old run is resumed.
+    """
     tx.run(
         """INSERT INTO check_cursors (agent, trigger, output, cursor, checked_at)
         SELECT agent, trigger, COALESCE(:output, ''), check_cursor, :checked_at FROM runs WHERE number = :number

@@ -1,33 +1,45 @@
-"""A run's life: queued in its thread, claimed, parked, ended."""
+"""A run's changes of status. `docs/architecture.md` has the diagram, and `leases.py` takes a run to `running`."""
 
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ..common.text import decode, encode, shorten
-from ..db.transaction import Row, Tx, new_id
+from ..common.text import encode
+from ..db.transaction import Tx, new_id
 from ..outbox import alerts
-from . import journal, ledger
+from ..rows import RunRow
+from ..types import EndReason, MessageKind, RunStatus, Topic, WaitReason
+from . import journal, ledger, threads
+from .entries import AnswerEntry, EndEntry, InterruptionEntry
+from .options import NO_OPTIONS, RunOptions
 
 MAX_CRASHES = 5
-UNANSWERED = ("provider", "context")
 
 
-def find(tx: Tx, run_id: str) -> Row | None:
-    return tx.first("SELECT * FROM runs WHERE id = :id", id=run_id)
+@dataclass(slots=True)
+class Ending:
+    status: RunStatus
+    reason: EndReason | None = None
+    detail: str | None = None
+    result: str | None = None
+    output: Any = None
+    correction: str | None = None
+    """The latest refusal by the verifier or the owner."""
 
 
-def lock(tx: Tx, run_id: str) -> Row | None:
-    return tx.first(f"SELECT * FROM runs WHERE id = :id {tx.for_update}", id=run_id)
+def find(tx: Tx, run_id: str) -> RunRow | None:
+    return tx.fetch_one(RunRow, "SELECT * FROM runs WHERE id = :id", id=run_id)
 
 
-def lock_thread(tx: Tx, agent: str, thread: str) -> Row:
-    """The thread, created if new. Its lock orders all changes to its line of runs."""
-    return tx.first(
-        """INSERT INTO threads (agent, key) VALUES (:agent, :key)
-        ON CONFLICT (agent, key) DO UPDATE SET head = threads.head RETURNING *""",
-        agent=agent,
-        key=thread,
-    )
+def lock(tx: Tx, run_id: str) -> RunRow | None:
+    return tx.fetch_one(RunRow, f"SELECT * FROM runs WHERE id = :id {tx.for_update}", id=run_id)
+
+
+def family(tx: Tx, run_id: str) -> list[RunRow]:
+    """Return the run and its sub-agents' runs, leaving out those that have ended."""
+    run = find(tx, run_id)
+    if not run or run.ended_at is not None:
+        return []
+    return [run, *(member for child in _unfinished_children(tx, run_id) for member in family(tx, child))]
 
 
 def enqueue(
@@ -35,21 +47,14 @@ def enqueue(
     agent: str,
     thread: str,
     trigger: str,
-    options: dict[str, Any],
+    options: RunOptions = NO_OPTIONS,
     *,
     delay: float = 0,
     depth: int = 0,
     parent: str | None = None,
 ) -> str:
-    run_id = new_id()
-    head = tx.value(
-        """INSERT INTO threads (agent, key, head) VALUES (:agent, :key, :id)
-        ON CONFLICT (agent, key) DO UPDATE SET head = COALESCE(threads.head, excluded.head) RETURNING head""",
-        agent=agent,
-        key=thread,
-        id=run_id,
-    )
-    not_before = tx.now + delay
+    run_id, not_before = new_id(), tx.now + delay
+    is_head = threads.join(tx, agent, thread, run_id)
     tx.run(
         """INSERT INTO runs
         (id, agent, thread, trigger, options, status, created_at, not_before, ready_at, depth, parent)
@@ -58,48 +63,24 @@ def enqueue(
         agent=agent,
         thread=thread,
         trigger=trigger,
-        options=encode(options),
+        options=options.to_json(),
         now=tx.now,
         not_before=not_before,
-        ready_at=not_before if head == run_id else None,
+        ready_at=not_before if is_head else None,
         depth=depth,
         parent=parent,
     )
-    if head == run_id:
-        tx.signal("ready", agent, not_before)
+    if is_head:
+        tx.signal(Topic.READY, agent, not_before)
     return run_id
 
 
-def _oldest(tx: Tx, agent: str, thread: str) -> Row | None:
-    return tx.first(
-        """SELECT id, not_before FROM runs WHERE agent = :agent AND thread = :thread AND ended_at IS NULL
-        ORDER BY number LIMIT 1""",
-        agent=agent,
-        thread=thread,
-    )
-
-
-def _make_head(tx: Tx, agent: str, thread: str, first: Row | None) -> None:
-    sql = "UPDATE threads SET head = :head WHERE agent = :agent AND key = :thread"
-    tx.run(sql, head=first and first.id, agent=agent, thread=thread)
-    if first:
-        tx.run("UPDATE runs SET ready_at = not_before WHERE id = :id", id=first.id)
-        tx.signal("ready", agent, first.not_before)
-
-
-def reorder(tx: Tx, agent: str, thread: str, first: Row | None = None) -> None:
-    """Give the thread to `first`, else to its oldest run, unless its head has already begun."""
-    head = lock_thread(tx, agent, thread).head
-    if head is None or tx.run("UPDATE runs SET ready_at = NULL WHERE id = :id AND NOT open", id=head):
-        _make_head(tx, agent, thread, first or _oldest(tx, agent, thread))
-
-
-def admit(tx: Tx, run_id: str) -> None:
-    """Open a sub-agent's run at once. Agents that call one another could wait forever for each other's workspace."""
+def open_at_once(tx: Tx, run_id: str) -> None:
+    """Let a sub-agent's run skip the wait for its workspace. Agents that call one another could deadlock there."""
     tx.run("UPDATE runs SET open = true WHERE id = :id", id=run_id)
 
 
-def wake(tx: Tx, run: Row) -> None:
+def requeue(tx: Tx, run: RunRow) -> None:
     """Put an open run back in the queue, ready now."""
     tx.run(
         """UPDATE runs SET status = 'queued', reason = NULL, detail = NULL, node = NULL, epoch = epoch + 1,
@@ -107,11 +88,11 @@ def wake(tx: Tx, run: Row) -> None:
         number=run.number,
         now=tx.now,
     )
-    tx.signal("ready", run.agent, tx.now)
+    tx.signal(Topic.READY, run.agent, tx.now)
 
 
-def park(tx: Tx, run: Row, reason: str, detail: str, until: float | None, *, tell: bool) -> None:
-    """The run frees its slot and keeps its thread, until the time or until something wakes it."""
+def suspend(tx: Tx, run: RunRow, reason: WaitReason, detail: str, until: float | None, *, notify: bool) -> None:
+    """Make the run wait until the time, or until it is requeued. It frees its slot and keeps its thread."""
     tx.run(
         """UPDATE runs SET status = 'waiting', reason = :reason, detail = :detail, node = NULL, epoch = epoch + 1,
         ready_at = :until WHERE number = :number""",
@@ -120,32 +101,45 @@ def park(tx: Tx, run: Row, reason: str, detail: str, until: float | None, *, tel
         detail=detail,
         until=until,
     )
-    tx.signal("ready", run.agent, tx.now)
-    if tell:
-        alerts.announce(tx, run.agent, "waiting", run_id=run.id, cause=reason, detail=detail)
+    tx.signal(Topic.READY, run.agent, tx.now)
+    if notify:
+        alerts.announce(tx, run.agent, MessageKind.WAITING, run_id=run.id, cause=reason, detail=detail)
 
 
-@dataclass(slots=True)
-class Ending:
-    status: str
-    reason: str | None = None
-    detail: str | None = None
-    result: str | None = None
-    output: Any = None
-    correction: str | None = None
-    """The verifier's or the owner's last word."""
+def interrupt(tx: Tx, run: RunRow, *, crashed: bool) -> None:
+    """Take a running run, which the caller has locked, away from a stretch that will not go on."""
+    _bill_call_in_flight(tx, run, always_record=crashed)
+    if crashed and run.cuts + 1 >= MAX_CRASHES:
+        detail = f"cut off {MAX_CRASHES} times with no step between; it may be what brings the daemon down"
+        end(tx, run, Ending(RunStatus.FAILED, EndReason.INTERRUPTED, detail))
+        return
+    tx.run("UPDATE runs SET cuts = cuts + :crashes WHERE number = :number", number=run.number, crashes=int(crashed))
+    requeue(tx, run)
+    tx.signal(Topic.TAKEN, run.id)
 
 
-def end(tx: Tx, run: Row, ending: Ending) -> None:
-    """End a run that the caller has locked: with it end its sub-agents, its thread moves on and its parent hears."""
-    _keep_reservation(tx, run)
-    if ending.status != "done" and ending.reason != "then" and (tool := journal.unfinished_call(tx, run)):
+def cancel(tx: Tx, run_id: str, detail: str, reason: EndReason = EndReason.CANCELLED) -> bool:
+    """Return False if the run has already ended."""
+    run = lock(tx, run_id)
+    if not run or run.ended_at is not None:
+        return False
+    end(tx, run, Ending(RunStatus.CANCELLED, reason, detail))
+    tx.signal(Topic.TAKEN, run.id)
+    return True
+
+
+def end(tx: Tx, run: RunRow, ending: Ending) -> None:
+    """End a run that the caller has locked. Its thread moves on, its sub-agents end, and its parent is answered."""
+    _bill_call_in_flight(tx, run)
+    broke_off = ending.status != RunStatus.DONE and ending.reason != EndReason.THEN
+    if broke_off and (tool := journal.unfinished_call(tx, run)):
         ending = replace(ending, detail=f"{ending.detail}; the outcome of its last call of {tool} is unknown")
-    journal.append(tx, run, "end", status=ending.status, reason=ending.reason, detail=ending.detail)
-    ended = tx.first(
+    journal.append(tx, run, EndEntry(status=ending.status, reason=ending.reason, detail=ending.detail))
+    ended = tx.fetch_one(
+        RunRow,
         """UPDATE runs SET status = :status, reason = :reason, detail = :detail, result = :result, output = :output,
         ended_at = :now, ready_at = NULL, open = false, node = NULL, epoch = epoch + 1 WHERE number = :number
-        RETURNING steps, length, prompt_at, conversation""",
+        RETURNING *""",
         number=run.number,
         status=ending.status,
         reason=ending.reason,
@@ -155,99 +149,51 @@ def end(tx: Tx, run: Row, ending: Ending) -> None:
         now=tx.now,
     )
     assert ended
-    options = decode(run.options)
-    thread = lock_thread(tx, run.agent, run.thread)
-    if not options.get("dry_run"):
-        if ending.status != "skipped" and run.started_at:
-            _remember_ending(tx, run, ended, ending, thread)
-        # A sub-agent reports to its parent, but only the owner can mend a key or an account.
-        if not run.parent or ending.reason == "account":
-            kind = "quiet" if ending.reason == "quiet" else ending.status
-            alerts.announce(tx, run.agent, kind, run_id=run.id, cause=ending.reason, detail=ending.detail)
+    options = RunOptions.from_json(run.options)
+    thread = threads.lock(tx, run.agent, run.thread)
+    if not options.dry_run:
+        if ending.status != RunStatus.SKIPPED and run.started_at:
+            threads.record_last_run(tx, thread, ended, ending.correction)
+        _announce_end(tx, run, ending)
     if thread.head == run.id:
-        _make_head(tx, run.agent, run.thread, _oldest(tx, run.agent, run.thread))
-    tx.signal("ready", run.agent, tx.now)
-    for child in _open_children(tx, run.id):
-        cancel(tx, child.id, "its parent ended")
-    if run.parent:
-        _answer_parent(tx, run, options["call"], ending)
+        threads.advance(tx, run.agent, run.thread)
+    tx.signal(Topic.READY, run.agent, tx.now)
+    for child in _unfinished_children(tx, run.id):
+        cancel(tx, child, "its parent ended")
+    if run.parent and options.parent_call:
+        _answer_parent(tx, run.parent, options.parent_call, run.id, ending)
 
 
-def cancel(tx: Tx, run_id: str, detail: str, reason: str = "cancelled") -> bool:
-    run = lock(tx, run_id)
-    if not run or run.ended_at is not None:
-        return False
-    end(tx, run, Ending("cancelled", reason, detail))
-    tx.signal("taken", run.id)
-    return True
+def _announce_end(tx: Tx, run: RunRow, ending: Ending) -> None:
+    # A sub-agent reports to its parent, but only the owner can mend a key or an account.
+    if not run.parent or ending.reason == EndReason.ACCOUNT:
+        kind = MessageKind.QUIET if ending.reason == EndReason.QUIET else MessageKind(ending.status)
+        alerts.announce(tx, run.agent, kind, run_id=run.id, cause=ending.reason, detail=ending.detail)
 
 
-def _remember_ending(tx: Tx, run: Row, ended: Row, ending: Ending, thread: Row) -> None:
-    span = thread.last and decode(thread.last)["span"]
-    # A kept conversation takes up no prompt that the provider would not answer, and loses no later run to this one.
-    extends = ended.conversation and ended.steps and ending.reason not in UNANSWERED and run.number >= (span or [0])[0]
-    last = {
-        "id": run.id,
-        "at": tx.now,
-        "status": ending.status,
-        "reason": ending.reason,
-        "detail": ending.detail and shorten(ending.detail, 1000),
-        "result": ending.result and shorten(ending.result, 2000),
-        "correction": ending.correction and shorten(ending.correction, 2000),
-        "span": [run.number, ended.prompt_at, ended.length] if extends else span,
-    }
-    tx.run(
-        "UPDATE threads SET last = :last, conversation = :conversation WHERE agent = :agent AND key = :thread",
-        last=encode(last),
-        conversation=ended.conversation if extends else thread.conversation,
-        agent=run.agent,
-        thread=run.thread,
-    )
+def _unfinished_children(tx: Tx, run_id: str) -> list[str]:
+    return tx.column("SELECT id FROM runs WHERE parent = :id AND ended_at IS NULL", id=run_id)
 
 
-def family(tx: Tx, run_id: str) -> list[Row]:
-    """The run and its sub-agents' runs, as far as they have not ended."""
-    run = find(tx, run_id)
-    if not run or run.ended_at is not None:
-        return []
-    return [run, *(member for child in _open_children(tx, run_id) for member in family(tx, child.id))]
-
-
-def open_in_thread(tx: Tx, run: Row) -> str | None:
-    return tx.value(
-        "SELECT id FROM runs WHERE agent = :agent AND thread = :key AND open", agent=run.agent, key=run.thread
-    )
-
-
-def _open_children(tx: Tx, run_id: str) -> list[Row]:
-    return tx.rows("SELECT id FROM runs WHERE parent = :id AND ended_at IS NULL", id=run_id)
-
-
-def _answer_parent(tx: Tx, child: Row, call: str, ending: Ending) -> None:
-    parent = lock(tx, child.parent)
-    if not parent or parent.status != "waiting":
+def _answer_parent(tx: Tx, parent_id: str, call: str, child_id: str, ending: Ending) -> None:
+    parent = lock(tx, parent_id)
+    if not parent or parent.status != RunStatus.WAITING:
         return
-    text = ending.result or ending.detail or ""
-    how = {"verdict": ending.status, "reason": ending.reason}
-    journal.append(tx, parent, "answer", call=call, by=child.id, **how, text=text, output=ending.output)
-    if not _open_children(tx, parent.id):
-        wake(tx, parent)
+    answer = AnswerEntry(
+        call=call,
+        by=child_id,
+        verdict=ending.status,
+        reason=ending.reason,
+        text=ending.result or ending.detail or "",
+        output=ending.output,
+    )
+    journal.append(tx, parent, answer)
+    if not _unfinished_children(tx, parent.id):
+        requeue(tx, parent)
 
 
-def _keep_reservation(tx: Tx, run: Row, *, note_anyway: bool = False) -> None:
-    """A model call that was cut off has an unknown bill, so it costs all that was reserved for it."""
-    kept = ledger.settle(tx, run, None)
-    if kept.tokens or note_anyway:
-        journal.append(tx, run, "cut", tokens=kept.tokens, nanos=kept.nanos)
-
-
-def interrupt(tx: Tx, run: Row, *, crashed: bool) -> None:
-    """Take a running run, which the caller has locked, from a stretch that will not go on."""
-    _keep_reservation(tx, run, note_anyway=crashed)
-    if crashed and run.cuts + 1 >= MAX_CRASHES:
-        detail = f"cut off {MAX_CRASHES} times with no step between; it may be what brings the daemon down"
-        end(tx, run, Ending("failed", "interrupted", detail))
-        return
-    tx.run("UPDATE runs SET cuts = cuts + :cut WHERE number = :number", number=run.number, cut=int(crashed))
-    wake(tx, run)
-    tx.signal("taken", run.id)
+def _bill_call_in_flight(tx: Tx, run: RunRow, *, always_record: bool = False) -> None:
+    """The bill of an interrupted model call is unknown, so the call costs all that was reserved for it."""
+    billed = ledger.settle(tx, run, None)
+    if billed.tokens or always_record:
+        journal.append(tx, run, InterruptionEntry(tokens=billed.tokens, nanos=billed.nanos))

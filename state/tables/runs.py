@@ -12,7 +12,7 @@ class AgentRow(SQLModel, table=True):
 
     name: str = Field(primary_key=True)
     source: str | None = Field(sa_type=Text)
-    """The last file that loaded, which stays armed while the present one is broken. None once it is removed."""
+    """The last file that loaded, which stays in use while the present one is broken. It is None once removed."""
     problem: str | None
     paused: bool = flag()
 
@@ -25,7 +25,7 @@ class ThreadRow(SQLModel, table=True):
     head: str | None
     """The run whose turn it is."""
     last: str | None
-    """JSON: how the last run ended."""
+    """A `LastRun` as JSON."""
     conversation: int | None = big()
     """With `history: keep`, the first run of the conversation that goes on. Its runs are not pruned."""
 
@@ -50,7 +50,7 @@ class RunRow(SQLModel, table=True):
     thread: str
     trigger: str
     options: str
-    """JSON: what its trigger or its parent asks of it, such as `prompt`, `when` or `dry_run`."""
+    """`RunOptions` as JSON."""
     status: RunStatus = choice()
     reason: WaitReason | EndReason | None = choice()
     detail: str | None
@@ -61,18 +61,18 @@ class RunRow(SQLModel, table=True):
     started_at: float | None = moment()
     ended_at: float | None = moment()
     not_before: float = moment()
-    """The end of its debounce period."""
+    """The end of the run's debounce period."""
     ready_at: float | None = moment()
-    """When it may be claimed. Set only on the head of a thread."""
+    """When the run may be claimed. Only the head of a thread has this set."""
     open: bool = flag()
-    """It has begun and not ended, so it holds its thread."""
+    """Whether the run has begun and not ended, and so holds its thread."""
     node: str | None
     epoch: int = counter()
-    """Rises whenever the run changes hands; every write of a stretch names the epoch that it was given."""
+    """A fencing token. It rises whenever the run changes hands, and every write of a stretch must match it."""
     cuts: int = counter()
-    """How often it was cut off since its last step."""
+    """How many crashes have interrupted the run since its last step."""
     length: int = counter()
-    """Entries in its journal."""
+    """The number of entries in the run's journal."""
     prompt_at: int = counter()
     """Where in the journal its present prompt begins; a wake reads from there."""
     conversation: int | None = big()
@@ -83,7 +83,7 @@ class RunRow(SQLModel, table=True):
     seconds: float = moment(sa_column_kwargs={"server_default": "0"})
     tokens: int = counter()
     nanos: int = counter()
-    """With `tokens`: spent by it and its sub-agents."""
+    """`tokens` and `nanos` are what the run and its sub-agents have spent."""
     input_tokens: int = counter()
     cached_tokens: int = counter()
     held_tokens: int = counter()
@@ -91,9 +91,9 @@ class RunRow(SQLModel, table=True):
     max_tokens: int = counter()
     max_nanos: int = counter()
     check_cursor: str | None
-    """JSON: its pre-check's cursor until it is done. It may hold secrets, so it stays out of the journal."""
+    """The pre-check's cursor as JSON, until the run is done. It may hold secrets, so it stays out of the journal."""
     hold: str | None
-    """JSON: the reservation of its model call in flight."""
+    """The `Reservation` of the model call in flight, as JSON."""
 
 
 class JournalRow(SQLModel, table=True):
@@ -129,13 +129,13 @@ class EventRow(SQLModel, table=True):
     trigger: str
     kind: str
     key: str | None
-    """What makes a repeat recognisable: a delivery id, a time slot."""
+    """What makes a repeat recognisable: a delivery id or a schedule's tick."""
     at: float = moment()
     fate: Fate = choice()
     reason: str | None
     run_id: str | None
     data: str
-    """JSON: the event as filters, commands and the model see it."""
+    """The event as JSON, as filters, commands and the model see it."""
     content: bytes | None
 
 
@@ -160,7 +160,7 @@ class SpendRow(SQLModel, table=True):
     scope: str = Field(primary_key=True)
     node: str = Field(primary_key=True)
     limits: str
-    """The limits under which its share was granted."""
+    """The daily limits under which the node's share was granted."""
     granted_tokens: int = counter()
     granted_nanos: int = counter()
     held_tokens: int = counter()
@@ -169,7 +169,7 @@ class SpendRow(SQLModel, table=True):
     nanos: int = counter()
     delegated_tokens: int = counter()
     delegated_nanos: int = counter()
-    """With `delegated_tokens`: the part that sub-agents spent, which their own rows hold too."""
+    """The `delegated_` columns are the part that sub-agents spent, which their own rows hold too."""
 
 
 class LiveOutputRow(SQLModel, table=True):
@@ -192,7 +192,7 @@ class NodeRow(SQLModel, table=True):
 
 
 class LastCommitRow(SQLModel, table=True):
-    """A writer's last commit, by which it learns the fate of one whose answer was lost."""
+    """A writer's last commit, which tells it whether a commit went through when the answer was lost."""
 
     __tablename__ = "receipts"  # pyright: ignore[reportAssignmentType]
 

@@ -1,12 +1,12 @@
-"""When an agent's recent tool calls ran, which tells whether a file may be its own work."""
+"""When an agent's recent tool calls ran, which tells whether a file may be the agent's own work."""
 
-import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from ..common.text import decode
-from ..db.transaction import Row, Tx
+from ..db.transaction import Tx
 from ..queue import journal
+from ..rows import RunRow
 
 MAX_RUNS = 50
 MAX_ENTRIES = 100
@@ -18,46 +18,36 @@ class RecentCall(NamedTuple):
     began: float
     ended: float
     depth: int
-    """Of its run."""
+    """The depth of the call's run."""
     woken_by: str | None
-    """The path of the file that woke its run."""
+    """The path of the file that woke the call's run."""
 
 
 def since(tx: Tx, agent: str, moment: float) -> list[RecentCall]:
-    columns = "SELECT number, id, depth, length, status FROM runs"
-    newest = "AND agent = :agent ORDER BY number DESC LIMIT :most"
-    queries = (
-        f"{columns} WHERE status = 'running' {newest}",
-        f"{columns} WHERE status = 'waiting' {newest}",
+    newest = "AND agent = :agent ORDER BY number DESC LIMIT :limit"
+    conditions = (
+        f"status = 'running' {newest}",
+        f"status = 'waiting' {newest}",
         # The empty string keeps the planner from walking the agent's whole history.
-        f"{columns} WHERE ended_at >= :moment AND agent || '' = :agent ORDER BY ended_at LIMIT :most",
+        "ended_at >= :moment AND agent || '' = :agent ORDER BY ended_at LIMIT :limit",
     )
-    found = {run.id: run for sql in queries for run in tx.rows(sql, agent=agent, moment=moment, most=MAX_RUNS)}
+    found = {
+        run.id: run
+        for where in conditions
+        for run in tx.fetch_all(RunRow, f"SELECT * FROM runs WHERE {where}", agent=agent, moment=moment, limit=MAX_RUNS)
+    }
     return [call for run in found.values() for call in _calls(tx, run, moment)]
 
 
-def _calls(tx: Tx, run: Row, moment: float) -> Iterator[RecentCall]:
-    entries = tx.rows(
-        """SELECT at, kind, body FROM journal WHERE run = :run AND position >= :first
-        AND (kind = 'result' AND at >= :moment OR kind = 'intent' AND position = :last)""",
-        run=run.number,
-        first=run.length - MAX_ENTRIES,
-        last=run.length - 1,
-        moment=moment,
-    )
+def _calls(tx: Tx, run: RunRow, moment: float) -> Iterator[RecentCall]:
+    timed = journal.timed_calls(tx, run, since=moment, last_entries=MAX_ENTRIES)
     sql = "SELECT data FROM events WHERE run_id = :id AND kind = 'watch' LIMIT 1"
-    event = tx.value(sql, id=run.id) if entries else None
-    for entry in entries:
-        body = decode(entry.body)
-        position, _, index = body["call"].partition(".")
-        reply = journal.read(tx, run.number, int(position), int(position) + 1)[0]
-        if index.isdecimal() and (calls := reply.body.get("calls", [])[int(index) :]):
-            _, tool, arguments = calls[0]
-            span = (entry.at - body.get("ms", 0) / 1000, entry.at) if entry.kind == "result" else (entry.at, math.inf)
-            yield RecentCall(tool, arguments, *span, run.depth, decode(event)["path"] if event else None)
+    event = tx.value(sql, id=run.id) if timed else None
+    for call, began, ended in timed:
+        yield RecentCall(call.name, call.arguments, began, ended, run.depth, decode(event)["path"] if event else None)
 
 
 def only_caused(tx: Tx, agent: str, count: int) -> bool:
-    """Whether none of the agent's last runs came from outside."""
+    """Whether each of the agent's last `count` runs was caused by another run, and none by an outside event."""
     sql = "SELECT depth FROM runs WHERE agent = :agent ORDER BY number DESC LIMIT :count"
-    return all(run.depth for run in tx.rows(sql, agent=agent, count=count))
+    return all(tx.column(sql, agent=agent, count=count))

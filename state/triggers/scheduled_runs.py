@@ -2,6 +2,7 @@
 
 from ..db.transaction import RefusedError, Tx
 from ..queue import inbox
+from ..queue.options import RunOptions
 from ..rows import ScheduledRunRow
 from ..types import Topic
 
@@ -86,5 +87,5 @@ def _fire(tx: Tx, scheduled: ScheduledRunRow) -> None:
     tx.run(sql, number=scheduled.number, fired=allowed, at=tx.now if allowed else min(recent_fires) + RATE_WINDOW)
     if allowed:
         data = inbox.event_data("schedule", "schedule", scheduled.at, body={"key": key, "prompt": prompt})
-        options = {"prompt": f"You scheduled this wake yourself, under the key {key!r}. {prompt}".strip()}
+        options = RunOptions(prompt=f"You scheduled this wake yourself, under the key {key!r}. {prompt}".strip())
         inbox.accept(tx, inbox.Arrival(agent, "schedule", data, thread=thread, depth=scheduled.depth, options=options))

@@ -27,7 +27,7 @@ class Summary(NamedTuple):
 
 
 async def test_rows_have_their_declared_types(store):
-    await store.write(runs.enqueue, "a", "main", "t", {})
+    await store.write(runs.enqueue, "a", "main", "t")
     run = await store.read(lambda tx: tx.fetch_one(rows.RunRow, "SELECT * FROM runs"))
     assert isinstance(run, rows.RunRow)
     assert run.status is RunStatus.QUEUED
@@ -40,6 +40,6 @@ async def test_rows_have_their_declared_types(store):
 
 
 async def test_a_query_that_does_not_fit_its_row_type_is_refused(store):
-    await store.write(runs.enqueue, "a", "main", "t", {})
+    await store.write(runs.enqueue, "a", "main", "t")
     with pytest.raises(TypeError, match="Summary has the fields"):
         await store.read(lambda tx: tx.fetch_all(Summary, "SELECT status FROM runs"))

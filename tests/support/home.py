@@ -16,6 +16,7 @@ from support.postgres import free_port
 from wakeful.scheduler.daemon.main import Daemon
 from wakeful.state.queue import inbox, journal, runs
 from wakeful.state.queue.inbox import Arrival, event_data
+from wakeful.state.queue.options import RunOptions
 from wakeful.state.types import ENDED
 
 WAKEFUL = [sys.executable, "-m", "wakeful.scheduler"]
@@ -89,9 +90,8 @@ class Home:
         if not self.daemon:
             await self.start()
         data = event_data("webhook", "test", self.store.clock.now(), body=body)
-        return (
-            await self.store.write(inbox.accept, Arrival(agent, "test", data, thread=thread, options=options))
-        ).run_id
+        arrival = Arrival(agent, "test", data, thread=thread, options=RunOptions(**options))
+        return (await self.store.write(inbox.accept, arrival)).run_id
 
     async def settled(self, run_id, *statuses):
         """The run's row, once it has ended or waits, or has one of these statuses."""
@@ -109,8 +109,8 @@ class Home:
         return await self.settled(await self.send(agent, body, **options))
 
     async def journal(self, run, kind=None):
-        lines = await self.store.read(journal.read, run.number)
-        return [line for line in lines if kind in (None, line.kind)]
+        entries = await self.store.read(journal.read, run.number)
+        return [entry for entry in entries if kind in (None, entry.kind)]
 
     async def post(self, agent="a", body=None, headers=None):
         """To a trigger made from `HOOK`."""

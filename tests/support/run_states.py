@@ -1,6 +1,9 @@
 """Runs brought to a given state through the real transactions, without a model."""
 
 from wakeful.state.queue import inbox, journal, leases, runs
+from wakeful.state.queue.entries import (
+    WaitEntry,
+)
 from wakeful.state.queue.inbox import Arrival, event_data
 
 
@@ -19,8 +22,8 @@ def finish(tx, status="done", reason=None, detail=None, result=None, *, agent="a
 def wait_for_owner(tx, reason="approval", text="It is listed under approve.", *, call=None, **options):
     run = begin(tx, **options)
     until = tx.now + 3 * 86400
-    journal.append(tx, run, "wait", reason=reason, call="1.0", text=text, until=until, **call or {})
-    runs.park(tx, run, reason, text, until, tell=True)
+    journal.append(tx, run, WaitEntry(reason=reason, call="1.0", text=text, until=until, **call or {}))
+    runs.suspend(tx, run, reason, text, until, notify=True)
     return run.id
 
 

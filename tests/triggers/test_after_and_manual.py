@@ -12,7 +12,7 @@ async def test_after_holds_the_result_fires_once_and_stops_a_loop(rig):
     wanted = source.configure({"a": rig.agent({"after": "a"})})
     assert wanted == {("a", "done", "after:a"), ("a", "quiet", "after:a")}
     await rig.store.write(subscriptions.update, wanted, [])
-    await rig.store.write(runs.enqueue, "a", "main", "manual", {})
+    await rig.store.write(runs.enqueue, "a", "main", "manual")
     while (run := rig.runs()[-1]).status == "queued":
         await rig.end(run.id, result=f"result {run.depth}", output={"n": run.depth})
         message = await rig.store.write(messages.claim, "after:a", 3600)
@@ -30,7 +30,7 @@ async def test_a_manual_event_is_a_whole_event_or_a_body(rig):
     for event in ({"issue": 4}, {"id": "old", "body": {"issue": 4}, "headers": {}}):
         arrival = manual(agent, 0, text="Be brief", event=event, dry_run=True)
         assert (arrival.thread, arrival.data["body"]) == ("4", {"issue": 4})
-        assert arrival.options == {"prompt": "Be brief", "dry_run": True}
+        assert (arrival.options.prompt, arrival.options.dry_run) == ("Be brief", True)
         assert arrival.data["id"] != "old"
     arrival = manual(rig.agent(own_threads=True), 0, text="a\x00")
     assert (arrival.thread, arrival.data["body"]) == (arrival.data["id"], "a\ufffd")

@@ -28,7 +28,7 @@ class Harness:
 @pytest.fixture
 async def schedule(rig):
     await rig.start()
-    run = await rig.store.read(runs.find, await rig.store.write(runs.enqueue, "a", "t", "manual", {}, depth=10))
+    run = await rig.store.read(runs.find, await rig.store.write(runs.enqueue, "a", "t", "manual", depth=10))
     tool = schedule_tool(rig.store, ZoneInfo("Europe/Berlin"))
 
     async def call(**arguments):

@@ -44,7 +44,7 @@ async def test_time_cuts_into_a_call_and_its_bill_is_kept(home, model):
     model.script(stall())
     run = await home.run()
     assert (run.status, run.reason, run.held_tokens) == ("stopped", "time", 0)
-    assert run.tokens == (await home.journal(run, "cut"))[0].body["tokens"] > model.requests[0].max_tokens
+    assert run.tokens == (await home.journal(run, "cut"))[0].tokens > model.requests[0].max_tokens
 
 
 async def test_time_asleep_does_not_count(home, model, clock):
@@ -93,7 +93,7 @@ async def test_a_refusal_is_free_and_an_unknown_bill_is_kept(home, model, clock)
     assert (run.status, run.reason, run.tokens) == ("waiting", "provider", 0)
     await until(lambda: clock.advance(5) or len(model.requests) == 3)
     run = await home.ended(run.id)
-    charged = [line.body.get("tokens") for line in await home.journal(run) if line.kind in ("fault", "reply")]
+    charged = [line.tokens for line in await home.journal(run) if line.kind in ("fault", "reply")]
     assert charged[0] == 0 and min(charged[1:]) > 1000 and sum(charged) == run.tokens
     assert (run.status, run.steps) == ("done", 1)
 
@@ -141,7 +141,7 @@ async def test_a_server_that_ignores_the_output_limit_is_charged_and_reported(ho
     model.respond = lambda _: call("list_files").but(usage=(500, 30_000))
     run = await home.run()
     assert (run.status, run.reason, run.tokens) == ("stopped", "tokens", 30_500)
-    assert "ignored the output limit" in (await home.journal(run, "warning"))[0].body["text"]
+    assert "ignored the output limit" in (await home.journal(run, "warning"))[0].text
 
 
 async def test_a_stall_leaves_the_event_owed_and_the_time_unspent(home, model, clock):

@@ -126,7 +126,7 @@ async def test_reflection_turns_a_failure_into_a_note(home, model):
     await home.run()
     second = await home.run()
     assert "the port was wrong" in model.requests[1].text
-    assert second.tokens > (await home.journal(second, "reply"))[0].body["tokens"]
+    assert second.tokens > (await home.journal(second, "reply"))[0].tokens
     await home.run()
     assert "Use port 8443." in model.requests[3].text
 

@@ -63,8 +63,8 @@ async def test_a_whole_server_gives_all_its_tools(mcp_home, model):
     model.script(call("x_echo", text="hello"), call("x_fail", text="no good"), finish())
     run = await mcp_home.run()
     assert run.status == "done" and len(model.requests[0].tools) == len(mcp_stand_in.NAMES) + 1
-    results = [(line.body["text"], line.body.get("error")) for line in await mcp_home.journal(run, "result")]
-    assert results[:2] == [("hello", None), ("no good", True)]
+    results = [(line.text, line.error) for line in await mcp_home.journal(run, "result")]
+    assert results[:2] == [("hello", False), ("no good", True)]
 
 
 async def test_a_single_tool_gives_no_other(mcp_home, model):

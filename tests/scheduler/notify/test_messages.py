@@ -14,6 +14,7 @@ from wakeful.scheduler.reports import history
 from wakeful.state.common.secrets import Secrets
 from wakeful.state.outbox import alerts, subscriptions
 from wakeful.state.queue import admin, definitions
+from wakeful.state.queue.options import RunOptions
 
 PUBLIC = 'public_url = "https://agents.example.org/"'
 
@@ -22,7 +23,7 @@ async def test_the_home_hears_of_trouble_and_an_agents_list_also_of_done(store, 
     await store.write(finish, "done")
     await store.write(finish, "done", "quiet")
     await store.write(finish, "skipped")
-    await store.write(finish, "failed", "provider", options={"dry_run": True})
+    await store.write(finish, "failed", "provider", options=RunOptions(dry_run=True))
     await store.write(finish, "failed", "provider")
     await store.write(finish, "stopped", "steps", agent="b")
     await store.write(wait_for_owner)

@@ -10,7 +10,12 @@ from support.model_server import call, say
 from support.run_states import begin
 from wakeful.scheduler.observability.tracing import tracer_from
 from wakeful.state.common.secrets import Secrets
-from wakeful.state.queue.journal import Line
+from wakeful.state.queue.entries import (
+    EndEntry,
+    PromptEntry,
+    ReplyEntry,
+    ResultEntry,
+)
 
 
 @pytest.mark.parametrize("switch", [{}, {"OTEL_SDK_DISABLED": "TRUE"}, {"OTEL_TRACES_EXPORTER": "none"}])
@@ -33,9 +38,15 @@ async def test_a_stretch_is_one_trace_without_its_text(store):
             "OTEL_EXPORTER_OTLP_HEADERS": "x-team=a",
         }
         tracer = tracer_from(Secrets(variables))
-        tracer(run, [Line(0, 100, "prompt", {"text": "private"}), Line(1, 102, "reply", reply | {"ms": 1500})])
-        tracer(run, [Line(2, 103, "result", {"call": "1.0", "text": "private", "error": True, "ms": 500})])
-        tracer(run, [Line(3, 104, "end", {"status": "stopped", "reason": "steps", "detail": "private"})])
+        tracer(
+            run,
+            [
+                PromptEntry(at=100, snapshot="s", text="private"),
+                ReplyEntry(position=1, at=102, stop="complete", ms=1500, **reply),
+            ],
+        )
+        tracer(run, [ResultEntry(at=103, call="1.0", text="private", error=True, ms=500)])
+        tracer(run, [EndEntry(at=104, status="stopped", reason="steps", detail="private")])
         await asyncio.to_thread(tracer.close)
     [(path, team, body)] = received
     assert (path, team) == ("/v1/traces", "a")

@@ -76,7 +76,7 @@ async def link_for(served, run_id, call="1.0"):
 
 async def verdicts(served, run_id):
     lines = await served.store.read(lambda tx: journal.read(tx, runs.find(tx, run_id).number))
-    return [(line.body["verdict"], line.body["text"]) for line in lines if line.kind == "answer"]
+    return [(line.verdict, line.text) for line in lines if line.kind == "answer"]
 
 
 async def test_a_link_shows_on_get_and_decides_once_on_post(served, stranger):

@@ -67,7 +67,7 @@ async def test_an_update_keeps_focus_text_and_what_is_in_view(home, model, page)
     await page.keyboard.type("d")
     await page.keyboard.press("Control+Enter")
     await home.ended(first.id)
-    assert [line.body["text"] for line in await home.journal(first, "answer")] == ["Red"]
+    assert [line.text for line in await home.journal(first, "answer")] == ["Red"]
 
 
 async def test_opened_details_stay_open_and_a_cancel_asks_first(home, model, page):

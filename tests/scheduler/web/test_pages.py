@@ -8,6 +8,23 @@ from support.run_states import begin, column, finish, wait_for_owner
 from wakeful.scheduler.admin import memory
 from wakeful.scheduler.home.loader import load_home
 from wakeful.state.queue import journal, leases, live_output, runs
+from wakeful.state.queue.entries import (
+    AllowanceEntry,
+    AnswerEntry,
+    FaultEntry,
+    InterruptionEntry,
+    LessonEntry,
+    NoticeEntry,
+    PrecheckEntry,
+    PromptEntry,
+    ReplyEntry,
+    ResultEntry,
+    SummaryEntry,
+    ThenEntry,
+    VerdictEntry,
+    WaitEntry,
+    WarningEntry,
+)
 
 MARKUP = '"><img src=x onerror=alert(1)>'
 
@@ -15,23 +32,35 @@ MARKUP = '"><img src=x onerror=alert(1)>'
 def with_steps(tx, count):
     run = begin(tx)
     for step in range(count):
-        journal.append(tx, run, "reply", calls=[["id", "count", f'{{"n": {step + 1}}}']])
-        journal.append(tx, run, "result", call=f"{step * 2}.0", text=f"counted {step + 1}.")
+        journal.append(tx, run, ReplyEntry(stop="complete", calls=[["id", "count", f'{{"n": {step + 1}}}']]))
+        journal.append(tx, run, ResultEntry(call=f"{step * 2}.0", text=f"counted {step + 1}."))
     return run.id
 
 
 def with_every_entry(tx, text):
     run = begin(tx, thread=text)
     journal.save_snapshot(tx, "digest", '{"system": "Be brief.", "tools": []}')
-    journal.append(tx, run, "prompt", setup="digest", text=text)
-    journal.append(tx, run, "reply", model=text, text=text, usage=[9, 2, 0, 0], calls=[["id", text, text]])
-    journal.append(tx, run, "result", call="1.0", text=text, whole=text * 2, error=True, ms=5)
-    journal.append(tx, run, "wait", reason="sleep", text=text, until=tx.now)
-    journal.append(tx, run, "answer", by="owner", verdict="denied", text=text)
-    for kind in ("checked", "fault", "notice", "summary", "verdict", "then", "lesson", "warning", "cut", "allowed"):
-        journal.append(tx, run, kind)
-        journal.append(tx, run, kind, text=text, output=text)
-    runs.end(tx, run, runs.Ending("failed", text, text, text, {text: text}))
+    entries = [
+        PromptEntry(snapshot="digest", text=text),
+        ReplyEntry(model=text, text=text, usage=[9, 2, 0, 0], calls=[["id", text, text]], stop="complete"),
+        ResultEntry(call="1.0", text=text, full_text=text * 2, error=True, ms=5),
+        WaitEntry(reason="sleep", text=text, until=tx.now),
+        AnswerEntry(call="1.0", by="owner", verdict="denied", text=text),
+        InterruptionEntry(),
+        AllowanceEntry(steps_used=0, seconds_used=0),
+    ]
+    for words in ("", text):
+        entries += [
+            PrecheckEntry(output=words),
+            FaultEntry(fault="passing", text=words),
+            VerdictEntry(call="1.0:verify", text=words),
+            ThenEntry(call="1.0:then", text=words),
+            WarningEntry(cause="model", text=words),
+            *(entry_type(text=words) for entry_type in (NoticeEntry, SummaryEntry, LessonEntry)),
+        ]
+    for entry in entries:
+        journal.append(tx, run, entry)
+    runs.end(tx, run, runs.Ending("failed", "declared", text, text, {text: text}))
     return run.id
 
 
@@ -63,9 +92,11 @@ async def test_every_link_leads_to_a_page_in_which_text_stays_text(served, owner
 
 async def test_the_overview_says_whether_all_is_well(served, owner):
     assert "All is well" in (await owner.get("/")).text
-    await served.store.write(finish, "failed", "model", "the key was refused")
+    await served.store.write(finish, "failed", "account", "the key was refused")
     await served.store.write(wait_for_owner)
-    await served.store.write(lambda tx: runs.park(tx, begin(tx, "b"), "budget", "used up", tx.now + 99, tell=False))
+    await served.store.write(
+        lambda tx: runs.suspend(tx, begin(tx, "b"), "budget", "used up", tx.now + 99, notify=False)
+    )
     page = (await owner.get("/")).text
     assert "1 run needs you, 1 run ended badly, runs wait for a daily limit" in page
     assert "the key was refused" in page

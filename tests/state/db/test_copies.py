@@ -42,7 +42,7 @@ def contents(database):
 async def assert_work_goes_on(database, waiting):
     store = Store(database)
     await store.write(admin.decide, waiting, "approved")
-    await store.write(finish, "failed", "other", thread="new")
+    await store.write(finish, "failed", "declared", thread="new")
     await store.write(notes.write, BOOK, notes.draft("Releases", "Friday is fine."))
     assert await column(store, "SELECT status FROM runs ORDER BY number") == ["failed", "queued", "failed"]
     assert await column(store, "SELECT number FROM passages ORDER BY number") == [1, 3]

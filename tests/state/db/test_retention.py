@@ -9,7 +9,11 @@ from wakeful.state.memory import notes, thread_state
 from wakeful.state.memory.collections import Collection
 from wakeful.state.outbox import messages, subscriptions
 from wakeful.state.queue import admin, inbox, journal, runs
+from wakeful.state.queue.entries import (
+    PromptEntry,
+)
 from wakeful.state.queue.inbox import Arrival, event_data
+from wakeful.state.queue.options import RunOptions
 from wakeful.state.queue.runs import Ending
 
 DAY = 86400
@@ -33,9 +37,9 @@ def filtered(tx):
 def prompted(tx, setup, conversation=None, **options):
     run = begin(tx, **options)
     journal.save_snapshot(tx, setup, "{}")
-    journal.append(tx, run, "prompt", setup=setup, text="Work.")
+    journal.append(tx, run, PromptEntry(snapshot=setup, text="Work."))
     journal.extend(tx, run, [], steps=1, seconds=1)
-    journal.begin_prompt(tx, run, 0, conversation)
+    journal.mark_prompt(tx, run, 0, conversation)
     runs.end(tx, run, Ending("done"))
     return run.id
 
@@ -67,7 +71,9 @@ async def test_a_conversation_that_goes_on_is_kept_with_its_setups(store, prune)
 
 async def test_sub_agents_go_only_with_the_run_they_worked_for(store, prune):
     parent = await store.write(begin)
-    child = await store.write(prompted, "s", conversation=2, thread="own", parent=parent.id, options={"call": "1.0"})
+    child = await store.write(
+        prompted, "s", conversation=2, thread="own", parent=parent.id, options=RunOptions(parent_call="1.0")
+    )
     assert await prune() == [parent.id, child]
     await store.write(runs.end, parent, Ending("failed"))
     assert await prune(DAY) == [parent.id, child]

@@ -39,7 +39,7 @@ async def test_concurrency_counts_waiting_runs_only_when_exclusive(store):
     _, second = [(await send(store, thread=thread)).run_id for thread in "xy"]
     [run] = await claim(store, 1)
     assert await claim(store, 1) == []
-    await store.write(runs.park, run, "approval", "shell", None, tell=True)
+    await store.write(runs.suspend, run, "approval", "shell", None, notify=True)
     assert await claim(store, 1, exclusive=True) == []
     assert ids(await claim(store, 1)) == [second]
 
@@ -80,7 +80,7 @@ async def test_a_stretch_that_lost_its_run_can_neither_release_nor_fail_it(store
     await store.write(leases.recover, alone=True)
     [held] = await claim(store)
     await store.write(leases.release, lost)
-    await store.write(leases.give_up, lost, "it broke down")
+    await store.write(leases.fail, lost, "it broke down")
     run = await store.read(runs.find, held.id)
     assert (run.status, run.epoch) == ("running", held.epoch)
 

@@ -13,6 +13,11 @@ import pytest
 from support.home import until
 from wakeful.state.common.secrets import Secrets
 from wakeful.state.queue import journal
+from wakeful.state.queue.entries import (
+    IntentEntry,
+    ReplyEntry,
+    ResultEntry,
+)
 from wakeful.state.triggers import watched_files
 from wakeful.triggers.backpressure import Backpressure
 from wakeful.triggers.base import SourceContext
@@ -258,12 +263,14 @@ async def test_own_writes_fire_only_for_others_and_only_that_once(rig):
 async def work_next_run(rig, command, seconds, write):
     """Journal a shell call of this length, in which the file is written."""
     run = await rig.claim()
-    await rig.store.write(journal.append, run, "reply", calls=[["1", "shell", f'{{"command": "{command}"}}']])
-    await rig.store.write(journal.append, run, "intent", call="0.0", tool="shell")
+    await rig.store.write(
+        journal.append, run, ReplyEntry(stop="complete", calls=[["1", "shell", f'{{"command": "{command}"}}']])
+    )
+    await rig.store.write(journal.append, run, IntentEntry(call="0.0", tool="shell", effect="local"))
     began = time.monotonic()
     write()
     ms = 1000 * (time.monotonic() - began + seconds)
-    await rig.store.write(journal.append, run, "result", call="0.0", text="", ms=ms + 100)
+    await rig.store.write(journal.append, run, ResultEntry(call="0.0", text="", ms=ms + 100))
     await rig.end(run.id)
 
 

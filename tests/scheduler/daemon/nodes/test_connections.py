@@ -39,7 +39,7 @@ def short_timeouts(monkeypatch):
 
 
 def enqueue(tx, thread):
-    return runs.enqueue(tx, "a", thread, "test", {})
+    return runs.enqueue(tx, "a", thread, "test")
 
 
 def queued(tx):

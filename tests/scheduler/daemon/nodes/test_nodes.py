@@ -172,8 +172,8 @@ async def test_a_node_that_lacks_a_definition_leaves_its_runs_and_followers_alon
     await until(lambda: len(model.requests) == 20, timeout=60)
     knowing.send(signal.SIGTERM)
     await until(lambda: not knowing.process.is_alive())
-    left = await home.store.write(runs.enqueue, "new", "main", "test", {})
-    await home.ended(await home.store.write(runs.enqueue, "a", "main", "test", {}))
+    left = await home.store.write(runs.enqueue, "new", "main", "test")
+    await home.ended(await home.store.write(runs.enqueue, "a", "main", "test"))
     assert (await home.store.read(runs.find, left)).status == "queued"
 
 

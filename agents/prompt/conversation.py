@@ -1,0 +1,48 @@
+"""The turns that the model is sent, and how many tokens they may be."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from ...state.queue.entries import AttachmentRef
+from ..models.messages import Attachment, Turn
+
+BYTES_PER_TOKEN, MAX_BYTES_PER_TOKEN = 3, 5
+_TURN_OVERHEAD = 32
+
+
+class _Measurement(NamedTuple):
+    """A provider's count of the input tokens, with the conversation's size and number of turns at that time."""
+
+    model: str
+    tokens: int
+    size: int
+    turns: int
+
+
+@dataclass(slots=True)
+class Conversation:
+    turns: list[Turn] = field(default_factory=list)
+    size: int = 0
+    """The bytes in all turns."""
+    unloaded: list[tuple[AttachmentRef, Attachment]] = field(default_factory=list)
+    """The attachments whose content is still to be read from the database."""
+    _measured: _Measurement | None = None
+
+    def add(self, turn: Turn, size: int) -> None:
+        self.turns.append(turn)
+        self.size += size + _TURN_OVERHEAD
+
+    def measure(self, model: str, input_tokens: int) -> None:
+        """Take the model's own count of the turns so far, with the prefix."""
+        self._measured = _Measurement(model, input_tokens, self.size, len(self.turns))
+
+    def max_tokens(self, model: str, prefix_tokens: int) -> tuple[int, int]:
+        """Return an upper bound on the input tokens, and the first turn whose attachments the bound leaves out."""
+        if (measured := self._measured) and measured.model == model:
+            return measured.tokens + self.size - measured.size, measured.turns
+        return prefix_tokens + self.size, 0
+
+    def estimate_tokens(self, prefix_tokens: int) -> int:
+        measured = self._measured or _Measurement("", prefix_tokens // 2, 0, 0)
+        # A server that silently truncates a prompt reports fewer tokens than it was sent.
+        return max(measured.tokens + (self.size - measured.size) // BYTES_PER_TOKEN, self.size // MAX_BYTES_PER_TOKEN)
