@@ -18,7 +18,7 @@ from .models.catalog import Catalog
 from .models.settings import settings_problem
 from .sandbox.paths import command_problem, workspace_problem
 from .sandbox.policy import sandbox_problem
-from .tools.base import BUILT_IN_NAMES
+from .tools.built_in import BUILT_IN_NAMES
 from .tools.config import McpServerConfig
 from .tools.mcp.servers import split_spec
 from .tools.schema import schema_problem

@@ -8,7 +8,8 @@ from ...state.queue.entries import WaitEntry, describe_call
 from ...state.types import Decision, Effect, WaitReason
 from ..config import AgentConfig
 from ..pinned import PinnedConfig
-from ..tools.base import GROUPS, Arguments, Tool
+from ..tools.base import Arguments, Tool
+from ..tools.built_in import GROUPS
 from ..tools.mcp.servers import McpServers, split_spec
 from .recorder import Recorder
 from .transcript import PendingCall

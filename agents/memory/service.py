@@ -60,8 +60,11 @@ class Memory:
         if self._started:
             self._work_ahead()
 
-    def tools(self, agent: Agent) -> list[Tool]:
-        tools = [*memory_tools(agent, self._store, self.recall), save_skill_tool(agent)]
+    def note_tools(self, agent: Agent) -> list[Tool]:
+        return memory_tools(agent, self._store, self.recall)
+
+    def skill_tools(self, agent: Agent) -> list[Tool]:
+        tools = [save_skill_tool(agent)]
         if has_skills(agent):
             tools.append(use_skill_tool(self._skills(agent), lambda words: self._skills_for(agent, words)))
         return tools

@@ -12,17 +12,6 @@ from ...state.types import Effect
 
 Arguments = dict[str, Any]
 
-GROUPS = {
-    "files": ("read_file", "write_file", "edit_file", "move_file", "list_files", "search_files"),
-    "memory": ("remember", "recall", "forget", "set_state"),
-}
-BUILT_IN_NAMES = frozenset(
-    {"shell", "http", "sleep", "schedule", "ask", "skills", "use_skill", "save_skill", "finish"}
-).union(GROUPS, *GROUPS.values())
-"""Of tools and their groups. No other tool may take one."""
-TRACKED_TOOLS = frozenset({"use_skill", "http", "sleep", "schedule", "ask", "finish"}).union(*GROUPS.values())
-"""The tools that write no files, or that record each file first. A watch need not guess whether they made a file."""
-
 
 class ToolError(Exception):
     """The call was refused or failed, and that is known. The message tells the model what to do differently."""

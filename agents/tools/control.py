@@ -1,11 +1,12 @@
-"""Tools that make a run wait: `sleep`, `ask` and sub-agents. Each is called again when the wait is over."""
+"""The tools `sleep` and `ask`, which make a run wait. Each is called again when the wait is over."""
 
-import re
 from functools import cache
 from typing import Annotated
 
 from pydantic import Field
 
+from ..definition import Agent
+from ..runtime import Runtime
 from .base import Context, Tool
 from .python.functions import as_tool
 
@@ -22,18 +23,10 @@ async def ask(ctx: Context, question: str) -> str:
     return ctx.harness.ask(question)
 
 
+def make_tools(agent: Agent, runtime: Runtime) -> list[Tool]:
+    return _tools()
+
+
 @cache
-def tools() -> list[Tool]:
+def _tools() -> list[Tool]:
     return [as_tool(sleep, effect="idempotent"), as_tool(ask, effect="idempotent")]
-
-
-def subagent_tool(name: str, description: str) -> Tool:
-    async def delegate(ctx: Context, task: str) -> str:
-        return ctx.harness.delegate(name, task)
-
-    delegate.__doc__ = (
-        f"Have the agent {name} do a task, and get its result. It sees only the task. "
-        f"Calls in one reply work side by side. {description}"
-    ).strip()
-    portable = re.sub(r"[^A-Za-z0-9_-]", "_", f"agent_{name}")[:64]
-    return as_tool(delegate, effect="idempotent", group=f"agent:{name}", name=portable)

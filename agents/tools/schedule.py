@@ -6,14 +6,20 @@ from ...state.common.clock import iso
 from ...state.common.config_types import parse_duration, parse_moment
 from ...state.db.store import Store
 from ...state.triggers import scheduled_runs
+from ..definition import Agent
+from ..runtime import Runtime
 from .base import Context, Tool, ToolError
 from .python.functions import as_tool
 
 MAX_KEY = 100
 MAX_PROMPT = 4000
-FURTHEST = 10 * 365 * 86400
+MAX_DELAY = 10 * 365 * 86400
 # The time in a prompt is a little old by the time the model acts on it.
 JUST_PAST = 600
+
+
+def make_tools(agent: Agent, runtime: Runtime) -> list[Tool]:
+    return [schedule_tool(runtime.store, runtime.zone)]
 
 
 def schedule_tool(store: Store, zone: ZoneInfo) -> Tool:
@@ -50,6 +56,6 @@ def _moment(text: str, now: float, zone: ZoneInfo) -> float:
             moment = now + parse_duration(text.lower().removeprefix("in ").removeprefix("+"))
         except ValueError:
             raise ToolError(f"`at` is a time such as {iso(now + 3600, zone)}, or a delay such as 90s or 2h.") from None
-    if not now - JUST_PAST <= moment <= now + FURTHEST:
+    if not now - JUST_PAST <= moment <= now + MAX_DELAY:
         raise ToolError(f"`at` must be in the future, and within ten years. It is now {iso(now, zone)}.")
     return max(moment, now)

@@ -2,11 +2,17 @@
 
 from ...state.common.formatting import spell_duration
 from ...state.common.secrets import Secrets
+from ..definition import Agent
+from ..runtime import Runtime
 from ..sandbox.policy import Confinement, sandbox_rules
 from ..sandbox.process import CLEAN_UP_TIME, Finished, run_command
 from .base import Tool, ToolError, UnknownOutcomeError
 from .config import SandboxConfig
 from .python.functions import as_tool
+
+
+def make_tools(agent: Agent, runtime: Runtime) -> list[Tool]:
+    return [shell_tool(agent.confinement, runtime.secrets)]
 
 
 def shell_tool(confinement: Confinement, secrets: Secrets) -> Tool:

@@ -10,7 +10,7 @@ from typing import Protocol, Self
 
 import structlog
 
-from ...agents.tools.base import TRACKED_TOOLS
+from ...agents.tools.built_in import TRACKED_TOOLS
 from ...state.common.clock import Clock
 from ...state.outbox import alerts
 from ...state.outbox.subscriptions import EVERY_AGENT

@@ -6,7 +6,7 @@ from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from typing import Any
 
-from ...agents.tools.base import GROUPS
+from ...agents.tools.built_in import GROUPS
 from ...state.common.text import encode
 from ..reports.history import Report
 from .case import CallPattern, Case

@@ -16,6 +16,8 @@ from pydantic import Field
 
 from ....state.common.blocking import in_thread
 from ....state.common.text import clean
+from ...definition import Agent
+from ...runtime import Runtime
 from ...sandbox.policy import Confinement
 from ..base import Context, Harness, Tool, ToolError
 from ..python.functions import as_tool
@@ -29,6 +31,10 @@ MAX_MOVED = 10_000
 Position = Annotated[int, Field(ge=0)]
 # Runs that share a workspace take turns at a file, so that none loses another's change.
 _file_locks: WeakValueDictionary[Path, asyncio.Lock] = WeakValueDictionary()
+
+
+def make_tools(agent: Agent, runtime: Runtime) -> list[Tool]:
+    return file_tools(agent.confinement)
 
 
 def file_tools(confinement: Confinement) -> list[Tool]:

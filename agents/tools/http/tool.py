@@ -13,6 +13,8 @@ from pydantic import BeforeValidator
 from ....state.common.blocking import in_thread
 from ....state.common.secrets import MissingSecretError, Secrets
 from ....state.common.text import clean
+from ...definition import Agent
+from ...runtime import Runtime
 from ..base import Arguments, Context, Effect, Tool, ToolError, UnknownOutcomeError
 from ..config import HostRule
 from ..python.functions import as_tool
@@ -69,6 +71,10 @@ class _HttpRequest:
     @property
     def port(self) -> int:
         return self.url.port or WEB_PORTS[self.url.scheme]
+
+
+def make_tools(agent: Agent, runtime: Runtime) -> list[Tool]:
+    return [http_tool(agent.config.network, runtime.secrets)]
 
 
 def http_tool(

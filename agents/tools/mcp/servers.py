@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING
 from ....state.common.blocking import in_thread
 from ....state.common.secrets import Secrets
 from ....state.common.text import encode
-from ..base import BUILT_IN_NAMES, Arguments, Context, Effect, Tool, ToolError, UnknownOutcomeError
+from ..base import Arguments, Context, Effect, Tool, ToolError, UnknownOutcomeError
+from ..built_in import BUILT_IN_NAMES
 from ..config import McpServerConfig
 from ..schema import schema_problem, schema_validator
 from .connection import McpConnection, startup_timeout

@@ -12,7 +12,8 @@ from pydantic_core import to_json
 
 from ....state.common.blocking import SideLoops, in_thread
 from ....state.common.config_types import parse_duration
-from ..base import BUILT_IN_NAMES, Arguments, Context, Effect, Tool, ToolError, UnknownOutcomeError
+from ..base import Arguments, Context, Effect, Tool, ToolError, UnknownOutcomeError
+from ..built_in import BUILT_IN_NAMES
 from ..decorator import MARK, Declaration
 from .modules import describe_failure, import_tool_file, reset_imports
 

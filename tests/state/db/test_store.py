@@ -95,6 +95,13 @@ async def test_a_bad_write_fails_alone_and_signals_nothing(store):
     assert isinstance(failed, Exception)
 
 
+async def test_a_listener_that_fails_keeps_no_answer_from_a_writer(store):
+    heard = []
+    with store.listening("ready", lambda *_: 1 / 0), store.listening("ready", lambda subject, _: heard.append(subject)):
+        assert await store.write(lambda tx: tx.signal("ready", "a") or count(tx)) == 1
+    assert heard == ["a"]
+
+
 @pytest.mark.parametrize("database_url", [None])
 async def test_sqlite_syncs_each_commit_to_disk(store):
     full = 2

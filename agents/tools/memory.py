@@ -1,0 +1,9 @@
+"""The `memory` tools. `agents/memory/tools.py` implements them."""
+
+from ..definition import Agent
+from ..runtime import Runtime
+from .base import Tool
+
+
+def make_tools(agent: Agent, runtime: Runtime) -> list[Tool]:
+    return runtime.memory.note_tools(agent)
