@@ -42,6 +42,7 @@ class ScheduleSource(Source):
         self._job_ran = asyncio.Event()
         self._lock = asyncio.Lock()
         self._lowest_offset = clock_offset(self._clock)
+        """The lowest `clock_offset` with which a job may have been scheduled. A higher offset makes that job late."""
         # A job only marks itself as due, so it needs no thread or task: this executor calls it directly.
         self.scheduler = AsyncIOScheduler(
             timezone=UTC, executors={"default": DebugExecutor()}, job_defaults={"misfire_grace_time": None}
@@ -68,13 +69,11 @@ class ScheduleSource(Source):
 
     async def run(self) -> None:
         while True:
-            offset = clock_offset(self._clock)
-            if offset > self._lowest_offset + MIN_CLOCK_JUMP:
+            await self._fire_due_jobs()
+            while (offset := clock_offset(self._clock)) > self._lowest_offset + MIN_CLOCK_JUMP:
                 await self.follow_clock()
-            else:
-                # A clock that falls behind makes jobs run early, which does no harm.
-                self._lowest_offset = min(self._lowest_offset, offset)
-                await self._fire_due_jobs()
+            # A clock that falls behind only makes jobs run early, which does no harm.
+            self._lowest_offset = min(self._lowest_offset, offset)
             # This wait also ends twice a minute, because APScheduler's timer misses a suspend or a new system time.
             await self._clock.wait(self._job_ran, math.inf)
             self.scheduler.wakeup()
@@ -114,12 +113,15 @@ class ScheduleSource(Source):
         return loaded
 
     async def _schedule(self, job_ids: list[str]) -> None:
-        """Add or replace these jobs, each to run when its cursors say that a tick is due."""
+        """Add or reschedule these jobs, each to run when its cursors say that a tick is due."""
         self.scheduler.pause()  # Otherwise it would look for due jobs after each one.
         try:
             for batch in batched(job_ids, JOBS_PER_TURN):
                 for id_ in batch:
-                    self.scheduler.add_job(self._mark_due, self._jobs[id_], (id_,), id=id_, replace_existing=True)
+                    if job := self.scheduler.get_job(id_):
+                        job.reschedule(self._jobs[id_])
+                    else:
+                        self.scheduler.add_job(self._mark_due, self._jobs[id_], (id_,), id=id_, name=id_)
                 await asyncio.sleep(0)
         finally:
             self.scheduler.resume()
