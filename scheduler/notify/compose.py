@@ -31,7 +31,7 @@ LINK_LIFETIME = 3 * 86400
 # The subject of a notification is the kind of its message or, for a request, the reason why the run waits.
 _HEADLINES: dict[str, str] = {
     MessageKind.DONE: "is done",
-    MessageKind.FAILED: MessageKind.FAILED,
+    MessageKind.FAILED: "failed",
     MessageKind.STOPPED: "was stopped",
     MessageKind.CANCELLED: "was cancelled",
     MessageKind.SKIPPED: "had nothing to do",
@@ -151,7 +151,7 @@ def _next_steps(payload: Payload, subject: str) -> list[str]:
     return [payload.get("approve_url") or payload.get("url", ""), commands.get(subject, ""), summary]
 
 
-def _visible_json(arguments: Any) -> str:
+def _visible_json(arguments: object) -> str:
     """Return JSON in which invisible characters are escaped, so that the owner sees exactly what they approve."""
     text = json.dumps(arguments, ensure_ascii=False)
     return text if text.isprintable() else json.dumps(arguments)

@@ -36,10 +36,10 @@ class Rig:
         """Start, or restart."""
         await self.stop()
         self.service = TriggerService(self.store, Secrets(self.variables))
-        await self.arm(*agents)
+        await self.reload(*agents)
         await self.service.start()
 
-    async def arm(self, *agents):
+    async def reload(self, *agents):
         await self.service.configure({agent.agent: agent for agent in agents})
 
     async def stop(self):

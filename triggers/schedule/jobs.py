@@ -46,7 +46,7 @@ class JobTrigger(BaseTrigger):
         """The time that APScheduler was last given, on Wakeful's clock."""
 
     def get_next_fire_time(self, previous_fire_time: datetime | None, now: datetime) -> datetime | None:  # pyright: ignore[reportIncompatibleMethodOverride]
-        """Start from the cursors, so that a new job is due at once after downtime. Then go from tick to tick."""
+        """Return the first tick that has no event, if the job has not run yet. After a run, return the next tick."""
         if previous_fire_time is None:
             self._due, earliest = self._due_by_cursors(), now.timestamp()
         else:

@@ -38,12 +38,13 @@ class ScheduleSource(Source):
         self._clock = context.store.clock
         self._active: dict[TriggerKey, ActiveTrigger] | None = None
         self._jobs: dict[str, JobTrigger] = {}
-        self._due_jobs: set[str] = set()
-        self._job_ran = asyncio.Event()
+        self._dirty_jobs: set[str] = set()
+        """The jobs that have run, or are new or changed. `run` fires their due ticks and corrects their next run."""
+        self._has_dirty_jobs = asyncio.Event()
         self._lock = asyncio.Lock()
         self._lowest_offset = clock_offset(self._clock)
         """The lowest `clock_offset` with which a job may have been scheduled. A higher offset makes that job late."""
-        # A job only marks itself as due, so it needs no thread or task: this executor calls it directly.
+        # A job only marks itself as dirty, so it needs no thread or task: this executor calls it directly.
         self.scheduler = AsyncIOScheduler(
             timezone=UTC, executors={"default": DebugExecutor()}, job_defaults={"misfire_grace_time": None}
         )
@@ -57,7 +58,7 @@ class ScheduleSource(Source):
                 members[job_id(active)].append(active)
             for removed in self._jobs.keys() - members.keys():
                 del self._jobs[removed]
-                self._due_jobs.discard(removed)
+                self._dirty_jobs.discard(removed)
                 with contextlib.suppress(JobLookupError):  # APScheduler removes the job of an `at` once it has run.
                     self.scheduler.remove_job(removed)
             for id_, triggers in members.items():
@@ -65,17 +66,18 @@ class ScheduleSource(Source):
                     self._jobs[id_].members = triggers
                 else:
                     self._jobs[id_] = JobTrigger(self._clock, triggers)
-            await self._schedule([id_ for id_, job in self._jobs.items() if not job.agrees_with_cursors()])
+                if not self._jobs[id_].agrees_with_cursors():
+                    self._mark_dirty(id_)  # Thousands of jobs take a second to add, which must not delay the start.
 
     async def run(self) -> None:
         while True:
-            await self._fire_due_jobs()
+            await self._process_dirty_jobs()
             while (offset := clock_offset(self._clock)) > self._lowest_offset + MIN_CLOCK_JUMP:
                 await self.follow_clock()
             # A clock that falls behind only makes jobs run early, which does no harm.
             self._lowest_offset = min(self._lowest_offset, offset)
             # This wait also ends twice a minute, because APScheduler's timer misses a suspend or a new system time.
-            await self._clock.wait(self._job_ran, math.inf)
+            await self._clock.wait(self._has_dirty_jobs, math.inf)
             self.scheduler.wakeup()
 
     async def follow_clock(self) -> None:
@@ -84,7 +86,7 @@ class ScheduleSource(Source):
             self._lowest_offset = clock_offset(self._clock)
             await self._schedule(list(self._jobs))
             await asyncio.sleep(0)  # APScheduler runs the due jobs in the next turn of the event loop.
-        await self._fire_due_jobs()
+        await self._process_dirty_jobs()
 
     async def close(self) -> None:
         self.scheduler.shutdown(wait=False)
@@ -121,25 +123,25 @@ class ScheduleSource(Source):
                     if job := self.scheduler.get_job(id_):
                         job.reschedule(self._jobs[id_])
                     else:
-                        self.scheduler.add_job(self._mark_due, self._jobs[id_], (id_,), id=id_, name=id_)
+                        self.scheduler.add_job(self._mark_dirty, self._jobs[id_], (id_,), id=id_, name=id_)
                 await asyncio.sleep(0)
         finally:
             self.scheduler.resume()
 
-    def _mark_due(self, id_: str) -> None:
-        """This is what a job does. The events of all jobs that are due together then share their commits."""
-        self._due_jobs.add(id_)
-        self._job_ran.set()
+    def _mark_dirty(self, id_: str) -> None:
+        """A job that runs calls only this, so that the events of jobs which are due together share their commits."""
+        self._dirty_jobs.add(id_)
+        self._has_dirty_jobs.set()
 
-    async def _fire_due_jobs(self) -> None:
+    async def _process_dirty_jobs(self) -> None:
         async with self._lock:
-            jobs = {id_: self._jobs[id_] for id_ in self._due_jobs}
+            jobs = {id_: self._jobs[id_] for id_ in self._dirty_jobs}
             now = self._clock.now()
             due = [active for job in jobs.values() for active in job.members]
             # A trigger stays due if another node has moved its cursor only part of the way.
             while due := [active for active in due if active.next_due <= now]:
                 await self._fire(iter(sorted(due, key=lambda active: (active.next_due, active.key))), now)
-            self._due_jobs -= jobs.keys()
+            self._dirty_jobs -= jobs.keys()
             if outdated := [id_ for id_, job in jobs.items() if not job.agrees_with_cursors()]:
                 await self._schedule(outdated)
 

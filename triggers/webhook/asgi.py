@@ -41,7 +41,7 @@ class _HTTPError(Exception):
 
 
 class Webhooks:
-    """The ASGI app for the webhooks of all agents. It answers 503 until `arm` is first called."""
+    """The ASGI app for the webhooks of all agents. It answers 503 until `configure` is first called."""
 
     def __init__(
         self, store: Store, secrets: Secrets, backpressure: Backpressure, read_deadline: float = READ_DEADLINE
@@ -56,7 +56,7 @@ class Webhooks:
         self._log_throttle: dict[tuple[str | None, int], tuple[float, int]] = {}
         """For each agent and status: when the next line may be logged, and how many were left out since the last."""
 
-    def arm(self, agents: Mapping[str, AgentTriggers]) -> None:
+    def configure(self, agents: Mapping[str, AgentTriggers]) -> None:
         self._endpoints = endpoints_by_path(agents, self._secrets)
 
     async def __call__(self, scope: "Scope", receive: "Receive", send: "Send") -> None:

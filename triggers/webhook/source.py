@@ -11,4 +11,4 @@ class WebhookSource(Source):
         self.app = Webhooks(context.store, context.secrets, context.backpressure)
 
     async def configure(self, agents: Mapping[str, AgentTriggers]) -> None:
-        self.app.arm(agents)
+        self.app.configure(agents)

@@ -32,9 +32,9 @@ def jobs(rig):
 async def test_agents_with_one_schedule_share_a_job_and_a_reload_changes_the_jobs(rig):
     hourly = [rig.agent({"cron": "0 * * * *"}, name=f"a{number}") for number in range(3)]
     await rig.start(*hourly, rig.agent({"cron": "30 14 * * *"}))
-    assert jobs(rig) == {"0 * * * * UTC": "13:00:00", "30 14 * * * UTC": "14:30:00"}
-    await rig.arm(*hourly[:2], rig.agent({"cron": "45 14 * * *"}))
-    assert jobs(rig) == {"0 * * * * UTC": "13:00:00", "45 14 * * * UTC": "14:45:00"}
+    await until(lambda: jobs(rig) == {"0 * * * * UTC": "13:00:00", "30 14 * * * UTC": "14:30:00"})
+    await rig.reload(*hourly[:2], rig.agent({"cron": "45 14 * * *"}))
+    await until(lambda: jobs(rig) == {"0 * * * * UTC": "13:00:00", "45 14 * * * UTC": "14:45:00"})
     rig.store.clock.advance(3600)
     assert [event.agent for event in await rig.until_events(2)] == ["a0", "a1"]
     await until(lambda: jobs(rig)["0 * * * * UTC"] == "14:00:00")
@@ -42,6 +42,7 @@ async def test_agents_with_one_schedule_share_a_job_and_a_reload_changes_the_job
 
 async def test_nothing_fires_while_apscheduler_has_no_job(rig):
     await rig.start(rig.agent({"every": "1s"}))
+    await until(lambda: jobs(rig))
     rig.service.source(ScheduleSource).scheduler.remove_all_jobs()
     await asyncio.sleep(1.3)
     assert rig.events() == []
@@ -57,4 +58,4 @@ async def test_a_job_that_runs_early_because_the_clock_was_set_back_runs_again(r
 
 async def test_a_time_beyond_the_last_date_is_still_scheduled(rig):
     await rig.start(rig.agent({"at": "8999-12-31T23:00", "jitter": "3000y"}))
-    assert len(jobs(rig)) == 1
+    assert len(await until(lambda: jobs(rig))) == 1

@@ -107,7 +107,7 @@ async def test_a_named_at_that_is_moved_to_a_time_just_past_runs_once(rig):
     for _ in range(2):
         await restart(rig, 600, rig.agent({"at": "2027-03-01T08:35", "name": "once"}))
         await rig.pass_time(1)
-        await rig.arm()
+        await rig.reload()
     assert fates(rig) == [("08:35:00", "accepted")]
 
 

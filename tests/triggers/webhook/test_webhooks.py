@@ -199,7 +199,7 @@ async def test_oversized_bodies_are_refused_unread_or_while_streaming(rig):
 async def test_slow_senders_are_cut_off_and_do_not_crowd_out_small_bodies(rig, monkeypatch):
     monkeypatch.setattr(asgi, "MAX_IN_FLIGHT_LARGE", 2**20)
     app = asgi.Webhooks(rig.store, Secrets(rig.variables), Backpressure(rig.store), read_deadline=0.5)
-    app.arm({"a": rig.agent(hook())})
+    app.configure({"a": rig.agent(hook())})
 
     async def stalling():
         yield bytes(2**20)
@@ -215,7 +215,7 @@ async def test_slow_senders_are_cut_off_and_do_not_crowd_out_small_bodies(rig, m
 async def test_a_full_queue_answers_503_and_the_owner_is_told(rig):
     await rig.hear_problems()
     app = asgi.Webhooks(rig.store, Secrets(rig.variables), Backpressure(rig.store, max_queued=2))
-    app.arm({"a": rig.agent(hook())})
+    app.configure({"a": rig.agent(hook())})
     answers = [await post(rig, "{}", app=app) for _ in range(4)]
     assert [answer.status_code for answer in answers] == [202, 202, 503, 503]
     assert rig.problems() == [("queue", "webhooks get 503 and files wait, because 2 runs are queued")]
