@@ -7,7 +7,7 @@ that need converting, and a test keeps the two in step.
 
 from typing import TYPE_CHECKING
 
-from .types import EndReason, Fate, MessageKind, MessageStatus, RunStatus, WaitReason
+from .types import CollectionKind, EndReason, Fate, MessageKind, MessageStatus, RunStatus, WaitReason
 
 if TYPE_CHECKING:
     from .tables.memory import ChunkRow, CollectionRow, RevisionRow, StateValueRow
@@ -23,7 +23,7 @@ else:
     AgentWriteRow = _row_type("AgentWriteRow")
     AlarmRow = _row_type("AlarmRow", kind=MessageKind)
     ChunkRow = _row_type("ChunkRow")
-    CollectionRow = _row_type("CollectionRow")
+    CollectionRow = _row_type("CollectionRow", kind=CollectionKind)
     CursorRow = _row_type("CursorRow")
     EventRow = _row_type("EventRow", fate=Fate)
     MessageRow = _row_type("MessageRow", kind=MessageKind, status=MessageStatus)

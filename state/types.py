@@ -137,6 +137,22 @@ class MessageStatus(StrEnum):
     GIVEN_UP = "given up"
 
 
+class CollectionKind(StrEnum):
+    """What a collection in an agent's memory holds."""
+
+    THREAD_NOTES = "thread"
+    AGENT_NOTES = "agent"
+    """The notes that all threads of one agent share."""
+    NAMED_NOTES = "named"
+    """The notes of all agents that have the same `notes: {book: NAME}`."""
+    STATE = "state"
+    """It has no chunks. Its row is the lock for a thread's state, and the state's revisions refer to it."""
+    FOLDER = "folder"
+    """The documents of a `knowledge` folder."""
+    SKILLS = "skills"
+    """The descriptions of an agent's skills."""
+
+
 class Topic(StrEnum):
     """What a signal is about. A signal also has a subject and a time."""
 

@@ -1,1 +1,1 @@
-"""Notes, knowledge and skills, behind one retrieval path."""
+"""An agent's memory: notes, knowledge folders and skills, which are all searched through one `Retriever`."""

@@ -8,7 +8,7 @@ from pydantic import field_validator, model_validator
 from ...state.common.config_types import Section
 from ..models.catalog import Catalog
 
-_EXTRA = ("numpy", "onnxruntime", "tokenizers", "huggingface_hub")
+_EMBEDDINGS_PACKAGES = ("numpy", "onnxruntime", "tokenizers", "huggingface_hub")
 
 
 class MemoryConfig(Section):
@@ -27,7 +27,7 @@ class MemoryConfig(Section):
         provider, _, model = (part.strip() for part in name.partition(":"))
         if not provider or not model:
             raise ValueError(f"{name!r} is not a model name like local:default")
-        if not all(map(find_spec, _EXTRA)):
+        if not all(map(find_spec, _EMBEDDINGS_PACKAGES)):
             raise ValueError(f"{name} needs the extra 'embeddings'; in a clone: pip install '.[embeddings]'")
         return f"{provider.lower()}:{'default' if model.lower() == 'default' else model}"
 
@@ -39,7 +39,7 @@ class MemoryConfig(Section):
 
 
 def embeddings_problem(name: str, catalog: Catalog) -> str | None:
-    """Why the name can never work."""
+    """Return why the named model can never give embeddings, or None if it may."""
     if name.startswith("local:"):
         return None
     if problem := catalog.problem(name):

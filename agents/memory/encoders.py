@@ -1,9 +1,9 @@
-"""The models behind recall by meaning. This module needs the `embeddings` extra."""
+"""The embedding and reranking models of semantic search. This module needs the `embeddings` extra."""
 
 import asyncio
 import threading
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -12,26 +12,38 @@ from ..models.catalog import Catalog
 from ..models.local.server import cache_folder
 from .config import embeddings_problem
 
-# The repository, and the file in it.
-DEFAULT_EMBEDDER = ("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx")
-DEFAULT_RERANKER = ("cross-encoder/ms-marco-MiniLM-L6-v2", "onnx/model.onnx")
+if TYPE_CHECKING:
+    from onnxruntime import InferenceSession
+    from openai import AsyncOpenAI
+    from tokenizers import CompiledTokenizer
+
+    from ..models.http import Pools
+
+
+class OnnxFile(NamedTuple):
+    repository: str
+    file: str
+
+
+DEFAULT_EMBEDDER = OnnxFile("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx")
+DEFAULT_RERANKER = OnnxFile("cross-encoder/ms-marco-MiniLM-L6-v2", "onnx/model.onnx")
 MAX_TOKENS = 256
 _TOKENIZER = "tokenizer.json"
 
 
 class LocalModel:
-    """A BERT-like model in ONNX form, from a folder or the hub. It is loaded when first used."""
+    """A BERT-like model in ONNX form, from a folder or the Hugging Face hub. It is loaded when first used."""
 
-    def __init__(self, name: str, default: tuple[str, str], catalog: Catalog) -> None:
-        place, self._file = default if name == "default" else (name, "onnx/model.onnx")
-        self._place = Path(catalog.embedded(f"local:{place}/{_TOKENIZER}") or place).parent
-        """A folder if absolute, else a repository."""
+    def __init__(self, name: str, default: OnnxFile, catalog: Catalog) -> None:
+        location, self._file = default if name == "default" else (name, "onnx/model.onnx")
+        self._location = Path(catalog.embedded(f"local:{location}/{_TOKENIZER}") or location).parent
+        """An absolute path is a folder on disk. Any other is the name of a repository on the hub."""
         self._cache = cache_folder(catalog.secrets)
-        self._loading = threading.Lock()
-        self._loaded: tuple[Any, Any] | None = None
+        self._load_lock = threading.Lock()
+        self._loaded: tuple[CompiledTokenizer, InferenceSession] | None = None
 
     async def embed(self, texts: list[str]) -> np.ndarray:
-        return await in_thread(lambda: np.stack([_pooled(self._run(text)) for text in texts]))
+        return await in_thread(lambda: np.stack([_mean_pooled(self._run(text)) for text in texts]))
 
     async def score(self, query: str, texts: list[str]) -> list[float]:
         return await in_thread(lambda: [float(self._run((query, text))[-1]) for text in texts])
@@ -40,15 +52,19 @@ class LocalModel:
         self._loaded = None
 
     def _run(self, text: str | tuple[str, str]) -> np.ndarray:
-        """One text at a time: padding costs a processor more than batching saves."""
-        with self._loading:
+        """Run the model on one input. Inputs are not batched: on a CPU, padding costs more than batching saves."""
+        with self._load_lock:
             tokenizer, session = self._loaded = self._loaded or self._load()
         tokens = tokenizer.encode(text)
-        given = {"input_ids": tokens.ids, "attention_mask": tokens.attention_mask, "token_type_ids": tokens.type_ids}
-        inputs = {each.name: np.array([given[each.name]], np.int64) for each in session.get_inputs()}
-        return session.run(None, inputs)[0][0]
+        available = {
+            "input_ids": tokens.ids,
+            "attention_mask": tokens.attention_mask,
+            "token_type_ids": tokens.type_ids,
+        }
+        inputs = {spec.name: np.array([available[spec.name]], np.int64) for spec in session.get_inputs()}
+        return np.asarray(session.run(None, inputs)[0])[0]
 
-    def _load(self) -> tuple[Any, Any]:
+    def _load(self) -> "tuple[CompiledTokenizer, InferenceSession]":
         import onnxruntime
         from tokenizers import Tokenizer, Truncation
 
@@ -61,27 +77,27 @@ class LocalModel:
         return tokenizer.compile(), session
 
     def _path(self, file: str) -> Path:
-        if self._place.is_absolute():
-            return self._place / file if (self._place / file).exists() else self._place / Path(file).name
-        folder = self._cache / self._place
+        if self._location.is_absolute():
+            return self._location / file if (self._location / file).exists() else self._location / Path(file).name
+        folder = self._cache / self._location
         if not (folder / file).exists():
             from huggingface_hub import hf_hub_download
 
-            hf_hub_download(str(self._place), file, local_dir=folder)
+            hf_hub_download(str(self._location), file, local_dir=folder)
         return folder / file
 
 
 class ProviderModel:
-    """A model behind an OpenAI-style `/embeddings`."""
+    """A model that a provider serves at an OpenAI-style `/embeddings` endpoint."""
 
     def __init__(self, name: str, catalog: Catalog) -> None:
         self._name, self._catalog = name, catalog
-        self._connecting = asyncio.Lock()
-        self._pools: Any = None
-        self._client: Any = None
+        self._connect_lock = asyncio.Lock()
+        self._pools: Pools | None = None
+        self._client: AsyncOpenAI | None = None
 
     async def embed(self, texts: list[str]) -> np.ndarray:
-        async with self._connecting:
+        async with self._connect_lock:
             self._client = self._client or await in_thread(self._connect)
         model = self._catalog.endpoint(self._name).model
         reply = await self._client.embeddings.create(model=model, input=texts, encoding_format="float", timeout=60)
@@ -92,16 +108,16 @@ class ProviderModel:
         if pools:
             await pools.close()
 
-    def _connect(self) -> Any:
+    def _connect(self) -> "AsyncOpenAI":
         from ..models.factory import build_model
         from ..models.http import Pools
 
         if problem := embeddings_problem(self._name, self._catalog) or self._catalog.missing_key(self._name):
             raise ValueError(problem)
         self._pools = Pools()
-        model: Any = build_model(self._catalog.endpoint(self._name), self._pools)
-        return model.client
+        model = build_model(self._catalog.endpoint(self._name), self._pools)
+        return model.client  # pyright: ignore[reportAttributeAccessIssue]
 
 
-def _pooled(output: np.ndarray) -> np.ndarray:
+def _mean_pooled(output: np.ndarray) -> np.ndarray:
     return output.mean(axis=0) if output.ndim == 2 else output

@@ -1,59 +1,61 @@
-"""One ranking from a text search and the vectors."""
+"""Hybrid ranking, which fuses the scores of a text search with the similarity of vectors."""
 
 import numpy as np
 
-from ...state.db.transaction import Row, Tx
-from ...state.memory import collections
-from ...state.memory.bm25 import Found, Hit
+from ...state.db.transaction import Tx
+from ...state.memory.bm25 import Hit, SearchResult
+from ...state.memory.collections import chunks_by_number
+from ...state.rows import ChunkRow, CollectionRow
 from .vector_index import VectorIndex
 
-NEAREST = 200
+NEAREST_COUNT = 200
 TEXT_WEIGHT = 0.25
-UNRELATED = 0.15
-"""Below this cosine, only its words can make a passage a match."""
-SAME, SAMENESS_WEIGHT, VARIED = 0.4, 0.5, 20
-"""Among the first `VARIED`, a passage loses by how far its cosine to a better one is above `SAME`."""
+MIN_COSINE = 0.15
+"""A chunk whose cosine to the query is below this is a match only if the text search found it."""
+DIVERSIFIED_COUNT, REDUNDANT_COSINE, REDUNDANCY_WEIGHT = 20, 0.4, 0.5
+"""Among the first `DIVERSIFIED_COUNT` hits, one is marked down if its cosine to a better one is over the threshold."""
 
 
-def fused(tx: Tx, found: Found, matrices: list[VectorIndex], query: np.ndarray) -> list[Hit]:
-    rows = {hit.passage.number: hit.passage for hit in found.hits}
+def fuse(tx: Tx, result: SearchResult, indexes: list[VectorIndex], query: np.ndarray) -> list[Hit]:
+    """Rank the text matches together with the chunks nearest to the query. `indexes` has one for each collection."""
+    candidates = {hit.chunk.number: hit.chunk for hit in result.hits}
     vectors: dict[int, np.ndarray] = {}
-    for book, matrix in zip(found.books, matrices, strict=True):
-        matrix.load(tx, book.size)
-        vectors |= _add_nearest(tx, rows, book, matrix, query)
-    if not (rows and vectors):
-        return found.hits
-    by_text = {hit.passage.number: hit.score for hit in found.hits}
-    text = np.array([by_text.get(number, 0) for number in rows])
-    placed = np.stack([vectors.get(number, query * 0) for number in rows])
-    cosines = placed @ query
-    # A passage that has no vector yet is taken to be as near as its words are.
-    guesses = max(cosines.max(), UNRELATED) * text / (text.max() or 1)
-    scores = np.where(placed.any(axis=1), cosines, guesses) + TEXT_WEIGHT * text
-    passages = list(rows.values())
-    return [Hit(float(scores[at]), passages[at]) for at in _varied(scores, placed)]
+    for collection, index in zip(result.scope, indexes, strict=True):
+        index.load(tx, collection.size)
+        vectors |= _add_nearest(tx, candidates, collection, index, query)
+    if not (candidates and vectors):
+        return result.hits
+    score_by_number = {hit.chunk.number: hit.score for hit in result.hits}
+    text_scores = np.array([score_by_number.get(number, 0) for number in candidates])
+    matrix = np.stack([vectors.get(number, query * 0) for number in candidates])
+    cosines = matrix @ query
+    # For a chunk that has no vector yet, the cosine is estimated from its text score.
+    estimates = max(cosines.max(), MIN_COSINE) * text_scores / (text_scores.max() or 1)
+    scores = np.where(matrix.any(axis=1), cosines, estimates) + TEXT_WEIGHT * text_scores
+    chunks = list(candidates.values())
+    return [Hit(float(scores[position]), chunks[position]) for position in _diversified_order(scores, matrix)]
 
 
 def _add_nearest(
-    tx: Tx, rows: dict[int, Row], book: Row, matrix: VectorIndex, query: np.ndarray
+    tx: Tx, candidates: dict[int, ChunkRow], collection: CollectionRow, index: VectorIndex, query: np.ndarray
 ) -> dict[int, np.ndarray]:
-    """Add the book's nearest passages to `rows`, and return the vectors of all its passages there."""
-    matched = [number for number, row in rows.items() if row.book == book.number]
+    """Add the collection's nearest chunks to `candidates`, and return the vectors of all its candidates."""
+    text_matches = [number for number, chunk in candidates.items() if chunk.book == collection.number]
     while True:
-        vectors = matrix.nearest(query, NEAREST, matched)
-        wanted = {number for number, vector in vectors.items() if vector @ query >= UNRELATED} - rows.keys()
-        rows |= {row.number: row for row in collections.chunks(tx, wanted)}
-        if not (gone := wanted - rows.keys()):
+        vectors = index.nearest(query, NEAREST_COUNT, text_matches)
+        wanted = {number for number, vector in vectors.items() if vector @ query >= MIN_COSINE} - candidates.keys()
+        candidates |= {chunk.number: chunk for chunk in chunks_by_number(tx, wanted)}
+        if not (deleted := wanted - candidates.keys()):
             return vectors
-        matrix.blank(gone)
+        index.discard(deleted)
 
 
-def _varied(scores: np.ndarray, vectors: np.ndarray) -> list[int]:
-    """The best first, but so that many passages of one kind do not crowd out all others."""
+def _diversified_order(scores: np.ndarray, vectors: np.ndarray) -> list[int]:
+    """Return the positions by maximal marginal relevance, so that many similar chunks do not crowd out all others."""
     order: list[int] = []
-    sameness, left = np.full(len(scores), SAME), np.ones(len(scores), bool)
-    while left.any() and len(order) < VARIED:
-        order.append(best := int(np.argmax(np.where(left, scores - SAMENESS_WEIGHT * sameness, -np.inf))))
-        left[best] = False
-        sameness = np.maximum(sameness, vectors @ vectors[best])
-    return order + [at for at in np.argsort(-scores).tolist() if left[at]]
+    redundancy, remaining = np.full(len(scores), REDUNDANT_COSINE), np.ones(len(scores), bool)
+    while remaining.any() and len(order) < DIVERSIFIED_COUNT:
+        order.append(best := int(np.argmax(np.where(remaining, scores - REDUNDANCY_WEIGHT * redundancy, -np.inf))))
+        remaining[best] = False
+        redundancy = np.maximum(redundancy, vectors @ vectors[best])
+    return order + [position for position in np.argsort(-scores).tolist() if remaining[position]]

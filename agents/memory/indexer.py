@@ -1,4 +1,4 @@
-"""Keeping books in step with files. Files are looked at when they are needed, so nothing is watched or polled."""
+"""Keeping collections in step with files. Files are scanned when a search needs them; nothing is watched or polled."""
 
 import asyncio
 import time
@@ -14,20 +14,20 @@ from ...state.memory import documents
 from ...state.memory.collections import Chunk, Collection
 from ..tools.base import ToolError
 
-PATIENCE = 20.0
-"""Seconds that a search waits for indexing, before it goes on with what there is."""
-REST = 10
-"""After a scan, a source rests this many times the processor time that it took."""
+REFRESH_TIMEOUT = 20.0
+"""A search waits this many seconds for indexing, and then uses what has been indexed so far."""
+COOLDOWN_FACTOR = 10
+"""A source is not scanned again for this many times the processor time that its last scan took."""
 
 log = structlog.get_logger()
 
 
 class DocumentSource(Protocol):
     @property
-    def book(self) -> Collection: ...
+    def collection(self) -> Collection: ...
 
     def scan(self) -> dict[str, str]:
-        """Each document's key, with a stamp that changes when it does."""
+        """Return each document's key, with a fingerprint that changes whenever the document does."""
         ...
 
     def read(self, key: str) -> list[Chunk]: ...
@@ -36,59 +36,63 @@ class DocumentSource(Protocol):
 class Indexer:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._passes: dict[Collection, asyncio.Task[None]] = {}
-        self._rest_until: dict[Collection, float] = {}
-        self._indexed: dict[Collection, int] = {}
-        self._turns = asyncio.Semaphore(4)
+        self._tasks: dict[Collection, asyncio.Task[None]] = {}
+        self._cooldown_until: dict[Collection, float] = {}
+        self._indexed_digests: dict[Collection, int] = {}
+        self._thread_limit = asyncio.Semaphore(4)
 
-    def begin(self, sources: Iterable[DocumentSource]) -> list[asyncio.Task[None]]:
-        passes = []
+    def start_refresh(self, sources: Iterable[DocumentSource]) -> list[asyncio.Task[None]]:
+        """Start to index each source, unless that is under way or it is cooling down. Return the sources' tasks."""
+        tasks = []
         for source in sources:
-            if source.book not in self._passes and time.monotonic() >= self._rest_until.get(source.book, 0):
-                self._passes[source.book] = asyncio.create_task(self._pass(source))
-            if source.book in self._passes:
-                passes.append(self._passes[source.book])
-        return passes
+            collection = source.collection
+            if collection not in self._tasks and time.monotonic() >= self._cooldown_until.get(collection, 0):
+                self._tasks[collection] = asyncio.create_task(self._index(source))
+            if collection in self._tasks:
+                tasks.append(self._tasks[collection])
+        return tasks
 
     async def refresh(self, sources: Iterable[DocumentSource]) -> None:
-        if passes := self.begin(sources):
-            await asyncio.wait(passes, timeout=PATIENCE)
+        if tasks := self.start_refresh(sources):
+            await asyncio.wait(tasks, timeout=REFRESH_TIMEOUT)
 
     async def close(self) -> None:
-        await stop(*self._passes.values())
+        await stop(*self._tasks.values())
 
-    async def _pass(self, source: DocumentSource) -> None:
-        book = source.book
+    async def _index(self, source: DocumentSource) -> None:
+        collection = source.collection
         try:
-            async with self._turns:
-                stamps, cost = await in_thread(_timed_scan, source)
-            self._rest_until[book] = time.monotonic() + cost * REST
-            if (digest := hash(frozenset(stamps.items()))) != self._indexed.get(book):
-                await self._update(source, stamps)
-                self._indexed[book] = digest
+            async with self._thread_limit:
+                fingerprints, cpu_seconds = await in_thread(_timed_scan, source)
+            self._cooldown_until[collection] = time.monotonic() + cpu_seconds * COOLDOWN_FACTOR
+            if (digest := hash(frozenset(fingerprints.items()))) != self._indexed_digests.get(collection):
+                await self._store_changes(source, fingerprints)
+                self._indexed_digests[collection] = digest
         except OSError as error:
-            log.warning("cannot read a folder; its index stays as it is", folder=book.owner, cause=str(error))
+            log.warning("cannot read a folder; its index stays as it is", folder=collection.owner, cause=str(error))
         finally:
-            del self._passes[book]
+            del self._tasks[collection]
 
-    async def _update(self, source: DocumentSource, stamps: dict[str, str]) -> None:
-        stored = await self._store.read(documents.stamps, source.book)
-        for key in stored.keys() - stamps.keys():
-            await self._replace(source.book, key, [], None)
-        for key, stamp in stamps.items():
-            if stored.get(key) != stamp:
+    async def _store_changes(self, source: DocumentSource, fingerprints: dict[str, str]) -> None:
+        collection = source.collection
+        stored = await self._store.read(documents.fingerprints, collection)
+        for key in stored.keys() - fingerprints.keys():
+            await self._replace(collection, key, [], None)
+        for key, fingerprint in fingerprints.items():
+            if stored.get(key) != fingerprint:
                 try:
-                    async with self._turns:
-                        parts = await in_thread(source.read, key)
+                    async with self._thread_limit:
+                        chunks = await in_thread(source.read, key)
                 except (ToolError, PermissionError, FileNotFoundError) as error:
-                    log.warning("cannot index a file", folder=source.book.owner, file=key, cause=str(error))
-                    parts = []
-                await self._replace(source.book, key, parts, stamp)
+                    log.warning("cannot index a file", folder=collection.owner, file=key, cause=str(error))
+                    chunks = []
+                await self._replace(collection, key, chunks, fingerprint)
 
-    async def _replace(self, book: Collection, key: str, parts: list[Chunk], stamp: str | None) -> None:
-        for first in range(0, len(parts), documents.BATCH):
-            await self._store.write(documents.put_parts, book, key, first, parts[first : first + documents.BATCH])
-        while not await self._store.write(documents.conclude, book, key, len(parts), stamp):
+    async def _replace(self, collection: Collection, key: str, chunks: list[Chunk], fingerprint: str | None) -> None:
+        batch_size = documents.CHUNKS_PER_TRANSACTION
+        for first in range(0, len(chunks), batch_size):
+            await self._store.write(documents.put_chunks, collection, key, first, chunks[first : first + batch_size])
+        while not await self._store.write(documents.finish, collection, key, len(chunks), fingerprint):
             pass
 
 

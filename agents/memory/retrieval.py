@@ -1,11 +1,11 @@
-"""The one way to find passages, be they notes, documents or skills: by text, and by meaning where that is on."""
+"""The one search for notes, documents and skills: full-text search, improved by semantic search if it is configured."""
 
 from typing import TYPE_CHECKING
 
 from ...state.db.store import Store
-from ...state.db.transaction import Row
-from ...state.memory.bm25 import Found, search
+from ...state.memory import bm25
 from ...state.memory.collections import Collection
+from ...state.rows import ChunkRow
 from ..models.catalog import Catalog
 from .config import MemoryConfig
 
@@ -15,36 +15,37 @@ if TYPE_CHECKING:
 
 class Retriever:
     def __init__(self, store: Store, catalog: Catalog, config: MemoryConfig) -> None:
-        self._basis = _basis(catalog, config)
-        self.meaning: SemanticSearch | None = None
+        self._model_settings = _model_settings(catalog, config)
+        self.semantic: SemanticSearch | None = None
         self._store = store
         if config.embeddings or config.rerank:
             from . import semantic
 
-            self.meaning = semantic.SemanticSearch(store, catalog, config)
+            self.semantic = semantic.SemanticSearch(store, catalog, config)
 
-    def stands_for(self, catalog: Catalog, config: MemoryConfig) -> bool:
-        return self._basis == _basis(catalog, config)
+    def is_configured_as(self, catalog: Catalog, config: MemoryConfig) -> bool:
+        """Whether these settings give the models that this retriever has, so that a reload can keep it."""
+        return self._model_settings == _model_settings(catalog, config)
 
     def start(self) -> None:
-        """Embed new passages in the background."""
-        if self.meaning and self.meaning.embedder:
-            self.meaning.embedder.start()
+        """Start to embed new chunks in the background."""
+        if self.semantic and self.semantic.embedder:
+            self.semantic.embedder.start()
 
-    async def find(self, books: list[Collection], query: str, count: int) -> list[Row]:
-        return await self.best(await self._store.read(search, books, query), query, count)
+    async def search(self, collections: list[Collection], query: str, limit: int) -> list[ChunkRow]:
+        return await self.top_chunks(await self._store.read(bm25.search, collections, query), query, limit)
 
-    async def best(self, found: Found, query: str, count: int) -> list[Row]:
-        """Finish a text search, which the caller may have joined with other reads."""
-        hits = await self.meaning.improve(found, query) if self.meaning and found.books else found.hits
-        return [hit.passage for hit in hits[:count]]
+    async def top_chunks(self, result: bm25.SearchResult, query: str, limit: int) -> list[ChunkRow]:
+        """Do the rest of `search`, for a caller that ran the text search in one transaction with other reads."""
+        hits = await self.semantic.improve(result, query) if self.semantic and result.scope else result.hits
+        return [hit.chunk for hit in hits[:limit]]
 
     async def close(self) -> None:
-        if self.meaning:
-            await self.meaning.close()
+        if self.semantic:
+            await self.semantic.close()
 
 
-def _basis(catalog: Catalog, config: MemoryConfig) -> object:
-    """All that the models are built from: their names, and a provider's address and key."""
+def _model_settings(catalog: Catalog, config: MemoryConfig) -> object:
+    """Return, for comparison, all that the models are built from: their names, and a provider's address and key."""
     name = config.embeddings
     return config, name and not name.startswith("local:") and not catalog.problem(name) and catalog.endpoint(name)

@@ -1,18 +1,27 @@
-"""Which books an agent reads and writes."""
+"""An agent's scope: the collections that it reads and writes."""
 
 import os
 
 from ...state.memory.collections import Collection
+from ...state.types import CollectionKind
 from ..definition import Agent
 
 
-def notebook(agent: Agent, thread: str) -> Collection:
-    chosen = agent.config.notes
-    if chosen == "thread":
-        return Collection("thread", agent.name, thread)
-    return Collection("agent", agent.name) if chosen == "shared" else Collection("named", chosen.book)
+def notes_collection(agent: Agent, thread: str) -> Collection:
+    """Return the collection that holds the agent's notes in this thread, as the agent's `notes` key chooses."""
+    setting = agent.config.notes
+    if setting == "thread":
+        return Collection(CollectionKind.THREAD_NOTES, agent.name, thread)
+    if setting == "shared":
+        return Collection(CollectionKind.AGENT_NOTES, agent.name)
+    return Collection(CollectionKind.NAMED_NOTES, setting.book)
 
 
-def folders(agent: Agent) -> list[Collection]:
-    """Agents that name the same folder share its index."""
-    return [Collection("folder", name) for name in dict.fromkeys(map(os.path.normpath, agent.config.knowledge))]
+def knowledge_collections(agent: Agent) -> list[Collection]:
+    """Return a collection for each `knowledge` folder. Agents that name the same folder share its collection."""
+    folders = dict.fromkeys(map(os.path.normpath, agent.config.knowledge))
+    return [Collection(CollectionKind.FOLDER, folder) for folder in folders]
+
+
+def skills_collection(agent: Agent) -> Collection:
+    return Collection(CollectionKind.SKILLS, agent.name)

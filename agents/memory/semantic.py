@@ -1,4 +1,7 @@
-"""Recall by meaning: fusing and reranking a text search. When a model fails, the text search stands."""
+"""Semantic search, which improves the result of a text search with vectors and a reranker.
+
+When a model fails or is slow, its stage is skipped for a while and the hits stay as they were.
+"""
 
 import asyncio
 import time
@@ -8,23 +11,24 @@ import structlog
 
 from ...state.common.tasks import stop
 from ...state.db.store import Store
-from ...state.db.transaction import Row
-from ...state.memory.bm25 import Found, Hit
+from ...state.memory.bm25 import Hit, SearchResult
+from ...state.rows import CollectionRow
 from ..models.catalog import Catalog
 from .config import MemoryConfig
-from .embedder import RETRY_AFTER, Embedder, text_of
+from .embedder import RETRY_AFTER, Embedder, model_input
 from .encoders import DEFAULT_RERANKER, LocalModel
-from .fusion import NEAREST, fused
+from .fusion import NEAREST_COUNT, fuse
 from .vector_index import VectorIndex
 
-RERANKED = 20
-PATIENCE = 5.0
-"""Seconds that a search waits for a model."""
-IDLE_AFTER = 600
-MAX_HELD = 250_000
-"""Vectors in memory; past this, those of the books that were searched longest ago are dropped."""
+RERANKED_COUNT = 20
+STAGE_TIMEOUT = 5.0
+"""A search waits this many seconds for each model."""
+EVICT_AFTER = 600
+"""All vectors are dropped from memory after this many seconds without a search."""
+MAX_CACHED_VECTORS = 250_000
+"""Past this many vectors in memory, those of the least recently searched collections are dropped."""
 
-Step = Callable[[Found, str], Awaitable[list[Hit]]]
+Stage = Callable[[SearchResult, str], Awaitable[list[Hit]]]
 log = structlog.get_logger()
 
 
@@ -35,73 +39,79 @@ class SemanticSearch:
         self.embedder = Embedder(store, catalog, config.embeddings) if config.embeddings else None
         reranker = config.rerank and config.rerank.removeprefix("local:")
         self._reranker = LocalModel(reranker, DEFAULT_RERANKER, catalog) if reranker else None
-        self._matrices: dict[int, VectorIndex] = {}
-        self._searching = asyncio.Lock()
-        self._shunned_until: dict[Step, float] = {}
-        self._under_way: set[asyncio.Future[list[Hit]]] = set()
-        self._idle: asyncio.TimerHandle | None = None
+        self._indexes: dict[int, VectorIndex] = {}
+        self._indexes_lock = asyncio.Lock()
+        self._skip_until: dict[Stage, float] = {}
+        self._tasks: set[asyncio.Future[list[Hit]]] = set()
+        self._eviction: asyncio.TimerHandle | None = None
 
-    async def improve(self, found: Found, query: str) -> list[Hit]:
+    async def improve(self, result: SearchResult, query: str) -> list[Hit]:
         if not query.strip():
-            return found.hits
-        if self._idle:
-            self._idle.cancel()
-        self._idle = asyncio.get_running_loop().call_later(IDLE_AFTER, self._matrices.clear)
-        for step in (self._fuse, self._rerank):
-            if time.monotonic() >= self._shunned_until.get(step, 0):
-                found = found._replace(hits=await self._attempt(step, found, query))
-        return found.hits
+            return result.hits
+        if self._eviction:
+            self._eviction.cancel()
+        self._eviction = asyncio.get_running_loop().call_later(EVICT_AFTER, self._indexes.clear)
+        for stage in (self._fuse, self._rerank):
+            if time.monotonic() >= self._skip_until.get(stage, 0):
+                result = result._replace(hits=await self._attempt(stage, result, query))
+        return result.hits
 
     async def close(self) -> None:
-        if self._idle:
-            self._idle.cancel()
-        await stop(*self._under_way)
+        if self._eviction:
+            self._eviction.cancel()
+        await stop(*self._tasks)
         if self.embedder:
             await self.embedder.close()
 
-    async def _attempt(self, step: Step, found: Found, query: str) -> list[Hit]:
-        """A slow step is left to finish: it may be loading what the next search needs."""
+    async def _attempt(self, stage: Stage, result: SearchResult, query: str) -> list[Hit]:
+        """Return the stage's hits, or the given ones if it fails or times out.
+
+        A stage that times out is not cancelled, because it may be loading what the next search needs.
+        """
 
         async def guarded() -> list[Hit]:
             try:
-                hits = await step(found, query)
+                hits = await stage(result, query)
             except Exception as error:
                 log.warning("recall by meaning failed; searching by text for now", cause=self._scrub(repr(error)))
-                self._shunned_until[step] = time.monotonic() + RETRY_AFTER
-                return found.hits
-            self._shunned_until.pop(step, None)
+                self._skip_until[stage] = time.monotonic() + RETRY_AFTER
+                return result.hits
+            self._skip_until.pop(stage, None)
             return hits
 
         task = asyncio.create_task(guarded())
-        self._under_way.add(task)
-        task.add_done_callback(self._under_way.discard)
-        await asyncio.wait([task], timeout=PATIENCE)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        await asyncio.wait([task], timeout=STAGE_TIMEOUT)
         if not task.done():
-            self._shunned_until[step] = time.monotonic() + RETRY_AFTER
-        return task.result() if task.done() and not task.cancelled() else found.hits
+            self._skip_until[stage] = time.monotonic() + RETRY_AFTER
+        return task.result() if task.done() and not task.cancelled() else result.hits
 
-    async def _fuse(self, found: Found, query: str) -> list[Hit]:
+    async def _fuse(self, result: SearchResult, query: str) -> list[Hit]:
         if not self.embedder:
-            return found.hits
-        vector = await self.embedder.of_query(query)
-        for book in found.books:
-            await self.embedder.top_up(book)
-        async with self._searching:
-            matrices = [self._matrix(book, self.embedder.name) for book in found.books]
-            return await self._store.read(fused, found, matrices, vector)
+            return result.hits
+        query_vector = await self.embedder.embed_query(query)
+        for collection in result.scope:
+            await self.embedder.embed_before_search(collection)
+        async with self._indexes_lock:
+            indexes = [self._index_of(collection, self.embedder.model_name) for collection in result.scope]
+            return await self._store.read(fuse, result, indexes, query_vector)
 
-    async def _rerank(self, found: Found, query: str) -> list[Hit]:
+    async def _rerank(self, result: SearchResult, query: str) -> list[Hit]:
         if not self._reranker:
-            return found.hits
-        rows = [hit.passage for hit in found.hits[:RERANKED]]
-        scores = await self._reranker.score(query, [text_of(row) for row in rows])
-        return sorted(map(Hit, scores, rows), key=lambda hit: -hit.score) + found.hits[RERANKED:]
+            return result.hits
+        chunks = [hit.chunk for hit in result.hits[:RERANKED_COUNT]]
+        scores = await self._reranker.score(query, [model_input(chunk) for chunk in chunks])
+        return sorted(map(Hit, scores, chunks), key=lambda hit: -hit.score) + result.hits[RERANKED_COUNT:]
 
-    def _matrix(self, book: Row, model: str) -> VectorIndex:
-        matrix = self._matrices.pop(book.number, None)
-        if matrix is None or matrix.size > 2 * book.size + NEAREST:
-            matrix = VectorIndex(book.number, model)
-            while self._matrices and book.size + sum(each.size for each in self._matrices.values()) > MAX_HELD:
-                del self._matrices[next(iter(self._matrices))]
-        self._matrices[book.number] = matrix
-        return matrix
+    def _index_of(self, collection: CollectionRow, model: str) -> VectorIndex:
+        """Return the cached index, or a new one if there is none or most of its vectors belong to deleted chunks."""
+        # Removing the entry and adding it again keeps the dict in the order of last use.
+        index = self._indexes.pop(collection.number, None)
+        if index is None or index.size > 2 * collection.size + NEAREST_COUNT:
+            index = VectorIndex(collection.number, model)
+            max_others = MAX_CACHED_VECTORS - collection.size
+            while self._indexes and sum(other.size for other in self._indexes.values()) > max_others:
+                del self._indexes[next(iter(self._indexes))]
+        self._indexes[collection.number] = index
+        return index

@@ -1,37 +1,48 @@
-"""What agents remember, as the loop and the daemon use it."""
+"""`Memory`, through which the agent loop and the daemon use state, notes, knowledge and skills."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from ...state.common.blocking import in_thread
 from ...state.db.store import Store
-from ...state.db.transaction import Row, Tx
-from ...state.memory import collections, notes, thread_state
-from ...state.memory.bm25 import Found, search
-from ...state.memory.collections import Collection
+from ...state.db.transaction import Tx
+from ...state.memory import bm25, notes, thread_state
+from ...state.memory.collections import newest_chunks
+from ...state.rows import ChunkRow, StateValueRow
 from ..definition import Agent
 from ..models.catalog import Catalog
 from ..tools.base import Harness, Tool
-from .chunking import distinct, listing
 from .config import MemoryConfig
+from .formatting import format_chunks, format_state
 from .indexer import DocumentSource, Indexer
-from .knowledge import Folder
+from .knowledge import KnowledgeFolder
 from .retrieval import Retriever
-from .scopes import folders, notebook
+from .scopes import knowledge_collections, notes_collection, skills_collection
 from .skill_tools import save_skill_tool, use_skill_tool
 from .skills import Skills, has_skills
 from .tools import memory_tools, stage_note
 
-RELEVANT, RECENT, PASSAGES, SKILLS = 8, 5, 4, 3
-NOTES_ROOM, KNOWLEDGE_ROOM, SKILLS_ROOM = 6000, 5000, 8000
-"""Characters, however large the model's window is."""
+MAX_MATCHING_NOTES, MAX_NEWEST_NOTES, MAX_KNOWLEDGE_CHUNKS, MAX_MATCHING_SKILLS = 8, 5, 4, 3
+MAX_NOTES_CHARS, MAX_KNOWLEDGE_CHARS, MAX_SKILLS_CHARS = 6000, 5000, 8000
+"""These limits hold however large the model's context window is."""
 
 
 class Recollection(NamedTuple):
+    """The sections of a prompt that come from memory, formatted for the model."""
+
     state: str = ""
     notes: str = ""
     knowledge: str = ""
+
+
+class _Candidates(NamedTuple):
+    """What `recollect` reads from the database, in one transaction."""
+
+    state: list[StateValueRow]
+    newest_notes: list[ChunkRow]
+    notes: bm25.SearchResult
+    knowledge: bm25.SearchResult
 
 
 class Memory:
@@ -41,24 +52,24 @@ class Memory:
         self._retriever = Retriever(store, catalog, config)
         self._indexer = Indexer(store)
         self._agents: Mapping[str, Agent] = {}
-        self._retiring: list[asyncio.Task[None]] = []
+        self._closing_retrievers: list[asyncio.Task[None]] = []
         self._started = False
 
     async def start(self) -> None:
         self._started = True
-        self._work_ahead()
+        self._start_background_work()
 
     async def close(self) -> None:
         self._started = False
-        await asyncio.gather(self._indexer.close(), self._retriever.close(), *self._retiring)
+        await asyncio.gather(self._indexer.close(), self._retriever.close(), *self._closing_retrievers)
 
     def configure(self, agents: Mapping[str, Agent], catalog: Catalog, config: MemoryConfig) -> None:
-        if not self._retriever.stands_for(catalog, config):
-            self._retiring.append(asyncio.create_task(self._retriever.close()))
+        if not self._retriever.is_configured_as(catalog, config):
+            self._closing_retrievers.append(asyncio.create_task(self._retriever.close()))
             self._retriever = Retriever(self._store, catalog, config)
         self._agents, self._catalog = agents, catalog
         if self._started:
-            self._work_ahead()
+            self._start_background_work()
 
     def note_tools(self, agent: Agent) -> list[Tool]:
         return memory_tools(agent, self._store, self.recall)
@@ -66,89 +77,96 @@ class Memory:
     def skill_tools(self, agent: Agent) -> list[Tool]:
         tools = [save_skill_tool(agent)]
         if has_skills(agent):
-            tools.append(use_skill_tool(self._skills(agent), lambda words: self._skills_for(agent, words)))
+            tools.append(use_skill_tool(self._skills(agent), lambda query: self._search_skills(agent, query)))
         return tools
 
     async def keep_note(self, agent: Agent, harness: Harness, title: str, text: str) -> None:
         stage_note(agent, harness, title, text[: notes.MAX_NOTE])
 
     async def skill_listing(self, agent: Agent) -> str:
-        """A line for each skill. The owner's are always named; the agent's own, as far as there is room."""
+        """Return the system prompt's list of skills: all of the owner's, and as many of the agent's own as fit."""
         if not has_skills(agent):
             return ""
-        skills, lines, room = await in_thread(self._skills(agent).all), [], SKILLS_ROOM
+        skills, lines, chars_left = await in_thread(self._skills(agent).all), [], MAX_SKILLS_CHARS
         for skill in skills.values():
-            room -= len(line := f"- {skill.name}: {skill.description}")
-            if room < 0 and skill.name not in agent.config.skills:
+            chars_left -= len(line := f"- {skill.name}: {skill.description}")
+            if chars_left < 0 and skill.name not in agent.config.skills:
                 lines.append(f"[{len(skills) - len(lines):,} more. Give use_skill a few words to find one.]")
                 break
             lines.append(line)
         return "\n".join(["Your skills; read one with use_skill before you apply it:", *lines]) if lines else ""
 
     async def recollect(self, agent: Agent, thread: str, query: str, room: int) -> Recollection:
-        """For a wake: the state, the notes that bear on the query and the newest, and passages of `knowledge`."""
-        await self._indexer.refresh(self._folders(agent))
-        values, newest, own, known = await self._store.read(_gather, agent, thread, query)
-        if not (values or newest or known.books):
-            return Recollection()
-        relevant = await self._retriever.best(own, query, RELEVANT)
-        passages = await self._retriever.best(known, query, PASSAGES)
-        # Should room run out, the latest note and the best matches have had their turn.
-        chosen = distinct([*relevant[:3], *newest[:1], *relevant, *newest])
-        return await in_thread(_recollection, values, chosen, passages, query, room)
+        """Return what a run's first prompt shows from memory, in at most `room` characters.
 
-    async def recall(self, agent: Agent, thread: str, query: str, room: int) -> str:
-        """For the tool: a note asked for by its title, or else what matches among notes, documents and skills."""
-        book = notebook(agent, thread)
-        named = await self._store.read(notes.read, book, query)
-        if named and len(named.text) > room // 4:
-            return f"- {named.title}: {named.text}"  # If this is cut, the run can page through it.
-        await self._indexer.refresh(self._folders(agent))
-        found = distinct(filter(None, [named, *await self._retriever.find([book], query, RELEVANT)]))
-        passages = await self._retriever.find(folders(agent), query, PASSAGES) if agent.config.knowledge else []
-        _, noted, known = await in_thread(_recollection, [], found, passages, query, room * 9 // 10)
-        skills = await self._skills_for(agent, query) if has_skills(agent) else ""
-        parts = (noted, known and f"Documents:\n{known}", skills and f"Skills:\n{skills}")
+        That is the thread's state, the newest notes, and the notes and knowledge chunks that match the query.
+        """
+        await self._indexer.refresh(self._knowledge_folders(agent))
+        candidates = await self._store.read(_read_candidates, agent, thread, query)
+        newest = candidates.newest_notes
+        if not (candidates.state or newest or candidates.knowledge.scope):
+            return Recollection()
+        matching = await self._retriever.top_chunks(candidates.notes, query, MAX_MATCHING_NOTES)
+        knowledge = await self._retriever.top_chunks(candidates.knowledge, query, MAX_KNOWLEDGE_CHUNKS)
+        # The best three matches and the newest note go first, in case not all notes fit.
+        note_chunks = _distinct([*matching[:3], *newest[:1], *matching, *newest])
+        return await in_thread(_format_sections, candidates.state, note_chunks, knowledge, query, room)
+
+    async def recall(self, agent: Agent, thread: str, query: str, max_chars: int) -> str:
+        """Answer the `recall` tool with the note that has this title, and the matching notes, documents and skills."""
+        collection = notes_collection(agent, thread)
+        exact = await self._store.read(notes.read, collection, query)
+        if exact and len(exact.text) > max_chars // 4:
+            # A long note is returned whole and alone. If the result is truncated, the run can page through it.
+            return f"- {exact.title}: {exact.text}"
+        await self._indexer.refresh(self._knowledge_folders(agent))
+        matching = await self._retriever.search([collection], query, MAX_MATCHING_NOTES)
+        note_chunks = _distinct([exact, *matching] if exact else matching)
+        folders = knowledge_collections(agent)
+        knowledge = await self._retriever.search(folders, query, MAX_KNOWLEDGE_CHUNKS) if folders else []
+        shown = await in_thread(_format_sections, [], note_chunks, knowledge, query, max_chars * 9 // 10)
+        skills = await self._search_skills(agent, query) if has_skills(agent) else ""
+        parts = (shown.notes, shown.knowledge and f"Documents:\n{shown.knowledge}", skills and f"Skills:\n{skills}")
         return "\n\n".join(filter(None, parts))
 
-    async def _skills_for(self, agent: Agent, query: str) -> str:
+    async def _search_skills(self, agent: Agent, query: str) -> str:
         await self._indexer.refresh([self._skills(agent)])
-        return listing(
-            await self._retriever.find([Collection("skills", agent.name)], query, SKILLS), query, SKILLS_ROOM
-        )
+        matching = await self._retriever.search([skills_collection(agent)], query, MAX_MATCHING_SKILLS)
+        return format_chunks(matching, query, MAX_SKILLS_CHARS)
 
-    def _work_ahead(self) -> None:
-        self._indexer.begin(source for agent in self._agents.values() for source in self._folders(agent))
+    def _start_background_work(self) -> None:
+        folders = (folder for agent in self._agents.values() for folder in self._knowledge_folders(agent))
+        self._indexer.start_refresh(folders)
         self._retriever.start()
 
-    def _folders(self, agent: Agent) -> list[DocumentSource]:
-        return [Folder(agent, book, self._catalog.secrets) for book in folders(agent)]
+    def _knowledge_folders(self, agent: Agent) -> list[DocumentSource]:
+        secrets = self._catalog.secrets
+        return [KnowledgeFolder(agent, collection, secrets) for collection in knowledge_collections(agent)]
 
     def _skills(self, agent: Agent) -> Skills:
         return Skills(agent, self._catalog.secrets)
 
 
-def _gather(tx: Tx, agent: Agent, thread: str, query: str) -> tuple[list[Row], list[Row], Found, Found]:
-    own = search(tx, [notebook(agent, thread)], query)
-    newest = collections.newest(tx, own.books, RECENT)
-    return thread_state.values(tx, agent.name, thread), newest, own, search(tx, folders(agent), query)
+def _read_candidates(tx: Tx, agent: Agent, thread: str, query: str) -> _Candidates:
+    matching_notes = bm25.search(tx, [notes_collection(agent, thread)], query)
+    return _Candidates(
+        state=thread_state.values(tx, agent.name, thread),
+        newest_notes=newest_chunks(tx, matching_notes.scope, MAX_NEWEST_NOTES),
+        notes=matching_notes,
+        knowledge=bm25.search(tx, knowledge_collections(agent), query),
+    )
 
 
-def _recollection(values: list[Row], chosen: list[Row], passages: list[Row], query: str, room: int) -> Recollection:
-    state = _state(values, room)
-    room -= len(state)
-    noted = listing(chosen, query, min(room // 2 if passages else room, NOTES_ROOM))
-    return Recollection(state, noted, listing(passages, query, min(room - len(noted), KNOWLEDGE_ROOM)))
+def _distinct(chunks: Iterable[ChunkRow]) -> list[ChunkRow]:
+    return list({chunk.number: chunk for chunk in chunks}.values())
 
 
-def _state(values: list[Row], room: int) -> str:
-    """A value is never cut. Where the window is too small for all, the longest are only named."""
-    lines = {row.key: thread_state.line(row.key, row.value) for row in values}
-    excess = sum(len(line) + 1 for line in lines.values()) - 1 - room
-    for key in sorted(lines, key=lambda key: -len(lines[key])):
-        if excess <= 0:
-            break
-        named = thread_state.line(key, "[too long to show]")
-        excess -= len(lines[key]) - len(named)
-        lines[key] = named
-    return "\n".join(lines.values())[: max(room, 0)]
+def _format_sections(
+    state: list[StateValueRow], note_chunks: list[ChunkRow], knowledge: list[ChunkRow], query: str, max_chars: int
+) -> Recollection:
+    """Share `max_chars` among the sections. State comes first, and notes leave half of the rest to any knowledge."""
+    state_text = format_state(state, max_chars)
+    chars_left = max_chars - len(state_text)
+    notes_text = format_chunks(note_chunks, query, min(chars_left // 2 if knowledge else chars_left, MAX_NOTES_CHARS))
+    knowledge_text = format_chunks(knowledge, query, min(chars_left - len(notes_text), MAX_KNOWLEDGE_CHARS))
+    return Recollection(state_text, notes_text, knowledge_text)

@@ -1,4 +1,4 @@
-"""`use_skill` and `save_skill`. Their docstrings are what the model reads."""
+"""The tools `use_skill` and `save_skill`. The model reads their docstrings as the tools' descriptions."""
 
 import hashlib
 import itertools
@@ -18,16 +18,17 @@ from ..tools.files.text import as_text, numbered_lines, paginate
 from ..tools.python.functions import as_tool
 from .skills import MAX_DESCRIPTION, MAX_SKILL, Skill, Skills, read_skill
 
-FILES_NAMED = 40
+MAX_FILES_LISTED = 40
 
 
-def use_skill_tool(skills: Skills, nearest: Callable[[str], Awaitable[str]]) -> Tool:
+def use_skill_tool(skills: Skills, search_skills: Callable[[str], Awaitable[str]]) -> Tool:
     async def use_skill(ctx: Context, name: str, file: str = "", offset: int = 1) -> str:
         """Read a skill's instructions, or one of its files."""
-        skill = await in_thread(skills.find, name.strip()) or await in_thread(skills.find, _as_name(name))
+        skill = await in_thread(skills.find, name.strip()) or await in_thread(skills.find, _skill_name(name))
         if not skill:
-            close = await nearest(name)
-            raise ToolError(f"There is no skill {name!r}. " + (f"The closest:\n{close}" if close else "See the list."))
+            closest = await search_skills(name)
+            hint = f"The closest:\n{closest}" if closest else "See the list."
+            raise ToolError(f"There is no skill {name!r}. {hint}")
         try:
             if file:
                 return await in_thread(_file_page, ctx, skill, file, max(offset, 1))
@@ -41,7 +42,7 @@ def use_skill_tool(skills: Skills, nearest: Callable[[str], Awaitable[str]]) -> 
 def save_skill_tool(agent: Agent) -> Tool:
     async def save_skill(ctx: Context, name: str, description: str, instructions: str) -> str:
         """Save a reusable procedure for later runs. description: when to use it."""
-        name, description = _as_name(ctx.harness.scrub(name)), " ".join(ctx.harness.scrub(description).split())
+        name, description = _skill_name(ctx.harness.scrub(name)), " ".join(ctx.harness.scrub(description).split())
         if not re.fullmatch(r"[a-z0-9]+(-[a-z0-9]+)*", name) or len(name) > 64:
             raise ToolError("A skill's name has up to 64 lower-case letters, digits and hyphens, like `weekly-report`.")
         if name in agent.config.skills:
@@ -54,12 +55,12 @@ def save_skill_tool(agent: Agent) -> Tool:
             raise ToolError("A skill has at most 1 MB.")
         workspace = Workspace(replace(agent.confinement, protect=tuple(agent.config.protect)))
         path = f"skills/{name}/SKILL.md"
-        place = await in_thread(workspace.to_write, path)
-        if place != workspace.root / path:
+        resolved = await in_thread(workspace.to_write, path)
+        if resolved != workspace.root / path:
             raise ToolError(f"{path} leads through a link. Remove the link first.")
-        await ctx.harness.announce_write(workspace.as_configured(place), hashlib.sha256(content).hexdigest())
+        await ctx.harness.announce_write(workspace.as_configured(resolved), hashlib.sha256(content).hexdigest())
         try:
-            await in_thread(replace_file, place, content)
+            await in_thread(replace_file, resolved, content)
         except OSError as error:
             raise ToolError(f"{path} cannot be written: {error.strerror}.") from None
         return f"Skill saved as {path}."
@@ -67,22 +68,22 @@ def save_skill_tool(agent: Agent) -> Tool:
     return as_tool(save_skill, effect="idempotent", approve=True)
 
 
-def _as_name(words: str) -> str:
+def _skill_name(words: str) -> str:
     return re.sub(r"[\s_]+", "-", words.strip().lower())
 
 
 def _instructions(skill: Skill) -> str:
     _, body = read_skill(skill.file)
-    found = walk(skill.folder, frozenset({".git", "node_modules", "__pycache__"}))
-    others = (path for path, status in found if stat.S_ISREG(status.st_mode) and path != skill.file)
-    files = ", ".join(str(path.relative_to(skill.folder)) for path in itertools.islice(others, FILES_NAMED))
+    entries = walk(skill.folder, frozenset({".git", "node_modules", "__pycache__"}))
+    others = (path for path, status in entries if stat.S_ISREG(status.st_mode) and path != skill.file)
+    files = ", ".join(str(path.relative_to(skill.folder)) for path in itertools.islice(others, MAX_FILES_LISTED))
     return f"{body}\n\n[Its files, in {skill.folder}: {files}]" if files else body
 
 
 def _file_page(ctx: Context, skill: Skill, file: str, offset: int) -> str:
-    if "\0" in file or not (place := real_path(skill.folder / file)).is_relative_to(skill.folder):
+    if "\0" in file or not (resolved := real_path(skill.folder / file)).is_relative_to(skill.folder):
         raise ToolError(f"{file!r} is not a file of the skill {skill.name}.")
-    with open_file(place) as opened:
+    with open_file(resolved) as opened:
         if text := as_text(opened):
             return paginate(numbered_lines(text), offset, 0, 0, ctx.harness.page_size, ctx.harness.scrub)
     raise ToolError(f"{file} is a binary file.")

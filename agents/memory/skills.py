@@ -1,4 +1,4 @@
-"""Skills in the Agent Skills format: a folder with a SKILL.md, whose front matter says when it is of use."""
+"""Skills in the Agent Skills format: a folder with a SKILL.md, whose front matter says when to use the skill."""
 
 import os
 import re
@@ -10,13 +10,14 @@ import yaml
 
 from ...state.common.secrets import Secrets
 from ...state.common.text import front_matter
-from ...state.memory.collections import Chunk, Collection
+from ...state.memory.collections import Chunk
 from ..definition import Agent
 from ..sandbox.paths import real_path
 from ..tools.base import ToolError
 from ..tools.files.access import open_file
 from ..tools.files.text import as_text
-from .knowledge import stamp_of
+from .knowledge import file_fingerprint
+from .scopes import skills_collection
 
 MAX_SKILL = 2**20
 MAX_FRONT_MATTER = 32_000
@@ -33,22 +34,28 @@ class Skill(NamedTuple):
     name: str
     description: str
     folder: Path
-    """Free of links, like `file`."""
+    """Neither this path nor `file` contains a symbolic link."""
     file: Path
-    stamp: str
+    fingerprint: str
 
 
-def skill_problem(home: Path, name: str) -> tuple[Path, int, str] | None:
-    """The file, line and cause, if the home's skill of this name cannot be used."""
+class SkillProblem(NamedTuple):
+    file: Path
+    line: int
+    cause: str
+
+
+def skill_problem(home: Path, name: str) -> SkillProblem | None:
+    """Return why the home's skill of this name cannot be used, or None if it can."""
     file = skill_file(home / "skills" / name)
     if "/" in name or name.startswith("."):
-        return file, 1, f"{name!r} is not the name of a folder in skills/"
+        return SkillProblem(file, 1, f"{name!r} is not the name of a folder in skills/")
     try:
         read_skill(real_path(file))
     except FileNotFoundError:
-        return file, 1, f"there is no skill {name!r}: skills/{name}/SKILL.md is missing"
+        return SkillProblem(file, 1, f"there is no skill {name!r}: skills/{name}/SKILL.md is missing")
     except (OSError, ToolError) as error:
-        return file, getattr(error, "line", 1), str(error)
+        return SkillProblem(file, error.line if isinstance(error, SkillError) else 1, str(error))
     return None
 
 
@@ -58,29 +65,30 @@ def skill_file(folder: Path) -> Path:
 
 
 def read_skill(path: Path) -> tuple[str, str]:
-    """The description and the body."""
+    """Return the description and the body of a SKILL.md."""
     with open_file(path) as file:
         stream = as_text(file)
         text = stream.read(MAX_SKILL + 1) if stream else ""
     if len(text) > MAX_SKILL:
         raise SkillError("SKILL.md is larger than 1 MB")
-    found = front_matter(text[:MAX_FRONT_MATTER], closing=r"---|\.\.\.")
-    if not found:
+    front = front_matter(text[:MAX_FRONT_MATTER], closing=r"---|\.\.\.")
+    if not front:
         raise SkillError("SKILL.md must begin with `name` and `description` between two lines of ---")
     try:
-        keys = yaml.load(found.keys.removesuffix("\n"), yaml.BaseLoader)
+        keys = yaml.load(front.keys.removesuffix("\n"), yaml.BaseLoader)
     except (yaml.YAMLError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
-        line = found.line + mark.line if mark else 1
+        line = front.line + mark.line if mark else 1
         cause = getattr(error, "problem", None) or type(error).__name__
         raise SkillError(f"invalid YAML: {cause}; a value that holds `: ` needs quotes", line) from None
     description = keys.get("description") if isinstance(keys, dict) else None
     if not isinstance(description, str) or not description.strip():
         raise SkillError("SKILL.md needs a `description` that says when the skill is of use")
-    return " ".join(description.split())[:MAX_DESCRIPTION], text[found.end :].strip()
+    return " ".join(description.split())[:MAX_DESCRIPTION], text[front.end :].strip()
 
 
 def has_library(agent: Agent) -> bool:
+    """Whether the agent can save skills of its own, which go into `skills/` of its workspace."""
     return "save_skill" in agent.config.tools
 
 
@@ -89,15 +97,15 @@ def has_skills(agent: Agent) -> bool:
 
 
 class Skills:
-    """An agent's skills as they are on disk now; also a source for the index."""
+    """An agent's skills as they are on disk now. It is also the `DocumentSource` that makes them searchable."""
 
     def __init__(self, agent: Agent, secrets: Secrets) -> None:
-        self.book = Collection("skills", agent.name)
+        self.collection = skills_collection(agent)
         self._agent = agent
         self._secrets = secrets
 
     def all(self) -> dict[str, Skill]:
-        """The owner's, then the agent's own. A broken one is left out."""
+        """Return the owner's skills and then the agent's own, by name. Broken skills are left out."""
         own = _entries(self._library) if has_library(self._agent) else []
         return {name: skill for name in (*self._agent.config.skills, *own) if (skill := self.find(name))}
 
@@ -106,19 +114,19 @@ class Skills:
             folder = real_path(self._agent.home / "skills" / name)
             file = real_path(skill_file(folder))
         elif has_library(self._agent) and re.fullmatch(r"\w[\w.-]{0,63}", name):
-            # Left unresolved, so that opening it fails where the agent has put a link.
+            # The path is not resolved, so that opening it fails if the agent has put a link there.
             folder = self._library / name
             file = skill_file(folder)
         else:
             return None
         try:
-            stamp = stamp_of(file.lstat())
-            return Skill(name, self._secrets.scrub(_description(file, stamp)), folder, file, stamp)
+            fingerprint = file_fingerprint(file.lstat())
+            return Skill(name, self._secrets.scrub(_description(file, fingerprint)), folder, file, fingerprint)
         except (OSError, ToolError):
             return None
 
     def scan(self) -> dict[str, str]:
-        return {name: skill.stamp for name, skill in self.all().items()}
+        return {name: skill.fingerprint for name, skill in self.all().items()}
 
     def read(self, key: str) -> list[Chunk]:
         skill = self.find(key)
@@ -130,7 +138,8 @@ class Skills:
 
 
 @lru_cache(maxsize=4096)
-def _description(file: Path, stamp: str) -> str:
+def _description(file: Path, fingerprint: str) -> str:
+    """Read the description. `fingerprint` is only part of the cache key, so that a changed file is read again."""
     return read_skill(file)[0]
 
 

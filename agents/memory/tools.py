@@ -1,4 +1,4 @@
-"""The `memory` tools. Their docstrings are what the model reads, in every call, so they are short."""
+"""The `memory` tools. Their docstrings are sent to the model with every request, so they are short."""
 
 import contextlib
 from collections.abc import Awaitable, Callable, Iterator
@@ -11,15 +11,17 @@ from ...state.memory import notes, thread_state
 from ..definition import Agent
 from ..tools.base import Context, Harness, Tool, ToolError
 from ..tools.python.functions import as_tool
-from .scopes import notebook
+from .scopes import notes_collection
 
 Recall = Callable[[Agent, str, str, int], Awaitable[str]]
+"""The signature of `Memory.recall`."""
 
 
 def stage_note(agent: Agent, harness: Harness, title: str, text: str) -> None:
-    with _for_the_model():
+    """Have the note written in the same transaction as the result of the current call."""
+    with _refusal_as_tool_error():
         note = notes.draft(harness.scrub(title), harness.scrub(text))
-    harness.stage(notes.write, notebook(agent, harness.run.thread), note, harness.run.id)
+    harness.stage(notes.write, notes_collection(agent, harness.run.thread), note, harness.run.id)
 
 
 def memory_tools(agent: Agent, store: Store, search: Recall) -> list[Tool]:
@@ -34,19 +36,19 @@ def memory_tools(agent: Agent, store: Store, search: Recall) -> list[Tool]:
 
     async def forget(ctx: Context, title: str) -> str:
         """Delete a note."""
-        book, title = notebook(agent, ctx.thread), ctx.harness.scrub(title)
-        if not await store.read(notes.read, book, title):
+        collection, title = notes_collection(agent, ctx.thread), ctx.harness.scrub(title)
+        if not await store.read(notes.read, collection, title):
             raise ToolError(f"There is no note titled {title!r}. Find the title with recall.")
-        ctx.harness.stage(notes.remove, book, title, ctx.harness.run.id)
+        ctx.harness.stage(notes.remove, collection, title, ctx.harness.run.id)
         return "Note deleted."
 
     async def set_state(ctx: Context, key: str, value: Any) -> str:
         """Set a small JSON value that every later run is shown. null removes it."""
-        with _for_the_model():
+        with _refusal_as_tool_error():
             key, encoded = thread_state.draft(ctx.harness.scrub(key), map_strings(ctx.harness.scrub, value))
-            # Half a page is what a wake has for memory, so a small window lowers the cap.
-            room = min(thread_state.MAX_STATE, ctx.harness.page_size // 2)
-            await store.read(thread_state.require_room, agent.name, ctx.thread, {key: encoded}, room)
+            # A run's first prompt gives memory half of `page_size`, so a small context window lowers the limit.
+            max_chars = min(thread_state.MAX_STATE, ctx.harness.page_size // 2)
+            await store.read(thread_state.check_size, agent.name, ctx.thread, {key: encoded}, max_chars)
         ctx.harness.stage(thread_state.write, agent.name, ctx.thread, key, encoded, ctx.harness.run.id)
         return "State saved."
 
@@ -57,7 +59,7 @@ def memory_tools(agent: Agent, store: Store, search: Recall) -> list[Tool]:
 
 
 @contextlib.contextmanager
-def _for_the_model() -> Iterator[None]:
+def _refusal_as_tool_error() -> Iterator[None]:
     try:
         yield
     except RefusedError as error:

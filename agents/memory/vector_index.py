@@ -1,50 +1,51 @@
-"""One book's vectors in memory. An exact search of 100,000 takes milliseconds, so there is no approximate index."""
+"""The in-memory index of vectors. An exact search of 100,000 takes milliseconds, so no approximate one is needed."""
 
 import numpy as np
 
 from ...state.db.transaction import Tx
 from ...state.memory import vectors
 
-PAGE = 2000
-STORED = np.dtype("<f2")
+PAGE_SIZE = 2000
+STORED_DTYPE = np.dtype("<f2")
 
 
 class VectorIndex:
-    """Not safe for two threads at once."""
+    """The vectors of one collection, in the order of their chunk numbers. It is not thread-safe."""
 
-    def __init__(self, book: int, model: str) -> None:
-        self._book, self._model = book, model
-        self._numbers = np.zeros(0, np.int64)
-        self._rows = np.zeros((0, 0), np.float32)
+    def __init__(self, collection_number: int, model: str) -> None:
+        self._collection_number, self._model = collection_number, model
+        self._chunk_numbers = np.zeros(0, np.int64)
+        self._matrix = np.zeros((0, 0), np.float32)
         self.size = 0
 
     @property
-    def reached(self) -> int:
-        return int(self._numbers[self.size - 1]) if self.size else 0
+    def _last_chunk(self) -> int:
+        return int(self._chunk_numbers[self.size - 1]) if self.size else 0
 
-    def load(self, tx: Tx, expected: int) -> None:
+    def load(self, tx: Tx, expected_size: int) -> None:
         """Add the vectors that were stored since the last call."""
-        while found := vectors.after(tx, self._book, self._model, self.reached, PAGE):
-            rows = np.frombuffer(b"".join(row.data for row in found), STORED).reshape(len(found), -1)
-            end = self.size + len(found)
-            if end > len(self._numbers):
-                capacity = max(end, expected) * 5 // 4
-                self._numbers = np.resize(self._numbers, capacity)
-                grown = np.zeros((capacity, rows.shape[1]), np.float32)
-                grown[: self.size, : self._rows.shape[1]] = self._rows[: self.size]
-                self._rows = grown
-            self._numbers[self.size : end], self._rows[self.size : end] = [row.number for row in found], rows
+        while page := vectors.read_after(tx, self._collection_number, self._model, self._last_chunk, PAGE_SIZE):
+            added = np.frombuffer(b"".join(vector.data for vector in page), STORED_DTYPE).reshape(len(page), -1)
+            end = self.size + len(page)
+            if end > len(self._chunk_numbers):
+                capacity = max(end, expected_size) * 5 // 4
+                self._chunk_numbers = np.resize(self._chunk_numbers, capacity)
+                grown = np.zeros((capacity, added.shape[1]), np.float32)
+                grown[: self.size, : self._matrix.shape[1]] = self._matrix[: self.size]
+                self._matrix = grown
+            self._chunk_numbers[self.size : end] = [vector.chunk_number for vector in page]
+            self._matrix[self.size : end] = added
             self.size = end
 
-    def nearest(self, query: np.ndarray, count: int, also: list[int]) -> dict[int, np.ndarray]:
-        """The vectors of the `count` nearest passages, and of those in `also`."""
+    def nearest(self, query: np.ndarray, count: int, include: list[int]) -> dict[int, np.ndarray]:
+        """Return, by chunk number, the vectors of the `count` nearest chunks and of the chunks in `include`."""
         if not self.size:
             return {}
-        numbers, cosines = self._numbers[: self.size], self._rows[: self.size] @ query
+        numbers, cosines = self._chunk_numbers[: self.size], self._matrix[: self.size] @ query
         nearest = np.argpartition(-cosines, min(count, self.size - 1))[:count]
-        places = np.concatenate([nearest, np.searchsorted(numbers, also).clip(max=self.size - 1)])
-        return dict(zip(numbers[places].tolist(), self._rows[places], strict=True))
+        positions = np.concatenate([nearest, np.searchsorted(numbers, include).clip(max=self.size - 1)])
+        return dict(zip(numbers[positions].tolist(), self._matrix[positions], strict=True))
 
-    def blank(self, gone: set[int]) -> None:
-        """Keep passages that were removed from ever being near again."""
-        self._rows[: self.size][np.isin(self._numbers[: self.size], list(gone))] = 0
+    def discard(self, chunk_numbers: set[int]) -> None:
+        """Zero the vectors of deleted chunks, so that they are never near a query again."""
+        self._matrix[: self.size][np.isin(self._chunk_numbers[: self.size], list(chunk_numbers))] = 0

@@ -1,4 +1,4 @@
-"""Recall@5 and the time of a search: `python benchmarks/recall [--questions tuning] [--notes N] [--text-only]`."""
+"""Measure recall@5 and search time: `python benchmarks/recall [--questions tuning] [--notes N] [--text-only]`."""
 
 import argparse
 import asyncio
@@ -20,8 +20,9 @@ from wakeful.state.db.store import Store
 from wakeful.state.db.transaction import Tx
 from wakeful.state.memory import notes
 from wakeful.state.memory.collections import Chunk, Collection
+from wakeful.state.types import CollectionKind
 
-BOOK = Collection("agent", "recall-benchmark")
+COLLECTION = Collection(CollectionKind.AGENT_NOTES, "recall-benchmark")
 KINDS = ("in its words", "paraphrased")
 
 
@@ -32,7 +33,7 @@ def labelled(name: str) -> list[list[str]]:
 
 def write(tx: Tx, drafts: list[Chunk]) -> None:
     for draft in drafts:
-        notes.write(tx, BOOK, draft)
+        notes.write(tx, COLLECTION, draft)
 
 
 async def fill(store: Store, cases: list[list[str]], count: int) -> None:
@@ -44,11 +45,11 @@ async def fill(store: Store, cases: list[list[str]], count: int) -> None:
 
 async def measure(name: str, retriever: Retriever, cases: list[list[str]]) -> None:
     found, seconds = dict.fromkeys(KINDS, 0), []
-    await retriever.find([BOOK], "warming up", 5)
+    await retriever.search([COLLECTION], "warming up", 5)
     for title, _, *questions in cases:
         for kind, question in zip(KINDS, questions, strict=True):
             began = time.perf_counter()
-            best = await retriever.find([BOOK], question, 5)
+            best = await retriever.search([COLLECTION], question, 5)
             seconds.append(time.perf_counter() - began)
             found[kind] += title in [row.title for row in best]
     shares = ", ".join(f"{kind} {hits}/{len(cases)}" for kind, hits in found.items())
@@ -57,13 +58,13 @@ async def measure(name: str, retriever: Retriever, cases: list[list[str]]) -> No
 
 
 async def measure_common(retriever: Retriever) -> None:
-    """The hard case for an index: every word of the query is in thousands of notes."""
+    """Time the hard case for an index, in which every word of the query is in thousands of notes."""
     texts = [text for _, text in filler(1000)]
     for name, size in (("one sentence", 1), ("an event of 20 sentences", 20)):
         seconds = []
         for first in range(0, len(texts), 20):
             began = time.perf_counter()
-            await retriever.find([BOOK], " ".join(texts[first : first + size]), 5)
+            await retriever.search([COLLECTION], " ".join(texts[first : first + size]), 5)
             seconds.append(time.perf_counter() - began)
         print(f"text, common words, {name}: {times(seconds)}")
 
@@ -85,9 +86,9 @@ async def main(options: argparse.Namespace, folder: Path) -> None:
     await measure_common(by_text)
     if not options.text_only:
         retriever = Retriever(store, catalog, MemoryConfig(embeddings=options.embeddings, rerank=options.rerank))
-        assert retriever.meaning and retriever.meaning.embedder
+        assert retriever.semantic and retriever.semantic.embedder
         began = time.perf_counter()
-        await retriever.meaning.embedder.catch_up()
+        await retriever.semantic.embedder.catch_up()
         print(f"embedded {options.notes / (time.perf_counter() - began):.0f} notes a second")
         await measure("fused", retriever, cases)
         await retriever.close()

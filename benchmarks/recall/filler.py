@@ -49,9 +49,9 @@ FORMS = [
 
 
 def filler(count: int) -> Iterator[tuple[str, str]]:
-    chance = random.Random(1)
+    rng = random.Random(1)
     for number in range(count):
-        slots = {name: chance.choice(words) for name, words in WORDS.items()}
-        numbers = {"n": 1000 + number, "small": chance.randint(2, 28), "large": chance.randint(100, 9999)}
-        title, text = chance.choice(FORMS)
+        slots = {name: rng.choice(words) for name, words in WORDS.items()}
+        numbers = {"n": 1000 + number, "small": rng.randint(2, 28), "large": rng.randint(100, 9999)}
+        title, text = rng.choice(FORMS)
         yield title.format(**numbers), text.format(**slots, **numbers)

@@ -1,14 +1,15 @@
-"""Notes and state as Markdown files: one to a file, with the title and the thread in the front matter."""
+"""Exporting and importing notes and state. Each is one Markdown file, with its title and thread in the front matter."""
 
 import json
 import re
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import yaml
+from pydantic import JsonValue
 
-from ...agents.memory.scopes import notebook
+from ...agents.memory.scopes import notes_collection
 from ...state.common.batching import batched
 from ...state.common.secrets import Secrets
 from ...state.common.text import front_matter
@@ -26,66 +27,72 @@ if TYPE_CHECKING:
     from ...agents.definition import Agent
 
 _HEADING = re.compile(r"\s*# +(.+)\n?")
-_NOTES_AT_ONCE = 50
+_NOTES_PER_TRANSACTION = 50
+
+Destination = TypeVar("Destination", Collection, str)
+"""Where an imported file goes: a collection for a note, or a thread for a value of state."""
 
 
 class NoteFile(NamedTuple):
+    """The content of one file. For a value of state, the title is its key and the text is its JSON."""
+
     title: str
     text: str
     thread: str | None
 
 
-def value_of(typed: str) -> Any:
-    """JSON; or, if it does not set out to be JSON, text."""
+def parse_value(text: str) -> JsonValue:
+    """Parse a value of state as JSON. If that fails it is a string, unless it begins with a bracket or a quote."""
     try:
-        return json.loads(typed, parse_constant=str)
+        return json.loads(text, parse_constant=str)
     except (ValueError, RecursionError) as error:
-        if typed.lstrip().startswith(("{", "[", '"')):
+        if text.lstrip().startswith(("{", "[", '"')):
             raise UsageError(f"the value is not valid JSON: {error}") from None
-        return typed
+        return text
 
 
-def export(folder: Path, sheets: Iterable[NoteFile]) -> int:
+def export(folder: Path, contents: Iterable[NoteFile]) -> int:
+    """Write the files into a new or empty folder, and return how many there are."""
     folder.mkdir(parents=True, exist_ok=True)
     if any(folder.iterdir()):
         raise UsageError(f"{folder} is not empty; export into a new folder, so that nothing is overwritten")
-    uses: dict[str, int] = {}
-    for title, text, thread in sheets:
+    stem_counts: dict[str, int] = {}
+    for title, text, thread in contents:
         stem = "-".join(re.findall(r"\w+", notes.key_of(title)))[:50] or "note"
-        uses[stem] = uses.get(stem, 0) + 1
+        stem_counts[stem] = stem_counts.get(stem, 0) + 1
         keys = {"title": title} | ({"thread": thread} if thread else {})
         front = yaml.safe_dump(keys, sort_keys=False, allow_unicode=True, default_style='"')
         front = re.sub(r'(?m)^"(title|thread)":', r"\1:", front)
-        name = f"{stem}.md" if uses[stem] == 1 else f"{stem}.{uses[stem]}.md"
+        name = f"{stem}.md" if stem_counts[stem] == 1 else f"{stem}.{stem_counts[stem]}.md"
         (folder / name).write_text(f"---\n{front}---\n{text}\n", encoding="utf-8")
-    return sum(uses.values())
+    return sum(stem_counts.values())
 
 
 async def import_notes(store: Store, secrets: Secrets, agent: "Agent", path: Path, thread: str | None) -> int:
-    """Every file is checked before any note is written."""
+    """Import a file or a folder, and return the count of notes. Every file is checked before any note is written."""
     drafts: list[tuple[Collection, Chunk]] = []
     origins: dict[tuple[Collection, str], Path] = {}
-    for file, sheet in _read_all(path):
-        book = notebook(agent, secrets.scrub(thread or sheet.thread or MAIN_THREAD))
+    for file, content in _read_all(path):
+        collection = notes_collection(agent, secrets.scrub(thread or content.thread or MAIN_THREAD))
         try:
-            note = notes.draft(secrets.scrub(sheet.title), secrets.scrub(sheet.text))
+            note = notes.draft(secrets.scrub(content.title), secrets.scrub(content.text))
         except RefusedError as error:
             raise UsageError(f"{file}: {error}") from None
-        _claim(origins, (book, notes.key_of(note.title)), file)
-        drafts.append((book, note))
-    for batch in batched(drafts, _NOTES_AT_ONCE):
+        _require_unique(origins, collection, notes.key_of(note.title), file)
+        drafts.append((collection, note))
+    for batch in batched(drafts, _NOTES_PER_TRANSACTION):
         await store.try_write(_write_notes, batch)
     return len(drafts)
 
 
 async def import_state(store: Store, secrets: Secrets, agent: str, path: Path, thread: str | None) -> int:
-    threads: dict[str, dict[str, Any]] = {}
+    threads: dict[str, dict[str, JsonValue]] = {}
     origins: dict[tuple[str, str], Path] = {}
-    for file, sheet in _read_all(path):
-        into = thread or sheet.thread or MAIN_THREAD
-        _claim(origins, (into, sheet.title), file)
+    for file, content in _read_all(path):
+        into = thread or content.thread or MAIN_THREAD
+        _require_unique(origins, into, content.title, file)
         try:
-            threads.setdefault(into, {})[sheet.title] = value_of(sheet.text)
+            threads.setdefault(into, {})[content.title] = parse_value(content.text)
         except UsageError as error:
             raise UsageError(f"{file}: {error}") from None
     await store.try_write(_write_state, secrets, agent, threads)
@@ -93,18 +100,19 @@ async def import_state(store: Store, secrets: Secrets, agent: str, path: Path, t
 
 
 def _write_notes(tx: Tx, drafts: list[tuple[Collection, Chunk]]) -> None:
-    for book, note in drafts:
-        notes.write(tx, book, note)
+    for collection, note in drafts:
+        notes.write(tx, collection, note)
 
 
-def _write_state(tx: Tx, secrets: Secrets, agent: str, threads: dict[str, dict[str, Any]]) -> None:
+def _write_state(tx: Tx, secrets: Secrets, agent: str, threads: dict[str, dict[str, JsonValue]]) -> None:
     for thread, values in threads.items():
         memory.set_state(tx, secrets, agent, values, thread=thread)
 
 
-def _claim(origins: dict[Any, Path], place: tuple[Any, str], file: Path) -> None:
-    if origins.setdefault(place, file) != file:
-        raise UsageError(f"{origins[place]} and {file} both have the title {place[1]!r}; give one another `title:`")
+def _require_unique(origins: dict[tuple[Destination, str], Path], into: Destination, title: str, file: Path) -> None:
+    """Record in `origins` which file has this title, and refuse a second file with the same title and destination."""
+    if (first := origins.setdefault((into, title), file)) != file:
+        raise UsageError(f"{first} and {file} both have the title {title!r}; give one another `title:`")
 
 
 def _read_all(path: Path) -> list[tuple[Path, NoteFile]]:
@@ -118,7 +126,7 @@ def _read_all(path: Path) -> list[tuple[Path, NoteFile]]:
 
 
 def _read(file: Path) -> NoteFile:
-    """The title is that of the front matter, else the heading that the file begins with, else the file's name."""
+    """Parse a file. Its title comes from the front matter, else from its opening heading, else from its name."""
     text, keys = read_text(Path(), str(file)), {}
     if front := front_matter(text):
         data = parse_yaml(front.keys, str(file), front.line).data

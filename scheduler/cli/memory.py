@@ -1,10 +1,10 @@
-"""`wakeful notes` and `wakeful state`."""
+"""The commands `wakeful notes` and `wakeful state`."""
 
 import json
 import sys
 from datetime import tzinfo
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -13,9 +13,10 @@ from .common import HomeOption, JsonOption, Opened, fail, print_json, print_tabl
 
 if TYPE_CHECKING:
     from ...agents.definition import Agent
+    from ..admin.memory import NoteReport, StateReport
     from ..home.loader import Home
 
-Reports = list[dict[str, Any]]
+_ORIGIN_COLUMNS = ("time", "by", "thread")
 
 ThreadOption = Annotated[
     str | None, typer.Option("--thread", metavar="KEY", help="Default: all threads to list, the main one to change.")
@@ -55,30 +56,35 @@ def notes(
 
     async def work(opened: Opened) -> None:
         loaded, store = load_home(opened.path, only=agent), opened.store
-        whose, secrets, zone = find_definition(loaded, agent).agent, loaded.secrets, opened.settings.zone
-        change = set_ and (set_[0], _typed(set_[1]))
+        definition, secrets, zone = find_definition(loaded, agent).agent, loaded.secrets, opened.settings.zone
+        change = set_ and (set_[0], _text_or_stdin(set_[1]))
         if edit is not None:
-            before = await store.try_read(memory.note, whose, edit, thread=thread)
-            change = before["title"], _edited(before["text"])
+            before = await store.try_read(memory.get_note, definition, edit, thread=thread)
+            change = before["title"], _edit_in_editor(_note_text(before))
         if change:
-            _done(await store.try_write(memory.set_note, secrets, whose, *change, thread=thread), "Saved.", as_json)
+            note = await store.try_write(memory.set_note, secrets, definition, *change, thread=thread)
+            _print_result(note, "Saved.", as_json)
         elif remove is not None:
-            _done(await store.try_write(memory.remove_note, whose, remove, thread=thread), "Removed.", as_json)
+            note = await store.try_write(memory.remove_note, definition, remove, thread=thread)
+            _print_result(note, "Removed.", as_json)
         elif show is not None:
-            note = await store.try_read(memory.note, whose, show, thread=thread)
-            _done(note, note["text"], as_json)
+            note = await store.try_read(memory.get_note, definition, show, thread=thread)
+            _print_result(note, _note_text(note), as_json)
         elif import_:
-            _counted("imported", await memory_export.import_notes(store, secrets, whose, import_, thread), as_json)
+            count = await memory_export.import_notes(store, secrets, definition, import_, thread)
+            _print_count("imported", count, as_json)
         elif export:
-            found = await store.try_read(memory.list_notes, whose, thread=thread)
-            sheets = (memory_export.NoteFile(note["title"], note["text"], note["thread"]) for note in found)
-            _counted("exported", memory_export.export(export, sheets), as_json)
+            found = await store.try_read(memory.list_notes, definition, thread=thread)
+            files = (memory_export.NoteFile(note["title"], _note_text(note), note["thread"]) for note in found)
+            _print_count("exported", memory_export.export(export, files), as_json)
         elif history is not None:
-            _print(await store.try_read(memory.note_history, whose, history, thread=thread, limit=limit), zone, as_json)
+            versions = await store.try_read(memory.note_history, definition, history, thread=thread, limit=limit)
+            _print_notes(versions, zone, as_json)
         elif search is not None:
-            _print(await _search(opened, loaded, whose, search, thread, limit), zone, as_json)
+            _print_notes(await _search(opened, loaded, definition, search, thread, limit), zone, as_json)
         else:
-            _print(await store.try_read(memory.list_notes, whose, thread=thread, limit=limit), zone, as_json)
+            found = await store.try_read(memory.list_notes, definition, thread=thread, limit=limit)
+            _print_notes(found, zone, as_json)
 
     with_store(home, work)
 
@@ -107,35 +113,41 @@ def state(
         store, secrets, zone = opened.store, opened.secrets, opened.settings.zone
         await store.try_read(check_agent, opened.path, agent)
         if set_:
-            values = {set_[0]: memory_export.value_of(_typed(set_[1]))}
-            _done(await store.try_write(memory.set_state, secrets, agent, values, thread=thread), "Saved.", as_json)
+            values = {set_[0]: memory_export.parse_value(_text_or_stdin(set_[1]))}
+            new_state = await store.try_write(memory.set_state, secrets, agent, values, thread=thread)
+            _print_result(new_state, "Saved.", as_json)
         elif remove is not None:
-            _done(await store.try_write(memory.remove_state, agent, remove, thread=thread), "Removed.", as_json)
+            new_state = await store.try_write(memory.remove_state, agent, remove, thread=thread)
+            _print_result(new_state, "Removed.", as_json)
         elif import_:
-            _counted("imported", await memory_export.import_state(store, secrets, agent, import_, thread), as_json)
+            count = await memory_export.import_state(store, secrets, agent, import_, thread)
+            _print_count("imported", count, as_json)
         elif export:
             found = await store.try_read(memory.list_state, agent, thread=thread)
-            sheets = (memory_export.NoteFile(each["key"], _as_text(each), each["thread"]) for each in found)
-            _counted("exported", memory_export.export(export, sheets), as_json)
+            files = (memory_export.NoteFile(item["key"], _value_text(item), item["thread"]) for item in found)
+            _print_count("exported", memory_export.export(export, files), as_json)
         elif history is not None:
-            _print(await store.try_read(memory.state_history, agent, history, thread=thread), zone, as_json)
+            _print_state(await store.try_read(memory.state_history, agent, history, thread=thread), zone, as_json)
         else:
-            _print(await store.try_read(memory.list_state, agent, thread=thread, holding=search or ""), zone, as_json)
+            found = await store.try_read(memory.list_state, agent, thread=thread, containing=search or "")
+            _print_state(found, zone, as_json)
 
     with_store(home, work)
 
 
-async def _search(opened: Opened, home: "Home", agent: "Agent", query: str, thread: str | None, limit: int) -> Reports:
+async def _search(
+    opened: Opened, home: "Home", agent: "Agent", query: str, thread: str | None, limit: int
+) -> "list[NoteReport]":
     from ...agents.memory.retrieval import Retriever
     from ..admin import memory
 
-    found = await opened.store.try_read(memory.find_notes, agent, query, thread=thread)
+    result = await opened.store.try_read(memory.text_search, agent, query, thread=thread)
     retriever = Retriever(opened.store, home.catalog, home.settings.memory)
     try:
-        best = await retriever.best(found, home.secrets.scrub(query), min(limit, memory.MAX_FOUND))
+        best = await retriever.top_chunks(result, home.secrets.scrub(query), min(limit, memory.MAX_MATCHES))
     finally:
         await retriever.close()
-    return memory.note_reports(found.books, best)
+    return memory.note_reports(result.scope, best)
 
 
 def _at_most_one(*options: object) -> None:
@@ -143,11 +155,11 @@ def _at_most_one(*options: object) -> None:
         fail("give one action at a time; see --help")
 
 
-def _typed(text: str) -> str:
+def _text_or_stdin(text: str) -> str:
     return sys.stdin.read().removeprefix("\ufeff").strip() if text == "-" else text
 
 
-def _edited(text: str) -> str:
+def _edit_in_editor(text: str) -> str:
     import os
     import subprocess
     import tempfile
@@ -163,29 +175,33 @@ def _edited(text: str) -> str:
         return read_text(file.parent, file.name)
 
 
-def _as_text(report: dict[str, Any]) -> str:
-    if "text" in report:
-        return "(removed)" if report["text"] is None else report["text"]
-    return "(removed)" if report["value"] is None else json.dumps(report["value"], ensure_ascii=False)
+def _note_text(note: "NoteReport") -> str:
+    return "(removed)" if note["text"] is None else note["text"]
 
 
-def _done(report: Any, words: str, as_json: bool) -> None:
-    print_json(report) if as_json else say(words)
+def _value_text(item: "StateReport") -> str:
+    return "(removed)" if item["value"] is None else json.dumps(item["value"], ensure_ascii=False)
 
 
-def _counted(verb: str, count: int, as_json: bool) -> None:
-    _done({verb: count}, f"{verb.capitalize()} {count:,}.", as_json)
+def _print_result(report: object, message: str, as_json: bool) -> None:
+    print_json(report) if as_json else say(message)
 
 
-def _print(reports: Reports, zone: tzinfo, as_json: bool) -> None:
+def _print_count(verb: str, count: int, as_json: bool) -> None:
+    _print_result({verb: count}, f"{verb.capitalize()} {count:,}.", as_json)
+
+
+def _print_notes(reports: "list[NoteReport]", zone: tzinfo, as_json: bool) -> None:
+    rows = ((*_origin(note, zone), note["title"], _note_text(note)) for note in reports)
+    print_json(reports) if as_json else print_table((*_ORIGIN_COLUMNS, "title", "text"), rows)
+
+
+def _print_state(reports: "list[StateReport]", zone: tzinfo, as_json: bool) -> None:
+    rows = ((*_origin(item, zone), item["key"], _value_text(item)) for item in reports)
+    print_json(reports) if as_json else print_table((*_ORIGIN_COLUMNS, "key", "value"), rows)
+
+
+def _origin(report: "NoteReport | StateReport", zone: tzinfo) -> tuple[str, str, str | None]:
     from .formatting import local
 
-    if as_json:
-        print_json(reports)
-        return
-    name, content = ("key", "value") if reports and "key" in reports[0] else ("title", "text")
-    rows = (
-        (local(each["time"], zone), each["run_id"] or "owner", each["thread"], each[name], _as_text(each))
-        for each in reports
-    )
-    print_table(("time", "by", "thread", name, content), rows)
+    return local(report["time"], zone), report["run_id"] or "owner", report["thread"]

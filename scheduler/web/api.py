@@ -85,7 +85,8 @@ async def list_notes(
 
 @router.get("/api/agents/{name}/state")
 async def list_state(site: SiteDep, name: str, thread: str | None = None) -> list[Report]:
-    return await site.read(lambda tx: memory.list_state(tx, check_agent(tx, site.home.path, name), thread=thread))
+    values = await site.read(lambda tx: memory.list_state(tx, check_agent(tx, site.home.path, name), thread=thread))
+    return [dict(value) for value in values]
 
 
 @router.get("/api/agents/{name}/wakes")

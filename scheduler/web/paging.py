@@ -35,7 +35,7 @@ async def page_of_notes(
         found = await site.read(memory.search_notes, agent, search, thread=thread, limit=end + 1)
     else:
         found = await site.read(memory.list_notes, agent, thread=thread, limit=end + 1)
-    return found[offset:end], _address(request, offset=end) if len(found) > end else None
+    return [dict(note) for note in found[offset:end]], _address(request, offset=end) if len(found) > end else None
 
 
 def _address(request: Request, **changed: object) -> str:

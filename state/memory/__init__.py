@@ -1,1 +1,1 @@
-"""Notes, state and documents, and the search over them."""
+"""The storage of notes, thread state and indexed documents, and the full-text search over them."""

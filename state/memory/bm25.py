@@ -1,4 +1,7 @@
-"""Ranked full-text search. The database's index finds candidates, and BM25 ranks them here, alike on both."""
+"""Ranked full-text search.
+
+The database's index only finds candidates. BM25 ranks them in Python, so SQLite and PostgreSQL give the same order.
+"""
 
 import heapq
 import math
@@ -7,84 +10,91 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from ..common.text import decode, encode
-from ..db.transaction import Row, Tx
-from .collections import Collection, chunks, find, tag
+from ..db.transaction import Tx
+from ..rows import ChunkRow, CollectionRow
+from .collections import Collection, chunks_by_number, find, term_prefix
 from .tokenizer import query_terms
 
-CANDIDATES = 100
-POSTINGS = 12_000
-"""About how many entries of the index one search reads, however large the books are."""
-MIN_PER_TERM = 100
-MAX_JOINED = 8
-SATURATION, LENGTH_WEIGHT, PAIR_WEIGHT = 1.2, 0.5, 0.25
+MAX_CANDIDATES = 100
+MAX_POSTINGS = 12_000
+"""One search reads about this many entries of the index, however large the collections are."""
+MIN_POSTINGS_PER_TERM = 100
+MAX_INTERSECTED_TERMS = 8
+K1, B = 1.2, 0.5
+"""BM25's parameters: how soon repeats of a term stop counting, and how much a long chunk is marked down."""
+PAIR_WEIGHT = 0.25
+"""The weight of the bonus for two terms that are neighbours both in the query and in the chunk."""
 
 
 class Hit(NamedTuple):
     score: float
-    """Of a text search: about the share of the query that the passage holds, with rare terms counting more."""
-    passage: Row
+    """In a text search, this is roughly the share of the query that the chunk contains. Rare terms count more."""
+    chunk: ChunkRow
 
 
-class Found(NamedTuple):
-    books: list[Row]
-    """Those that hold anything."""
+class SearchResult(NamedTuple):
+    scope: list[CollectionRow]
+    """The collections that were searched. Empty ones are left out."""
     hits: list[Hit]
-    """The best first."""
+    """The matches, best first."""
 
 
-def search(tx: Tx, books: list[Collection], query: str) -> Found:
-    rows = [row for book in books if (row := find(tx, book)) and row.size]
-    return Found(rows, rank(tx, rows, query))
+def search(tx: Tx, collections: list[Collection], query: str) -> SearchResult:
+    scope = [row for collection in collections if (row := find(tx, collection)) and row.size]
+    return SearchResult(scope, rank(tx, scope, query))
 
 
-def rank(tx: Tx, books: list[Row], query: str) -> list[Hit]:
-    if not (books and (wanted := query_terms(query))):
+def rank(tx: Tx, scope: list[CollectionRow], query: str) -> list[Hit]:
+    """Return the chunks of these collections that match the query, best first."""
+    if not (scope and (terms := query_terms(query))):
         return []
-    index, size = _Index(tx, books), max(sum(book.size for book in books), 1)
-    limit = max(POSTINGS // len(wanted), MIN_PER_TERM)
-    postings = dict(zip(wanted, index.holding([[term] for term in wanted], limit), strict=True))
-    counts = {term: index.estimate(found, limit, size) for term, found in postings.items()}
-    weights = {term: math.log(1 + (size - count + 0.5) / (count + 0.5)) for term, count in counts.items()}
+    index, chunk_count = _FullTextIndex(tx, scope), max(sum(collection.size for collection in scope), 1)
+    limit = max(MAX_POSTINGS // len(terms), MIN_POSTINGS_PER_TERM)
+    postings = dict(zip(terms, index.containing_all([[term] for term in terms], limit), strict=True))
+    frequency = {term: index.document_frequency(numbers, limit, chunk_count) for term, numbers in postings.items()}
+    idf = {term: math.log(1 + (chunk_count - count + 0.5) / (count + 0.5)) for term, count in frequency.items()}
 
-    rough: dict[int, float] = {}
-    for term, found in postings.items():
-        weight = weights[term]
-        rough.update({number: rough.get(number, 0) + weight for number in found})
-    candidates = {number for _, number in heapq.nlargest(CANDIDATES, zip(rough.values(), rough, strict=True))}
-    # Of a common term only the newest passages were read; older ones are found by what they hold together.
-    present = sorted((term for term in wanted if postings[term]), key=counts.__getitem__)
-    if common := [term for term in present if len(postings[term]) == limit]:
-        for group in {tuple(present[:MAX_JOINED]), tuple(common[:MAX_JOINED])}:
-            candidates.update(index.holding_most(group))
+    rough_scores: dict[int, float] = {}
+    for term, numbers in postings.items():
+        weight = idf[term]
+        rough_scores.update({number: rough_scores.get(number, 0) + weight for number in numbers})
+    best = heapq.nlargest(MAX_CANDIDATES, zip(rough_scores.values(), rough_scores, strict=True))
+    candidates = {number for _, number in best}
+    # For a common term, only the newest chunks were read. Older ones are found by asking for several terms at once.
+    rarest_first = sorted((term for term in terms if postings[term]), key=frequency.__getitem__)
+    if common := [term for term in rarest_first if len(postings[term]) == limit]:
+        for group in {tuple(rarest_first[:MAX_INTERSECTED_TERMS]), tuple(common[:MAX_INTERSECTED_TERMS])}:
+            candidates.update(index.containing_most(group))
 
-    usual_length = max(sum(book.length for book in books) / size, 1)
-    pairs, whole = set(pairwise(wanted)), sum(weights.values())
-    hits = [Hit(_score(row, weights, pairs, usual_length) / whole, row) for row in chunks(tx, candidates)]
-    return sorted(hits, key=lambda hit: (hit.score, hit.passage.number), reverse=True)
-
-
-def _score(passage: Row, weights: dict[str, float], pairs: set[tuple[str, str]], usual_length: float) -> float:
-    prefix = tag(passage.book)
-    held = passage.terms.removeprefix(prefix).split(f" {prefix}")
-    matched = [term for term in held if term in weights]
-    damping = SATURATION * (1 - LENGTH_WEIGHT + LENGTH_WEIGHT * len(held) / usual_length)
-    single = sum(weights[term] * n * (SATURATION + 1) / (n + damping) for term, n in Counter(matched).items())
-    adjacent = sorted(pairs.intersection(pairwise(held)))
-    return single + PAIR_WEIGHT * sum(min(weights[first], weights[second]) for first, second in adjacent)
+    average_length = max(sum(collection.length for collection in scope) / chunk_count, 1)
+    pairs, total_idf = set(pairwise(terms)), sum(idf.values())
+    chunks = chunks_by_number(tx, candidates)
+    hits = [Hit(_score(chunk, idf, pairs, average_length) / total_idf, chunk) for chunk in chunks]
+    return sorted(hits, key=lambda hit: (hit.score, hit.chunk.number), reverse=True)
 
 
-class _Index:
-    """FTS5 or PostgreSQL's text search, over some books."""
+def _score(chunk: ChunkRow, idf: dict[str, float], query_pairs: set[tuple[str, str]], average_length: float) -> float:
+    prefix = term_prefix(chunk.book)
+    terms = chunk.terms.removeprefix(prefix).split(f" {prefix}")
+    matched = [term for term in terms if term in idf]
+    damping = K1 * (1 - B + B * len(terms) / average_length)
+    bm25 = sum(idf[term] * count * (K1 + 1) / (count + damping) for term, count in Counter(matched).items())
+    adjacent = sorted(query_pairs.intersection(pairwise(terms)))
+    return bm25 + PAIR_WEIGHT * sum(min(idf[first], idf[second]) for first, second in adjacent)
 
-    def __init__(self, tx: Tx, books: list[Row]) -> None:
+
+class _FullTextIndex:
+    """SQLite's FTS5 or PostgreSQL's text search, limited to some collections. Its methods return chunk numbers."""
+
+    def __init__(self, tx: Tx, scope: list[CollectionRow]) -> None:
         self._tx = tx
-        self._tags = [tag(book.number) for book in books]
-        self._latest = max(book.latest for book in books)
+        self._prefixes = [term_prefix(collection.number) for collection in scope]
+        self._latest_chunk = max(collection.latest for collection in scope)
 
-    def holding(self, groups: list[list[str]], limit: int) -> list[list[int]]:
-        """For each group, the newest passages that hold all its terms."""
+    def containing_all(self, groups: list[list[str]], limit: int) -> list[list[int]]:
+        """Return, for each group of terms, the newest chunks that contain all of them."""
         if self._tx.postgres:
-            quote, both, either = "'", " & ", " | "
+            quote, and_, or_ = "'", " & ", " | "
             # `+ 0` keeps the planner from walking the primary key in the hope of early matches.
             sql = """SELECT CAST(array_to_json(ARRAY(
                 SELECT number FROM passages
@@ -94,26 +104,29 @@ class _Index:
             FROM json_array_elements_text(CAST(:queries AS json)) WITH ORDINALITY AS asked (query, place)
             ORDER BY place"""
         else:
-            quote, both, either = '"', " AND ", " OR "
+            quote, and_, or_ = '"', " AND ", " OR "
             sql = """SELECT (SELECT json_group_array(rowid) FROM (
                 SELECT rowid FROM passages_index WHERE passages_index MATCH asked.value ORDER BY rowid DESC LIMIT :limit
             )) AS numbers FROM json_each(:queries) AS asked"""
         queries = [
-            either.join(both.join(f"{quote}{prefix}{term}{quote}" for term in group) for prefix in self._tags)
+            or_.join(and_.join(f"{quote}{prefix}{term}{quote}" for term in group) for prefix in self._prefixes)
             for group in groups
         ]
-        return [decode(row.numbers) for row in self._tx.rows(sql, queries=encode(queries), limit=limit)]
+        return [decode(numbers) for numbers in self._tx.column(sql, queries=encode(queries), limit=limit)]
 
-    def holding_most(self, terms: tuple[str, ...]) -> list[int]:
-        """Passages that hold the first term, and each further one that leaves any."""
+    def containing_most(self, terms: tuple[str, ...]) -> list[int]:
+        """Return chunks that contain the first term and as many of the others as a greedy search finds.
+
+        Each further term is required too, unless no chunk would then be left.
+        """
         required, best = [terms[0]], []
         for term in terms[1:]:
-            if found := self.holding([[*required, term]], CANDIDATES // 4)[0]:
-                required, best = [*required, term], found
+            if numbers := self.containing_all([[*required, term]], MAX_CANDIDATES // 4)[0]:
+                required, best = [*required, term], numbers
         return best
 
-    def estimate(self, newest: list[int], limit: int, size: int) -> float:
-        """How many passages hold a term, judged by how densely its newest lie."""
-        if len(newest) < limit:
-            return min(len(newest), size)
-        return min(max(size * limit / max(self._latest - min(newest) + 1, 1), limit), size)
+    def document_frequency(self, postings: list[int], limit: int, chunk_count: int) -> float:
+        """Return how many chunks contain a term. If `limit` cut its postings off, extrapolate from their density."""
+        if len(postings) < limit:
+            return min(len(postings), chunk_count)
+        return min(max(chunk_count * limit / max(self._latest_chunk - min(postings) + 1, 1), limit), chunk_count)

@@ -1,108 +1,136 @@
-"""Books of passages: the one store behind notes, knowledge and skills."""
+"""Collections of text chunks, in which notes, knowledge documents and skill descriptions are all stored.
+
+In SQL, collections are the table `books` and chunks are the table `passages`.
+"""
 
 from collections.abc import Iterable
-from typing import Literal, NamedTuple, Self
+from typing import NamedTuple, Self
 
 from ..common.text import clean
-from ..db.transaction import Row, Tx
+from ..db.transaction import Tx
+from ..rows import ChunkRow, CollectionRow
+from ..types import CollectionKind, Topic
 from .tokenizer import terms
 
 
 class Collection(NamedTuple):
-    kind: Literal["thread", "agent", "named", "state", "folder", "skills"]
+    """The name of a collection, which need not exist yet. `find` returns its row."""
+
+    kind: CollectionKind
     owner: str
-    """An agent, or the name of a named book or of a folder."""
+    """The name of the agent, of the named collection or of the folder, depending on `kind`."""
     thread: str = ""
 
 
 class Chunk(NamedTuple):
+    """A chunk that is ready to be stored."""
+
     title: str
     text: str
     terms: list[str]
 
     @classmethod
     def of(cls, title: str, text: str) -> Self:
-        """Finding the terms is the slow part of a write, so it is done before the transaction."""
+        """Tokenize the text. This is the slow part of a write, so call it before the transaction."""
         return cls(clean(title), clean(text), terms(title) + terms(text))
 
 
-def find(tx: Tx, book: Collection) -> Row | None:
-    return tx.first("SELECT * FROM books WHERE kind = :kind AND owner = :owner AND thread = :thread", **book._asdict())
+class DeletedChunk(NamedTuple):
+    number: int
+    title: str
+    terms: str
 
 
-def lock(tx: Tx, book: Collection) -> int:
-    """The book's number. It is created if need be, and no other transaction changes it until this one ends."""
+def find(tx: Tx, collection: Collection) -> CollectionRow | None:
+    sql = "SELECT * FROM books WHERE kind = :kind AND owner = :owner AND thread = :thread"
+    return tx.fetch_one(CollectionRow, sql, **collection._asdict())
+
+
+def of_all_threads(tx: Tx, kind: CollectionKind, agent: str) -> list[CollectionRow]:
+    """Return the agent's collections of this kind, one for each thread that has one."""
+    return tx.fetch_all(
+        CollectionRow, "SELECT * FROM books WHERE kind = :kind AND owner = :agent", kind=kind, agent=agent
+    )
+
+
+def lock(tx: Tx, collection: Collection) -> int:
+    """Lock the collection until the transaction ends, creating it if need be, and return its number."""
     return tx.value(
         """INSERT INTO books (kind, owner, thread) VALUES (:kind, :owner, :thread)
         ON CONFLICT (kind, owner, thread) DO UPDATE SET size = books.size RETURNING number""",
-        **book._asdict(),
+        **collection._asdict(),
     )
 
 
-def tag(book: int) -> str:
-    """What each term begins with in the index, so that searching one book never walks through another."""
-    return f"{book}x"
+def term_prefix(collection_number: int) -> str:
+    """Return the prefix of the collection's terms in the index. It keeps a search from reading other collections."""
+    return f"{collection_number}x"
 
 
-def among(numbers: Iterable[int], tx: Tx) -> tuple[str, str]:
-    """SQL to follow a column, and its parameter `:among`. One statement serves any count of numbers."""
-    listed = ",".join(map(str, numbers))
+def in_numbers(tx: Tx, numbers: Iterable[int]) -> tuple[str, str]:
+    """Return an SQL test that the column before it is one of `numbers`, and the value of its parameter `:numbers`.
+
+    The numbers travel as one parameter, so that one compiled statement serves any count of them.
+    """
+    joined = ",".join(map(str, numbers))
     if tx.postgres:
-        return "= ANY(CAST(:among AS bigint[]))", f"{{{listed}}}"
-    return "IN (SELECT value FROM json_each(:among))", f"[{listed}]"
+        return "= ANY(CAST(:numbers AS bigint[]))", f"{{{joined}}}"
+    return "IN (SELECT value FROM json_each(:numbers))", f"[{joined}]"
 
 
-def put(tx: Tx, book: int, key: str, part: int, passage: Chunk, run_id: str | None = None) -> bool:
-    """Store the passage in a locked book, and say whether that changed anything."""
-    place = {"book": book, "key": key, "part": part}
-    old = tx.first("SELECT title, text FROM passages WHERE book = :book AND key = :key AND part = :part", **place)
-    if old == (passage.title, passage.text):
+def put_chunk(tx: Tx, collection_number: int, key: str, part: int, chunk: Chunk, run_id: str | None = None) -> bool:
+    """Store the chunk, and return whether that changed anything. The caller must have locked the collection."""
+    where = {"collection": collection_number, "key": key, "part": part}
+    old = tx.first("SELECT title, text FROM passages WHERE book = :collection AND key = :key AND part = :part", **where)
+    if old == (chunk.title, chunk.text):
         return False
     if old:
-        take(tx, book, key, part, 1)
-    prefix = tag(book)
+        delete_chunks(tx, collection_number, key, part, 1)
+    prefix = term_prefix(collection_number)
     number = tx.value(
         """INSERT INTO passages (book, key, part, title, text, terms, at, run_id)
-        VALUES (:book, :key, :part, :title, :text, :terms, :at, :run_id) RETURNING number""",
-        **place,
-        title=passage.title,
-        text=passage.text,
-        terms=prefix + f" {prefix}".join(passage.terms),
+        VALUES (:collection, :key, :part, :title, :text, :terms, :at, :run_id) RETURNING number""",
+        **where,
+        title=chunk.title,
+        text=chunk.text,
+        terms=prefix + f" {prefix}".join(chunk.terms),
         at=tx.now,
         run_id=run_id,
     )
-    sql = "UPDATE books SET size = size + 1, length = length + :length, latest = :number WHERE number = :book"
-    tx.run(sql, book=book, number=number, length=max(len(passage.terms), 1))
-    if ("passages", "", 0.0) not in tx.signals:
-        tx.signal("passages")
+    sql = "UPDATE books SET size = size + 1, length = length + :length, latest = :number WHERE number = :collection"
+    tx.run(sql, collection=collection_number, number=number, length=max(len(chunk.terms), 1))
+    if (Topic.CHUNKS, "", 0.0) not in tx.signals:
+        tx.signal(Topic.CHUNKS)
     return True
 
 
-def take(tx: Tx, book: int, key: str, first: int, count: int) -> list[Row]:
-    """Remove up to `count` parts from the part `first` on, in a locked book. Returns them."""
-    gone = tx.rows(
+def delete_chunks(tx: Tx, collection_number: int, key: str, first_part: int, limit: int) -> list[DeletedChunk]:
+    """Delete up to `limit` of the key's chunks, from `first_part` on. The caller must have locked the collection."""
+    deleted = tx.fetch_all(
+        DeletedChunk,
         """DELETE FROM passages WHERE number IN (
-            SELECT number FROM passages WHERE book = :book AND key = :key AND part >= :first ORDER BY part LIMIT :count
+            SELECT number FROM passages WHERE book = :collection AND key = :key AND part >= :first_part
+            ORDER BY part LIMIT :limit
         ) RETURNING number, title, terms""",
-        book=book,
+        collection=collection_number,
         key=key,
-        first=first,
-        count=count,
+        first_part=first_part,
+        limit=limit,
     )
-    if gone:
-        tx.run_many("DELETE FROM vectors WHERE passage = :number", [{"number": row.number} for row in gone])
-        sql = "UPDATE books SET size = size - :size, length = length - :length WHERE number = :book"
-        tx.run(sql, book=book, size=len(gone), length=sum(row.terms.count(" ") + 1 for row in gone))
-    return gone
+    if deleted:
+        tx.run_many("DELETE FROM vectors WHERE passage = :number", [{"number": chunk.number} for chunk in deleted])
+        term_count = sum(chunk.terms.count(" ") + 1 for chunk in deleted)
+        sql = "UPDATE books SET size = size - :size, length = length - :length WHERE number = :collection"
+        tx.run(sql, collection=collection_number, size=len(deleted), length=term_count)
+    return deleted
 
 
-def chunks(tx: Tx, numbers: Iterable[int]) -> list[Row]:
-    sql, listed = among(numbers, tx)
-    return tx.rows(f"SELECT * FROM passages WHERE number {sql}", among=listed)
+def chunks_by_number(tx: Tx, numbers: Iterable[int]) -> list[ChunkRow]:
+    condition, parameter = in_numbers(tx, numbers)
+    return tx.fetch_all(ChunkRow, f"SELECT * FROM passages WHERE number {condition}", numbers=parameter)
 
 
-def newest(tx: Tx, books: list[Row], limit: int) -> list[Row]:
-    sql = """SELECT number, book, key, title, text, at, run_id FROM passages WHERE book = :book
-        ORDER BY number DESC LIMIT :limit"""
-    found = [row for book in books for row in tx.rows(sql, book=book.number, limit=limit)]
-    return sorted(found, reverse=True)[:limit]
+def newest_chunks(tx: Tx, scope: list[CollectionRow], limit: int) -> list[ChunkRow]:
+    sql = "SELECT * FROM passages WHERE book = :collection ORDER BY number DESC LIMIT :limit"
+    chunks = [chunk for row in scope for chunk in tx.fetch_all(ChunkRow, sql, collection=row.number, limit=limit)]
+    return sorted(chunks, key=lambda chunk: chunk.number, reverse=True)[:limit]

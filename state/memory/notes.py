@@ -1,9 +1,10 @@
-"""Notes: passages that are known by their title, and keep their history."""
+"""Notes. A note is one chunk whose key comes from its title, and every version of it is kept."""
 
 import unicodedata
 
 from ..common.text import clean
-from ..db.transaction import RefusedError, Row, Tx
+from ..db.transaction import RefusedError, Tx
+from ..rows import ChunkRow
 from . import collections, revisions
 from .collections import Chunk, Collection
 
@@ -12,12 +13,12 @@ MAX_NOTE = 50_000
 
 
 def key_of(title: str) -> str:
-    """Titles that differ only in case or spacing name one note."""
+    """Return the note's key. Titles that differ only in case or spacing have the same key."""
     return " ".join(unicodedata.normalize("NFKC", clean(title)).casefold().split())
 
 
 def draft(title: str, text: str) -> Chunk:
-    """The note as `write` takes it. Raises `RefusedError` past a limit."""
+    """Prepare a note for `write`. Raise `RefusedError` if the title is empty, or it or the text is too long."""
     title, text = " ".join(title.split()), text.replace("\r\n", "\n").strip()
     if not title or max(len(title), len(key_of(title))) > MAX_TITLE:
         raise RefusedError(f"a note's title has 1 to {MAX_TITLE} characters; this one has {len(title):,}")
@@ -26,26 +27,22 @@ def draft(title: str, text: str) -> Chunk:
     return Chunk.of(title, text)
 
 
-def write(tx: Tx, book: Collection, note: Chunk, run_id: str | None = None) -> None:
-    number, key = collections.lock(tx, book), key_of(note.title)
-    if collections.put(tx, number, key, 0, note, run_id):
+def write(tx: Tx, collection: Collection, note: Chunk, run_id: str | None = None) -> None:
+    number, key = collections.lock(tx, collection), key_of(note.title)
+    if collections.put_chunk(tx, number, key, 0, note, run_id):
         revisions.record(tx, number, key, note.title, note.text, run_id)
 
 
-def remove(tx: Tx, book: Collection, title: str, run_id: str | None = None) -> bool:
-    number, key = collections.lock(tx, book), key_of(title)
-    gone = collections.take(tx, number, key, 0, 1)
-    if gone:
-        revisions.record(tx, number, key, gone[0].title, None, run_id)
-    return bool(gone)
+def remove(tx: Tx, collection: Collection, title: str, run_id: str | None = None) -> bool:
+    """Remove the note, and return whether it existed."""
+    number, key = collections.lock(tx, collection), key_of(title)
+    deleted = collections.delete_chunks(tx, number, key, 0, 1)
+    if deleted:
+        revisions.record(tx, number, key, deleted[0].title, None, run_id)
+    return bool(deleted)
 
 
-def read(tx: Tx, book: Collection, title: str) -> Row | None:
-    row = collections.find(tx, book)
-    sql = "SELECT * FROM passages WHERE book = :book AND key = :key"
-    return row and tx.first(sql, book=row.number, key=key_of(title))
-
-
-def of_threads(tx: Tx, kind: str, agent: str) -> list[Row]:
-    """The books of all of an agent's threads."""
-    return tx.rows("SELECT * FROM books WHERE kind = :kind AND owner = :agent", kind=kind, agent=agent)
+def read(tx: Tx, collection: Collection, title: str) -> ChunkRow | None:
+    row = collections.find(tx, collection)
+    sql = "SELECT * FROM passages WHERE book = :collection AND key = :key"
+    return tx.fetch_one(ChunkRow, sql, collection=row.number, key=key_of(title)) if row else None

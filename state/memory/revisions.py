@@ -1,14 +1,15 @@
-"""The history of notes and of state."""
+"""The version history of notes and of thread state."""
 
-from ..db.transaction import Row, Tx
-from .collections import among
+from ..db.transaction import Tx
+from ..rows import CollectionRow, RevisionRow
+from .collections import in_numbers
 
 
-def record(tx: Tx, book: int, key: str, title: str, text: str | None, run_id: str | None) -> None:
+def record(tx: Tx, collection_number: int, key: str, title: str, text: str | None, run_id: str | None) -> None:
     tx.run(
         """INSERT INTO revisions (book, key, title, text, at, run_id)
-        VALUES (:book, :key, :title, :text, :at, :run_id)""",
-        book=book,
+        VALUES (:collection, :key, :title, :text, :at, :run_id)""",
+        collection=collection_number,
         key=key,
         title=title,
         text=text,
@@ -17,23 +18,26 @@ def record(tx: Tx, book: int, key: str, title: str, text: str | None, run_id: st
     )
 
 
-def keep_last(tx: Tx, book: int, key: str, count: int) -> None:
+def keep_last(tx: Tx, collection_number: int, key: str, count: int) -> None:
+    """Delete all but the newest `count` versions of the key."""
     tx.run(
-        """DELETE FROM revisions WHERE book = :book AND key = :key AND number <= (
-            SELECT number FROM revisions WHERE book = :book AND key = :key ORDER BY number DESC LIMIT 1 OFFSET :count
+        """DELETE FROM revisions WHERE book = :collection AND key = :key AND number <= (
+            SELECT number FROM revisions WHERE book = :collection AND key = :key
+            ORDER BY number DESC LIMIT 1 OFFSET :count
         )""",
-        book=book,
+        collection=collection_number,
         key=key,
         count=count,
     )
 
 
-def history(tx: Tx, books: list[Row], key: str, limit: int) -> list[Row]:
-    """Newest first."""
-    sql, listed = among((book.number for book in books), tx)
-    return tx.rows(
-        f"SELECT * FROM revisions WHERE book {sql} AND key = :key ORDER BY number DESC LIMIT :limit",
-        among=listed,
+def history(tx: Tx, scope: list[CollectionRow], key: str, limit: int) -> list[RevisionRow]:
+    """Return the versions of the key in these collections, newest first."""
+    condition, parameter = in_numbers(tx, (collection.number for collection in scope))
+    return tx.fetch_all(
+        RevisionRow,
+        f"SELECT * FROM revisions WHERE book {condition} AND key = :key ORDER BY number DESC LIMIT :limit",
+        numbers=parameter,
         key=key,
         limit=limit,
     )

@@ -1,55 +1,69 @@
-"""The vectors of passages. A book is embedded in order, so one number says how far that has come."""
+"""The stored embedding vectors of chunks.
 
-from ..db.transaction import Row, Tx
+A collection's chunks are embedded in the order of their numbers, so one number (`embedded`) records the progress.
+"""
+
+from typing import NamedTuple
+
+from ..db.transaction import Tx
+from ..rows import ChunkRow, CollectionRow
 
 
-def adopt(tx: Tx, model: str) -> None:
-    """Have every book that another model embedded done again."""
+class ChunkVector(NamedTuple):
+    chunk_number: int
+    data: bytes
+
+
+def switch_model(tx: Tx, model: str) -> None:
+    """Reset the progress of every collection that another model embedded, so that it is embedded again."""
     tx.run("UPDATE books SET embedded = 0 WHERE embedded > 0 AND model <> :model", model=model)
 
 
-def lagging(tx: Tx, limit: int) -> list[int]:
-    sql = "SELECT number FROM books WHERE embedded < latest ORDER BY number LIMIT :limit"
-    return [row.number for row in tx.rows(sql, limit=limit)]
+def collections_to_embed(tx: Tx, limit: int) -> list[int]:
+    """Return the numbers of collections that have chunks without a vector."""
+    return tx.column("SELECT number FROM books WHERE embedded < latest ORDER BY number LIMIT :limit", limit=limit)
 
 
-def reached(book: Row, model: str) -> int:
-    """Up to which passage the book has vectors from this model."""
-    return book.embedded if book.model == model else 0
+def embedded_up_to(collection: CollectionRow, model: str) -> int:
+    """Return the chunk number up to which the collection has vectors from this model."""
+    return collection.embedded if collection.model == model else 0
 
 
-def pending(tx: Tx, book: int, model: str, limit: int) -> tuple[Row, list[Row]]:
-    """The book, and its next passages that have no vector."""
-    row = tx.rows("SELECT * FROM books WHERE number = :book", book=book)[0]
-    sql = "SELECT number, title, text FROM passages WHERE book = :book AND number > :after ORDER BY number LIMIT :limit"
-    return row, tx.rows(sql, book=book, after=reached(row, model), limit=limit)
+def next_batch(tx: Tx, collection_number: int, model: str, limit: int) -> tuple[CollectionRow, list[ChunkRow]]:
+    """Return the collection's current row, and its next chunks that have no vector from this model."""
+    [collection] = tx.fetch_all(CollectionRow, "SELECT * FROM books WHERE number = :number", number=collection_number)
+    sql = "SELECT * FROM passages WHERE book = :collection AND number > :after ORDER BY number LIMIT :limit"
+    after = embedded_up_to(collection, model)
+    return collection, tx.fetch_all(ChunkRow, sql, collection=collection_number, after=after, limit=limit)
 
 
-def keep(tx: Tx, book: Row, model: str, vectors: dict[int, bytes]) -> None:
-    """Store the vectors of what `pending` gave, unless another node was quicker."""
-    moved = tx.run(
-        "UPDATE books SET embedded = :reached, model = :model WHERE number = :book AND embedded = :before",
-        book=book.number,
-        before=book.embedded,
-        reached=max(vectors, default=book.latest),
+def save_batch(tx: Tx, collection: CollectionRow, model: str, vectors: list[ChunkVector]) -> None:
+    """Store the vectors for the chunks that `next_batch` returned, unless another node has stored them first."""
+    advanced = tx.run(
+        "UPDATE books SET embedded = :after, model = :model WHERE number = :collection AND embedded = :before",
+        collection=collection.number,
+        before=collection.embedded,
+        after=max((vector.chunk_number for vector in vectors), default=collection.latest),
         model=model,
     )
-    if moved and vectors:
+    if advanced and vectors:
         tx.run_many(
-            """INSERT INTO vectors (passage, data) SELECT number, :data FROM passages WHERE number = :number
+            """INSERT INTO vectors (passage, data) SELECT number, :data FROM passages WHERE number = :chunk_number
             ON CONFLICT (passage) DO UPDATE SET data = excluded.data""",
-            [{"number": number, "data": data} for number, data in vectors.items()],
+            [vector._asdict() for vector in vectors],
         )
 
 
-def after(tx: Tx, book: int, model: str, number: int, limit: int) -> list[Row]:
-    return tx.rows(
+def read_after(tx: Tx, collection_number: int, model: str, chunk_number: int, limit: int) -> list[ChunkVector]:
+    """Return, in order, this model's vectors for the collection's chunks that come after `chunk_number`."""
+    return tx.fetch_all(
+        ChunkVector,
         """SELECT passages.number, data FROM passages JOIN vectors ON passage = passages.number
-        WHERE book = :book AND passages.number > :number
-        AND passages.number <= (SELECT embedded FROM books WHERE books.number = :book AND model = :model)
+        WHERE book = :collection AND passages.number > :after
+        AND passages.number <= (SELECT embedded FROM books WHERE books.number = :collection AND model = :model)
         ORDER BY passages.number LIMIT :limit""",
-        book=book,
+        collection=collection_number,
         model=model,
-        number=number,
+        after=chunk_number,
         limit=limit,
     )

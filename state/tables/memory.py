@@ -1,13 +1,18 @@
-"""The tables of notes, state and indexed documents. The full-text index over `passages.terms` is derived from them."""
+"""The tables of notes, thread state and indexed documents.
+
+The SQL names are older than the Python ones: `book` is a collection, `passage` a chunk and `stamp` a fingerprint. The
+full-text index over `passages.terms` is derived data, so it has no class here.
+"""
 
 from sqlalchemy import Index
 from sqlmodel import Field, SQLModel
 
-from .columns import big, counter, moment, partial, serial
+from ..types import CollectionKind
+from .columns import big, choice, counter, moment, partial, serial
 
 
 class CollectionRow(SQLModel, table=True):
-    """Passages that are searched together. Every change to them locks this row first."""
+    """A set of chunks that are searched together. Every change to its chunks locks this row first."""
 
     __tablename__ = "books"  # pyright: ignore[reportAssignmentType]
     __table_args__ = (
@@ -16,16 +21,17 @@ class CollectionRow(SQLModel, table=True):
     )
 
     number: int = serial()
-    kind: str
+    kind: CollectionKind = choice()
     owner: str
     thread: str
     size: int = counter()
+    """How many chunks the collection has."""
     length: int = counter()
-    """The terms in all its passages."""
+    """How many terms its chunks have in total."""
     latest: int = counter()
-    """The number of the last passage that was added."""
+    """The number of the last chunk that was added."""
     embedded: int = counter()
-    """Passages up to this number have a vector from `model`."""
+    """Chunks up to this number have a vector from `model`."""
     model: str | None
 
 
@@ -42,10 +48,13 @@ class ChunkRow(SQLModel, table=True):
     number: int = serial()
     book: int = big()
     key: str
+    """The note's normalized title, the skill's name, or the file's path within its folder."""
     part: int
+    """The chunk's position in its document, from 0."""
     title: str
     text: str
     terms: str
+    """The search terms, separated by spaces. Each begins with the collection's `term_prefix`."""
     at: float = moment()
     run_id: str | None
 
@@ -58,7 +67,7 @@ class VectorRow(SQLModel, table=True):
 
 
 class DocumentRow(SQLModel, table=True):
-    """A file that is wholly indexed, as it was when it had this stamp."""
+    """An indexed file. `stamp` is the fingerprint that it had then, or is empty while it is only partly indexed."""
 
     __tablename__ = "documents"  # pyright: ignore[reportAssignmentType]
 
@@ -74,7 +83,7 @@ class StateValueRow(SQLModel, table=True):
     thread: str = Field(primary_key=True)
     key: str = Field(primary_key=True)
     value: str
-    """JSON."""
+    """The value, encoded as JSON."""
     at: float = moment()
     run_id: str | None
 
@@ -90,7 +99,7 @@ class RevisionRow(SQLModel, table=True):
     key: str
     title: str
     text: str | None
-    """None where it was removed."""
+    """It is None for the version that removed the note or value."""
     at: float = moment()
     run_id: str | None
-    """None where the owner made the change."""
+    """It is None if the owner made the change."""

@@ -8,6 +8,7 @@ from wakeful.agents.memory.skills import skill_problem
 from wakeful.scheduler.admin import actions, memory
 from wakeful.state.memory import notes
 from wakeful.state.memory.collections import Collection
+from wakeful.state.types import CollectionKind
 
 SKILL = (
     "\ufeff---\r\nname: triage\r\ndescription: Label crash reports\r\nextra: [1]\r\n---\r\nRead the trace first.\r\n"
@@ -41,7 +42,7 @@ async def test_notes_and_state_come_back_in_their_own_thread_without_secrets(hom
     assert "seen" not in await prompt(home)
 
 
-async def test_shared_and_named_books(home):
+async def test_shared_and_named_collections(home):
     home.agent("a", notes={"book": "team"})
     home.agent("b", notes={"book": "team"})
     home.agent("c", notes="shared")
@@ -63,7 +64,7 @@ async def test_calls_of_one_reply_see_each_other_and_history_names_the_run(home)
     assert all(version["run_id"] for version in versions)
 
 
-async def test_state_is_refused_past_what_a_wake_can_show(home):
+async def test_state_is_refused_past_what_the_prompt_can_show(home):
     home.settings(context=8000)
     home.agent()
     first, second = (("set_state", {"key": key, "value": key * 2500}) for key in "xy")
@@ -72,10 +73,10 @@ async def test_state_is_refused_past_what_a_wake_can_show(home):
     assert "x" * 2500 in await prompt(home)
 
 
-async def test_a_wake_keeps_its_size_and_finds_an_old_note(home):
+async def test_the_first_prompt_keeps_its_size_and_finds_an_old_note(home):
     def write(tx, pairs):
         for pair in pairs:
-            notes.write(tx, Collection("thread", "a", "main"), notes.draft(*pair))
+            notes.write(tx, Collection(CollectionKind.THREAD_NOTES, "a", "main"), notes.draft(*pair))
 
     home.agent()
     await results(home, calls(note("Manual", "Filler sentence. " * 1500 + "The zeppelin docks at pier nine.")))

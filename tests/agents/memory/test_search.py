@@ -4,8 +4,9 @@ import pytest
 
 from wakeful.state.memory import bm25, collections, notes
 from wakeful.state.memory.collections import Collection
+from wakeful.state.types import CollectionKind
 
-BOOK = Collection("agent", "a")
+COLLECTION = Collection(CollectionKind.AGENT_NOTES, "a")
 NOTES = {
     "Café": "Crème brûlée in Zürich, on the Straße",
     "Deploys": "We were deploying on Fridays",
@@ -20,13 +21,13 @@ NOTES = {
 }
 
 
-def write(tx, pairs, book=BOOK):
+def write(tx, pairs, collection=COLLECTION):
     for title, text in pairs:
-        notes.write(tx, book, notes.draft(title, text))
+        notes.write(tx, collection, notes.draft(title, text))
 
 
-async def titles(store, query, book=BOOK):
-    return [hit.passage.title for hit in (await store.read(bm25.search, [book], query)).hits]
+async def titles(store, query, collection=COLLECTION):
+    return [hit.chunk.title for hit in (await store.read(bm25.search, [collection], query)).hits]
 
 
 async def test_any_script_case_accent_or_word_form_is_found(store):
@@ -50,29 +51,29 @@ async def test_any_script_case_accent_or_word_form_is_found(store):
     assert {query: (await titles(store, query))[0] for query in wanted} == wanted
 
 
-async def test_no_text_is_syntax(store):
+async def test_no_query_is_read_as_search_syntax(store):
     await store.write(write, NOTES.items())
-    chance = random.Random(3)
-    signs = [*"\"'\\*^:(){}&|!<->%_;\0\ud800 é猫😀", " OR ", " NOT ", "x" * 5000]
+    rng = random.Random(3)
+    fragments = [*"\"'\\*^:(){}&|!<->%_;\0\ud800 é猫😀", " OR ", " NOT ", "x" * 5000]
     for _ in range(60):
-        noise = "".join(chance.choices(signs, k=12))
+        noise = "".join(rng.choices(fragments, k=12))
         await store.write(write, [("noise", noise)])
         assert "Deploys" in await titles(store, f"{noise} fridays {noise}")
     assert await titles(store, "") == await titles(store, "?!") == []
 
 
-async def test_a_rewritten_or_removed_note_is_no_longer_found_and_books_stay_apart(store):
+async def test_a_rewritten_or_removed_note_is_no_longer_found_and_collections_stay_apart(store):
     await store.write(write, [("Tea", "green"), ("tea ", "black"), ("Milk", "oat")])
-    await store.write(write, [("Other", "green oat")], Collection("agent", "b"))
-    await store.write(notes.remove, BOOK, "MILK")
+    await store.write(write, [("Other", "green oat")], Collection(CollectionKind.AGENT_NOTES, "b"))
+    await store.write(notes.remove, COLLECTION, "MILK")
     assert await titles(store, "green oat") == []
     assert await titles(store, "black") == ["tea"]
-    book = await store.read(collections.find, BOOK)
-    assert (book.size, book.length) == (1, 2)
+    collection = await store.read(collections.find, COLLECTION)
+    assert (collection.size, collection.length) == (1, 2)
 
 
-async def test_an_old_note_is_found_by_common_words_that_only_it_joins(store, monkeypatch):
-    monkeypatch.setattr(bm25, "POSTINGS", 200)
+async def test_an_old_note_is_found_by_common_words_that_only_it_has_together(store, monkeypatch):
+    monkeypatch.setattr(bm25, "MAX_POSTINGS", 200)
     newer = [(f"n{n}", ("red door", "green van")[n % 2]) for n in range(500)]
     await store.write(write, [("old", "red van"), *newer])
     assert (await titles(store, "red van"))[0] == "old"

@@ -18,8 +18,9 @@ from wakeful.state.memory.collections import Collection
 from wakeful.state.outbox import subscriptions
 from wakeful.state.queue import admin, definitions
 from wakeful.state.tables import all_tables
+from wakeful.state.types import CollectionKind
 
-BOOK = Collection("thread", "a", "main")
+COLLECTION = Collection(CollectionKind.THREAD_NOTES, "a", "main")
 
 
 def fill(tx):
@@ -28,8 +29,8 @@ def fill(tx):
     admin.pause(tx, "a", True)
     finish(tx, "failed", "provider", content=bytes(range(256)) * 20_000)
     for title in ("Deploys", "Removed"):
-        notes.write(tx, BOOK, notes.draft(title, "Never on a Friday."))
-    notes.remove(tx, BOOK, "Removed")
+        notes.write(tx, COLLECTION, notes.draft(title, "Never on a Friday."))
+    notes.remove(tx, COLLECTION, "Removed")
     return wait_for_owner(tx)
 
 
@@ -43,10 +44,10 @@ async def assert_work_goes_on(database, waiting):
     store = Store(database)
     await store.write(admin.decide, waiting, "approved")
     await store.write(finish, "failed", "declared", thread="new")
-    await store.write(notes.write, BOOK, notes.draft("Releases", "Friday is fine."))
+    await store.write(notes.write, COLLECTION, notes.draft("Releases", "Friday is fine."))
     assert await column(store, "SELECT status FROM runs ORDER BY number") == ["failed", "queued", "failed"]
     assert await column(store, "SELECT number FROM passages ORDER BY number") == [1, 3]
-    assert len((await store.read(bm25.search, [BOOK], "friday")).hits) == 2
+    assert len((await store.read(bm25.search, [COLLECTION], "friday")).hits) == 2
     await store.close()
 
 

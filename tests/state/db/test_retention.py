@@ -15,6 +15,7 @@ from wakeful.state.queue.entries import (
 from wakeful.state.queue.inbox import Arrival, event_data
 from wakeful.state.queue.options import RunOptions
 from wakeful.state.queue.runs import Ending
+from wakeful.state.types import CollectionKind
 
 DAY = 86400
 RETENTION = 30 * DAY
@@ -49,7 +50,9 @@ async def test_what_is_old_goes_and_the_rest_stays(store, clock, prune):
     await store.write(lambda tx: [(finish(tx, thread=f"t{number}"), filtered(tx)) for number in range(many)])
     await store.write(finish)
     waiting = await store.write(wait_for_owner, thread="t0")
-    await store.write(notes.write, Collection("thread", "a", "t1"), notes.draft("Rule", "Never on a Friday."))
+    await store.write(
+        notes.write, Collection(CollectionKind.THREAD_NOTES, "a", "t1"), notes.draft("Rule", "Never on a Friday.")
+    )
     await store.write(thread_state.write, "a", "t1", "seen", "7")
     clock.advance(2 * DAY)
     recent, event = await store.write(finish, thread="t2"), await store.write(filtered)
