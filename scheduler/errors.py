@@ -1,9 +1,9 @@
-"""Why a daemon cannot start. Each message is one line for the owner."""
+"""The errors that keep a daemon from starting."""
 
 
 class StartError(Exception):
-    pass
+    """The daemon cannot start. The message is one line for the owner."""
 
 
 class HomeBusyError(StartError):
-    pass
+    """Another process holds the home's lock."""

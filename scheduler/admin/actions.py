@@ -1,7 +1,7 @@
 """Every action of the owner, for the commands, the API and the page.
 
-An action is a transaction: `await store.try_write(actions.approve, run_id)`. It takes any start of a run's id, and
-returns the report of what it changed. `RefusedError` says that the run is in no state for it.
+An action is a transaction: `await store.try_write(actions.approve, run_id)`. It takes any prefix of a run's id, and
+returns the report of what it changed. `RefusedError` says that the run's state does not allow the action.
 """
 
 import json
@@ -19,14 +19,14 @@ from ...state.queue import admin, inbox, live_output
 from ...state.triggers import scheduled_runs
 from ...state.types import RESUMABLE, Decision
 from ..reports import NotFoundError, UsageError, history
-from ..reports.history import Report
 from ..reports.lookup import check_agent, check_status, find_definition, find_run
+from ..reports.types import CancelledRuns, PauseResult, RunReport
 
 if TYPE_CHECKING:
     from ...triggers.base import Trigger
     from ..home.loader import Definition, Home
 
-_RESUMED_AT_ONCE = 50
+_RESUME_BATCH = 50
 
 
 def start(
@@ -39,22 +39,22 @@ def start(
     trigger: str | None = None,
     dry_run: bool = False,
     follow: bool = False,
-) -> Report:
-    """Queue a run by hand. With `follow`, its first reply already streams."""
+) -> RunReport:
+    """Queue a manual run. With `follow`, the run streams its output from the first reply on."""
     from ...triggers.routing import manual
     from ...triggers.webhook.bodies import parse_json
 
     definition = find_definition(home, agent)
     if not definition.agent.config.enabled:
         raise RefusedError(f"{agent} is disabled; take `enabled: false` out of its file to run it")
-    try:  # It is held to a webhook's limits, and scrubbed like one.
+    try:  # The event has the same limits as a webhook's body, and is scrubbed of secrets in the same way.
         event = parse_json(json.dumps(event), home.secrets)
     except (ValueError, RecursionError) as error:
         raise UsageError(f"the event is too large: {error}") from None
     arrival = manual(definition.triggers, tx.now, text=text and home.secrets.scrub(text), event=event, dry_run=dry_run)
-    if like := _stood_in_for(definition, trigger, bare=not text and event is None):
-        arrival.trigger = arrival.data["trigger"] = like.identity
-        arrival.options = like.options.model_copy(
+    if imitated := _trigger_to_imitate(definition, trigger, has_input=bool(text) or event is not None):
+        arrival.trigger = arrival.data["trigger"] = imitated.identity
+        arrival.options = imitated.options.model_copy(
             update=arrival.options.model_dump(exclude_defaults=True, by_alias=False)
         )
     receipt = inbox.accept(tx, arrival)
@@ -65,64 +65,71 @@ def start(
     return history.run(tx, receipt.run_id)
 
 
-def _stood_in_for(definition: "Definition", name: str | None, *, bare: bool) -> "Trigger | None":
-    """The trigger whose `prompt` and `when` a run by hand takes. With nothing else to go on, the one schedule."""
+def _trigger_to_imitate(definition: "Definition", name: str | None, *, has_input: bool) -> "Trigger | None":
+    """Return the trigger whose `prompt` and `when` a manual run uses.
+
+    That is the named trigger. A run with no name and no input uses the agent's schedule, if there is exactly each.
+    """
     triggers = definition.triggers.triggers
     if name is None:
-        timed = [one for one in triggers if one.is_schedule]
-        return timed[0] if bare and len(timed) == 1 and (timed[0].prompt or timed[0].when) else None
-    fitting = [one for one in triggers if one.identity == name] or [one for one in triggers if one.kind == name]
-    if len(fitting) != 1:
-        known = ", ".join(repr(one.identity) for one in triggers) or "none"
+        schedules = [each for each in triggers if each.is_schedule]
+        return (
+            schedules[0]
+            if not has_input and len(schedules) == 1 and (schedules[0].prompt or schedules[0].when)
+            else None
+        )
+    matching = [each for each in triggers if each.identity == name] or [each for each in triggers if each.kind == name]
+    if len(matching) != 1:
+        known = ", ".join(repr(each.identity) for each in triggers) or "none"
         raise UsageError(f"{name!r} does not name one trigger of {definition.agent.name}, which has {known}")
-    return fitting[0]
+    return matching[0]
 
 
-def approve(tx: Tx, run_id: str, *, call: str | None = None) -> Report:
-    """With `call`, only if the run still waits for that one."""
+def approve(tx: Tx, run_id: str, *, call: str | None = None) -> RunReport:
+    """Approve the run's request. With `call`, it is approved only if the run still waits for that call."""
     return _decide(tx, run_id, Decision.APPROVED, "", call)
 
 
-def deny(tx: Tx, secrets: Secrets, run_id: str, text: str = "", *, call: str | None = None) -> Report:
+def deny(tx: Tx, secrets: Secrets, run_id: str, text: str = "", *, call: str | None = None) -> RunReport:
     return _decide(tx, run_id, Decision.DENIED, secrets.scrub(text), call)
 
 
-def answer(tx: Tx, secrets: Secrets, run_id: str, text: str, *, call: str | None = None) -> Report:
+def answer(tx: Tx, secrets: Secrets, run_id: str, text: str, *, call: str | None = None) -> RunReport:
     if not text.strip():
         raise UsageError("the answer is empty")
     return _decide(tx, run_id, Decision.ANSWERED, secrets.scrub(text), call)
 
 
-def _decide(tx: Tx, start: str, decision: Decision, text: str, call: str | None) -> Report:
-    run_id = find_run(tx, start).id
+def _decide(tx: Tx, id_prefix: str, decision: Decision, text: str, call: str | None) -> RunReport:
+    run_id = find_run(tx, id_prefix).id
     admin.decide(tx, run_id, decision, text, call)
     return history.run(tx, run_id)
 
 
-def cancel(tx: Tx, run_id: str) -> Report:
+def cancel(tx: Tx, run_id: str) -> RunReport:
     admin.cancel(tx, find_run(tx, run_id).id)
     return history.run(tx, run_id)
 
 
-def resume(tx: Tx, run_id: str) -> Report:
+def resume(tx: Tx, run_id: str) -> RunReport:
     admin.resume(tx, find_run(tx, run_id).id)
     return history.run(tx, run_id)
 
 
-async def resume_many(store: Store, *, agent: str | None = None, status: str | None = None) -> list[Report]:
+async def resume_many(store: Store, *, agent: str | None = None, status: str | None = None) -> list[RunReport]:
     """Resume the stopped and failed runs that match, oldest first, in small transactions."""
-    status = check_status(status, RESUMABLE)
-    found = []
-    for wanted in [status] if status else RESUMABLE:
-        found += await store.try_read(lookups.resumable, wanted, agent and clean(agent))
-    run_ids = [row.id for row in sorted(found)]
+    chosen = check_status(status, RESUMABLE)
+    by_number: dict[int, str] = {}
+    for wanted in [chosen] if chosen else RESUMABLE:
+        by_number |= await store.try_read(lookups.top_level_run_ids, wanted, agent and clean(agent))
+    run_ids = [by_number[number] for number in sorted(by_number)]
     resumed = []
-    for batch in batched(run_ids, _RESUMED_AT_ONCE):
+    for batch in batched(run_ids, _RESUME_BATCH):
         resumed += await store.try_write(_resume_each, batch)
     return resumed[::-1]
 
 
-def _resume_each(tx: Tx, run_ids: Sequence[str]) -> list[Report]:
+def _resume_each(tx: Tx, run_ids: Sequence[str]) -> list[RunReport]:
     resumed = []
     for run_id in run_ids:
         try:
@@ -132,12 +139,12 @@ def _resume_each(tx: Tx, run_ids: Sequence[str]) -> list[Report]:
     return resumed
 
 
-def pause(tx: Tx, home: Path, agent: str, paused: bool = True) -> Report:
+def pause(tx: Tx, home: Path, agent: str, paused: bool = True) -> PauseResult:
     admin.pause(tx, check_agent(tx, home, agent), paused)
     return {"agent": agent, "paused": paused, "queued": inbox.queued(tx, agent)}
 
 
-def cancel_wake(tx: Tx, agent: str, key: str, thread: str | None = None) -> Report:
-    """Withdraw a wake that the agent has set itself: in one thread, or in all that have the key."""
+def cancel_self_scheduled(tx: Tx, agent: str, key: str, thread: str | None = None) -> CancelledRuns:
+    """Cancel the run that the agent scheduled for itself under this key, in one thread or in all of them."""
     cancelled = scheduled_runs.cancel(tx, clean(agent), clean(key), thread and clean(thread))
     return {"agent": agent, "key": key, "cancelled": cancelled}

@@ -11,4 +11,4 @@ def main() -> None:
     try:
         app(prog_name="wakeful")
     finally:
-        gc.freeze()  # Spares the exit a last collection.
+        gc.freeze()  # This skips the last collection at exit.

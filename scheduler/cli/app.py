@@ -1,4 +1,4 @@
-"""All commands, in the order of the help, each with its examples."""
+"""The table of all commands with their examples, in the order in which the help lists them."""
 
 import io
 import sys
@@ -42,6 +42,8 @@ _COMMANDS: dict[str, tuple[Callable[..., None], list[str]]] = {
 
 
 class _Commands(TyperGroup):
+    """Turns an error that is meant for the owner into its message and an exit code."""
+
     def invoke(self, ctx: Any) -> Any:
         try:
             return super().invoke(ctx)
@@ -87,5 +89,5 @@ def _wakeful(
         sys.stdout.reconfigure(errors="backslashreplace")
 
 
-for _name, (_command, _uses) in _COMMANDS.items():
-    app.command(_name, epilog=_examples(*(f"{_name} {use}" for use in _uses)))(_command)
+for _name, (_command, _arguments) in _COMMANDS.items():
+    app.command(_name, epilog=_examples(*(f"{_name} {each}" for each in _arguments)))(_command)

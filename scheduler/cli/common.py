@@ -1,11 +1,11 @@
 """What all commands share: `--home`, `--json`, an open store, output and errors.
 
-`wakeful --help` imports every command, so commands import all else inside their functions:
+`wakeful --help` imports every command, so a command imports everything else inside its function:
 
     def pause(agent: str, home: HomeOption = None, as_json: JsonOption = False) -> None:
-        from ...state import steering
+        from ..admin import actions
 
-        with_store(home, lambda opened: opened.store.try_write(steering.pause, agent, True))
+        with_store(home, lambda context: context.store.try_write(actions.pause, context.path, agent))
 """
 
 import sys
@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, NoReturn, TypeVar
 
 import typer
 
-from ..formatting import plain
+from ..formatting import escape_controls
 from .output import print_json, print_table, say
 
 if TYPE_CHECKING:
@@ -23,15 +23,15 @@ if TYPE_CHECKING:
     from ...state.db.store import Store
     from ..home.settings import Settings
 
-__all__ = ["plain", "print_json", "print_table", "say"]
+__all__ = ["escape_controls", "print_json", "print_table", "say"]
 
 T = TypeVar("T")
 
 REFUSED, USAGE, WAITING = 1, 2, 3
 
 
-def _or_from_before(context: typer.Context, option: typer.CallbackParam, given: Any) -> Any:
-    """An option that may also stand before the command."""
+def _or_global_option(context: typer.Context, option: typer.CallbackParam, given: Any) -> Any:
+    """Fall back to the same option given before the command, as in `wakeful --home DIR runs`."""
     return given or (context.parent.params.get(option.name or "") if context.parent else given)
 
 
@@ -40,23 +40,25 @@ HomeOption = Annotated[
     typer.Option(
         "--home",
         metavar="DIR",
-        callback=_or_from_before,
+        callback=_or_global_option,
         help="The home. Default: WAKEFUL_HOME, else ~/.wakeful.",
     ),
 ]
-"""For a parameter named `home`, to be passed to `with_store` or `find_home`."""
+"""The parameter must be named `home`. Pass its value to `with_store` or `find_home`."""
 
-JsonOption = Annotated[bool, typer.Option("--json", callback=_or_from_before, help="Print JSON.")]
+JsonOption = Annotated[bool, typer.Option("--json", callback=_or_global_option, help="Print JSON.")]
 
 
-class Opened(NamedTuple):
+class CommandContext(NamedTuple):
+    """The home that a command works on, with its database open."""
+
     path: Path
     settings: "Settings"
     secrets: "Secrets"
     store: "Store"
 
 
-def with_store(home: Path | None, work: Callable[[Opened], Awaitable[T]]) -> T:
+def with_store(home: Path | None, work: Callable[[CommandContext], Awaitable[T]]) -> T:
     """Await `work` with the home's database open. No agent file is read, so a broken one is not in the way."""
     import asyncio
 
@@ -66,25 +68,25 @@ def with_store(home: Path | None, work: Callable[[Opened], Awaitable[T]]) -> T:
     settings, secrets = read_settings(path)
     log_warnings_only()
 
-    async def opened() -> T:
+    async def run_and_close() -> T:
         store = open_store(path, settings)
         try:
-            return await work(Opened(path, settings, secrets, store))
+            return await work(CommandContext(path, settings, secrets, store))
         finally:
             await store.close()
 
-    return asyncio.run(opened())
+    return asyncio.run(run_and_close())
 
 
 def log_warnings_only() -> None:
-    """Keep standard output for the command's answer."""
+    """Send warnings to standard error and drop other logs, so that standard output has only the command's answer."""
     import structlog
 
     structlog.configure(
         processors=[
             structlog.processors.add_log_level,
             structlog.dev.ConsoleRenderer(colors=False, exception_formatter=structlog.dev.plain_traceback),
-            lambda _logger, _level, line: plain(str(line)),
+            lambda _logger, _level, line: escape_controls(str(line)),
         ],
         wrapper_class=structlog.make_filtering_bound_logger("warning"),
         logger_factory=lambda *_: structlog.PrintLogger(sys.stderr),
@@ -92,12 +94,12 @@ def log_warnings_only() -> None:
 
 
 def fail(message: object, code: int = USAGE) -> NoReturn:
-    typer.echo(plain(str(message)), err=True)
+    typer.echo(escape_controls(str(message)), err=True)
     raise typer.Exit(code)
 
 
 def exit_code(error: Exception) -> int | None:
-    """The exit code of an error whose message is meant for the owner. Commands just let these rise."""
+    """Return the exit code of an error that is meant for the owner, or None. Commands need not catch such errors."""
     import sqlite3
 
     from ...state.common.secrets import MissingSecretError

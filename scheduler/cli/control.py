@@ -1,21 +1,24 @@
-"""Commands that decide for runs and agents. They work on the database, and a running daemon notices at once."""
+"""Commands that control runs and agents. They work on the database, and a running daemon notices at once."""
 
 from collections.abc import Awaitable, Callable
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ..formatting import Report, counted
+from ..formatting import pluralise
 from .arguments import AgentArgument, AgentOption, OptionalRunArgument, RunArgument
-from .common import HomeOption, JsonOption, Opened, fail, print_json, say, with_store
+from .common import CommandContext, HomeOption, JsonOption, fail, print_json, say, with_store
+
+if TYPE_CHECKING:
+    from ..reports.types import RunReport
 
 
 def approve(run: RunArgument, home: HomeOption = None, as_json: JsonOption = False) -> None:
     """Let a run make the one call that it waits for."""
     from ..admin import actions
 
-    _steer(home, as_json, "Approved", lambda opened: opened.store.try_write(actions.approve, run))
+    _act_on_run(home, as_json, "Approved", lambda context: context.store.try_write(actions.approve, run))
 
 
 def deny(
@@ -27,7 +30,9 @@ def deny(
     """Refuse the call that a run waits for; the run goes on."""
     from ..admin import actions
 
-    _steer(home, as_json, "Denied", lambda opened: opened.store.try_write(actions.deny, opened.secrets, run, text))
+    _act_on_run(
+        home, as_json, "Denied", lambda context: context.store.try_write(actions.deny, context.secrets, run, text)
+    )
 
 
 def answer(
@@ -39,14 +44,16 @@ def answer(
     """Answer a run's question."""
     from ..admin import actions
 
-    _steer(home, as_json, "Answered", lambda opened: opened.store.try_write(actions.answer, opened.secrets, run, text))
+    _act_on_run(
+        home, as_json, "Answered", lambda context: context.store.try_write(actions.answer, context.secrets, run, text)
+    )
 
 
 def cancel(run: RunArgument, home: HomeOption = None, as_json: JsonOption = False) -> None:
     """End a run and its sub-agents, also in the middle of a call."""
     from ..admin import actions
 
-    _steer(home, as_json, "Cancelled", lambda opened: opened.store.try_write(actions.cancel, run))
+    _act_on_run(home, as_json, "Cancelled", lambda context: context.store.try_write(actions.cancel, run))
 
 
 def resume(
@@ -63,20 +70,20 @@ def resume(
     if (run is None) == (agent is None and status is None):
         fail("name one run, or choose many with --agent or --status")
 
-    async def resume_many(opened: Opened) -> list[Report]:
+    async def resume_many(context: CommandContext) -> list["RunReport"]:
         if agent is not None:
-            await opened.store.try_read(check_agent, opened.path, agent)
-        resumed = await actions.resume_many(opened.store, agent=agent, status=status)
+            await context.store.try_read(check_agent, context.path, agent)
+        resumed = await actions.resume_many(context.store, agent=agent, status=status)
         if resumed:
-            _warn_without_daemon(opened)
+            _warn_without_daemon(context)
         return resumed
 
     if run is not None:
-        _steer(home, as_json, "Resumed", lambda opened: opened.store.try_write(actions.resume, run))
+        _act_on_run(home, as_json, "Resumed", lambda context: context.store.try_write(actions.resume, run))
     elif as_json:
         print_json(with_store(home, resume_many))
     else:
-        say(f"Resumed {counted(len(with_store(home, resume_many)), 'run')}.")
+        say(f"Resumed {pluralise(len(with_store(home, resume_many)), 'run')}.")
 
 
 def pause(agent: AgentArgument, home: HomeOption = None, as_json: JsonOption = False) -> None:
@@ -92,28 +99,32 @@ def unpause(agent: AgentArgument, home: HomeOption = None, as_json: JsonOption =
 def _pause(home: Path | None, as_json: bool, agent: str, paused: bool) -> None:
     from ..admin import actions
 
-    report = with_store(home, lambda opened: opened.store.try_write(actions.pause, opened.path, agent, paused))
+    report = with_store(home, lambda context: context.store.try_write(actions.pause, context.path, agent, paused))
     if as_json:
         print_json(report)
     else:
-        say(f"{'Paused' if paused else 'Unpaused'} {agent}, with {counted(report['queued'], 'run')} queued.")
+        say(f"{'Paused' if paused else 'Unpaused'} {agent}, with {pluralise(report['queued'], 'run')} queued.")
 
 
-def _steer(home: Path | None, as_json: bool, done: str, action: Callable[[Opened], Awaitable[Report]]) -> None:
-    async def act(opened: Opened) -> None:
-        run = await action(opened)
+def _act_on_run(
+    home: Path | None, as_json: bool, verb: str, action: Callable[[CommandContext], Awaitable["RunReport"]]
+) -> None:
+    from ...state.types import RunStatus
+
+    async def act(context: CommandContext) -> None:
+        run = await action(context)
         if as_json:
             print_json(run)
         else:
-            say(f"{done} run {run['id']} of {run['agent']}.")
-        if run["status"] == "queued":
-            _warn_without_daemon(opened)
+            say(f"{verb} run {run['id']} of {run['agent']}.")
+        if run["status"] == RunStatus.QUEUED:
+            _warn_without_daemon(context)
 
     with_store(home, act)
 
 
-def _warn_without_daemon(opened: Opened) -> None:
+def _warn_without_daemon(context: CommandContext) -> None:
     from ..daemon.lock import daemon_is_up
 
-    if not daemon_is_up(opened.path, opened.store):
+    if not daemon_is_up(context.path, context.store):
         say("No daemon is up; the work goes on with `wakeful serve`.", err=True)

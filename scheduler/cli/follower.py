@@ -1,85 +1,87 @@
-"""Following a run through the database, whichever process works on it."""
+"""Following a run through the database, whichever process executes it."""
 
 import asyncio
 import time
 
 from ...state.queue import live_output
+from ...state.types import RunStatus
 from ..daemon.lock import daemon_is_up
-from ..formatting import Report
 from ..reports import timeline
-from .common import REFUSED, WAITING, Opened
+from .common import REFUSED, WAITING, CommandContext
 from .output import print_json, say
 from .run_printer import RunPrinter
 
-_MIN_PAUSE, _MAX_PAUSE = 0.03, 0.5
-_DAEMON_CHECK = 1.0
+_MIN_POLL_INTERVAL, _MAX_POLL_INTERVAL = 0.03, 0.5
+_DAEMON_CHECK_INTERVAL = 1.0
 
 
 class Follower:
-    """With no story it prints nothing until the end, and then the run as JSON."""
+    """Polls a run and prints its progress. With no printer, it prints only the run's final report, as JSON."""
 
-    def __init__(self, opened: Opened, run_id: str, story: RunPrinter | None, *, exclusive: bool = False) -> None:
-        self._opened = opened
+    def __init__(
+        self, context: CommandContext, run_id: str, printer: RunPrinter | None, *, exclusive: bool = False
+    ) -> None:
+        self._context = context
         self._run_id = run_id
-        self._story = story
+        self._printer = printer
         self._exclusive = exclusive
-        self._position = 0
-        self._renew_at = 0.0
-        self._pause = _MIN_PAUSE
-        self._last: Report = {}
+        self._renew_streaming_at = 0.0
+        self._interval = _MIN_POLL_INTERVAL
+        self._previous: timeline.Progress | None = None
 
-    async def see_through(self) -> None:
-        """Until the run ends or waits. Whenever no daemon is up, this process does the work."""
-        while not await self.beside_daemon():
+    async def follow_or_execute(self) -> None:
+        """Follow the run until it ends or waits. Whenever no daemon is up, this process executes the run."""
+        while not await self.follow_while_daemon_is_up():
             from ..daemon.standalone import run_standalone
             from ..errors import HomeBusyError
 
-            alone = asyncio.create_task(run_standalone(self._opened.path, self._run_id))
+            standalone = asyncio.create_task(run_standalone(self._context.path, self._run_id))
             try:
-                while not alone.done():
-                    await self._look()
-                    await asyncio.wait([alone], timeout=self._pause)
-                return alone.result()
+                while not standalone.done():
+                    await self._poll()
+                    await asyncio.wait([standalone], timeout=self._interval)
+                return standalone.result()
             except HomeBusyError:
-                await asyncio.sleep(self._pause)
+                await asyncio.sleep(self._interval)
             finally:
-                alone.cancel()
-                await asyncio.wait([alone])
+                standalone.cancel()
+                await asyncio.wait([standalone])
         return None
 
-    async def beside_daemon(self) -> bool:
-        """Follow for as long as a daemon is up. Returns whether the run has ended or waits."""
-        while daemon_is_up(self._opened.path, self._opened.store):
-            check_at = time.monotonic() + _DAEMON_CHECK
+    async def follow_while_daemon_is_up(self) -> bool:
+        """Return True once the run has ended or waits, and False as soon as no daemon is up."""
+        while daemon_is_up(self._context.path, self._context.store):
+            check_at = time.monotonic() + _DAEMON_CHECK_INTERVAL
             while time.monotonic() < check_at:
-                if (await self._look())["settled"]:
+                if (await self._poll()).settled:
                     return True
-                await asyncio.sleep(self._pause)
+                await asyncio.sleep(self._interval)
         return False
 
-    async def conclude(self) -> int:
-        """Print how the run stands, and return the exit code for that."""
-        seen = await self._look()
-        run = seen["run"]
-        if self._story:
-            self._story.ending(run, seen["request"], seen["held_by"])
+    async def print_outcome(self) -> int:
+        """Print the state of the run, and return the exit code for that state."""
+        progress = await self._poll()
+        run = progress.run
+        if self._printer:
+            self._printer.outcome(run, progress.request, progress.why_queued)
         else:
             print_json(run)
-        return 0 if run["status"] in ("done", "skipped") else REFUSED if run["ended_at"] else WAITING
+        return 0 if run["status"] in (RunStatus.DONE, RunStatus.SKIPPED) else REFUSED if run["ended_at"] else WAITING
 
-    async def _look(self) -> Report:
-        store = self._opened.store
-        seen = await store.read(timeline.progress, self._run_id, self._position, self._exclusive)
-        self._pause = min(self._pause * 1.2, _MAX_PAUSE) if seen == self._last else _MIN_PAUSE
-        if self._story:
-            for entry in seen["entries"]:
-                self._story.entry(entry)
-            if seen["words"]:
-                self._story.words(seen["words"])
-            if seen["held_by"] and not self._last.get("held_by") and not seen["settled"]:
-                say(f"Queued: {seen['held_by']}", dim=True)
-            if not seen["settled"] and time.monotonic() >= self._renew_at:
-                self._renew_at = time.monotonic() + live_output.LASTS / 3
+    async def _poll(self) -> timeline.Progress:
+        store, previous = self._context.store, self._previous
+        start = previous.next_position if previous else 0
+        progress = await store.read(timeline.progress, self._run_id, start, self._exclusive)
+        self._interval = min(self._interval * 1.2, _MAX_POLL_INTERVAL) if progress == previous else _MIN_POLL_INTERVAL
+        if self._printer:
+            for entry in progress.entries:
+                self._printer.entry(entry)
+            if progress.partial_reply:
+                self._printer.partial_reply(progress.partial_reply)
+            if progress.why_queued and not (previous and previous.why_queued) and not progress.settled:
+                say(f"Queued: {progress.why_queued}", dim=True)
+            if not progress.settled and time.monotonic() >= self._renew_streaming_at:
+                self._renew_streaming_at = time.monotonic() + live_output.LASTS / 3
                 await store.write(live_output.follow, self._run_id)
-        self._position, self._last = seen["position"], seen
-        return seen
+        self._previous = progress
+        return progress

@@ -3,15 +3,19 @@
 from collections.abc import Callable
 from datetime import tzinfo
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
-from ..formatting import Report, cost_of
+from ..formatting import format_cost
 from .arguments import AgentOption, BeforeOption, FullOption, LimitOption, RunArgument
-from .common import HomeOption, JsonOption, Opened, print_json, print_table, say, with_store
-from .formatting import as_json as json_text
-from .formatting import local, status_of
+from .common import CommandContext, HomeOption, JsonOption, print_json, print_table, say, with_store
+from .formatting import format_status, json_text, local_time
+
+if TYPE_CHECKING:
+    from ..reports.types import EventReport, PromptReport, RunReport
+
+T = TypeVar("T")
 
 
 def runs(
@@ -30,7 +34,7 @@ def runs(
     """List runs, newest first."""
     from ..reports import history
 
-    _list(home, history.runs, None if as_json else print_runs, agent, status=status, before=before, limit=limit)
+    _print_list(home, history.runs, None if as_json else print_runs, agent, status=status, before=before, limit=limit)
 
 
 def events(
@@ -43,7 +47,7 @@ def events(
     """List events with their fates, newest first."""
     from ..reports import history
 
-    _list(home, history.events, None if as_json else _print_events, agent, before=before, limit=limit)
+    _print_list(home, history.events, None if as_json else _print_events, agent, before=before, limit=limit)
 
 
 def show(
@@ -58,55 +62,55 @@ def show(
 ) -> None:
     """Show a run step by step."""
     from ..reports import history, timeline
-    from .run_printer import RunPrinter, in_order
+    from .run_printer import RunPrinter
 
-    async def tell(opened: Opened) -> None:
-        shown = await opened.store.try_read(timeline.show, run)
-        prompts = await opened.store.try_read(timeline.prompts, run) if prompt else []
+    async def print_history(context: CommandContext) -> None:
+        detail, entries = await context.store.try_read(timeline.show_with_journal, run)
+        prompts = await context.store.try_read(timeline.prompts, run) if prompt else []
         if as_json:
-            print_json(shown | {"prompts": prompts} if prompt else shown)
+            print_json({**detail, "prompts": prompts} if prompt else detail)
             return
-        story = RunPrinter(opened.settings.zone, full=full)
-        story.heading(shown)
-        say(f"Thread {shown['thread']}" + (f", for run {shown['parent']}" if shown["parent"] else ""), dim=True)
-        story.events(shown["events"])
-        by_position = {seen["position"]: seen for seen in prompts}
-        for entry in in_order(shown["timeline"]):
-            if entry["position"] in by_position:
-                _print_prompt(by_position[entry["position"]])
-            story.entry(entry)
-        if shown["children"]:
+        printer = RunPrinter(context.settings.zone, full=full)
+        printer.heading(detail)
+        say(f"Thread {detail['thread']}" + (f", for run {detail['parent']}" if detail["parent"] else ""), dim=True)
+        printer.events(detail["events"])
+        by_position = {each["position"]: each for each in prompts}
+        for entry in entries:
+            if entry.position in by_position:
+                _print_prompt(by_position[entry.position])
+            printer.entry(entry)
+        if detail["children"]:
             say("\nSub-agents", bold=True)
-            print_runs(shown["children"], opened.settings.zone)
-        story.ending(shown, shown["request"], shown["held_by"])
+            print_runs(detail["children"], context.settings.zone)
+        printer.outcome(detail, detail["request"], detail["held_by"])
 
-    async def attach(opened: Opened) -> int:
+    async def follow_live(context: CommandContext) -> int:
         from .follower import Follower
 
-        found = await opened.store.try_read(history.run, run)
-        story = None if as_json else RunPrinter(opened.settings.zone, full=full)
-        if story:
-            story.heading(found)
-        follower = Follower(opened, found["id"], story)
-        if not await follower.beside_daemon() and found["ended_at"] is None:
+        found = await context.store.try_read(history.run, run)
+        printer = None if as_json else RunPrinter(context.settings.zone, full=full)
+        if printer:
+            printer.heading(found)
+        follower = Follower(context, found["id"], printer)
+        if not await follower.follow_while_daemon_is_up() and found["ended_at"] is None:
             say("No daemon is up to work on it.", err=True)
-        return await follower.conclude()
+        return await follower.print_outcome()
 
-    raise typer.Exit(with_store(home, attach if follow else tell) or 0)
+    raise typer.Exit(with_store(home, follow_live if follow else print_history) or 0)
 
 
-def print_runs(found: list[Report], zone: tzinfo) -> None:
+def print_runs(found: list["RunReport"], zone: tzinfo) -> None:
     print_table(
         ("run", "created", "agent", "status", ">steps", ">tokens", ">cost", "result"),
         [
             (
                 run["id"],
-                local(run["created_at"], zone),
+                local_time(run["created_at"], zone),
                 run["agent"],
-                status_of(run),
+                format_status(run),
                 run["steps"],
                 f"{run['tokens']:,}",
-                cost_of(run),
+                format_cost(run),
                 ("(dry run) " if run["dry_run"] else "") + (run["result"] or run["detail"] or ""),
             )
             for run in found
@@ -115,40 +119,40 @@ def print_runs(found: list[Report], zone: tzinfo) -> None:
     )
 
 
-def _print_prompt(seen: Report) -> None:
-    if seen["follows"]:
-        say(f"── Before this came the kept conversation: wakeful show {seen['follows']} --prompt ──", bold=True)
-    tools = "\n".join(map(json_text, seen["tools"]))
-    for title, text in (("System prompt", seen["system"]), ("Tools", tools), ("Prompt", seen["text"])):
+def _print_prompt(prompt: "PromptReport") -> None:
+    if prompt["follows"]:
+        say(f"── Before this came the kept conversation: wakeful show {prompt['follows']} --prompt ──", bold=True)
+    tools = "\n".join(map(json_text, prompt["tools"]))
+    for title, text in (("System prompt", prompt["system"]), ("Tools", tools), ("Prompt", prompt["text"])):
         say(f"── {title} ──", bold=True)
         say(text)
 
 
-def _print_events(found: list[Report], zone: tzinfo) -> None:
+def _print_events(found: list["EventReport"], zone: tzinfo) -> None:
     print_table(
         ("event", "time", "agent", "trigger", "fate", "run", "reason"),
         [
-            (e["id"], local(e["time"], zone), e["agent"], e["trigger"], e["fate"], e["run_id"], e["reason"])
+            (e["id"], local_time(e["time"], zone), e["agent"], e["trigger"], e["fate"], e["run_id"], e["reason"])
             for e in found
         ],
         empty="No events.",
     )
 
 
-def _list(
+def _print_list(
     home: Path | None,
-    query: Callable[..., list[Report]],
-    table: Callable[[list[Report], tzinfo], None] | None,
+    query: Callable[..., list[T]],
+    table: Callable[[list[T], tzinfo], None] | None,
     agent: str | None,
-    **choice: Any,
+    **filters: Any,
 ) -> None:
-    """With no `table`, as JSON."""
+    """Run the query and print its rows with `table`, or as JSON if that is None."""
     from ..reports.lookup import check_agent
 
-    async def report(opened: Opened) -> None:
+    async def report(context: CommandContext) -> None:
         if agent is not None:
-            await opened.store.try_read(check_agent, opened.path, agent)
-        found = await opened.store.try_read(query, agent=agent, **choice)
-        table(found, opened.settings.zone) if table else print_json(found)
+            await context.store.try_read(check_agent, context.path, agent)
+        found = await context.store.try_read(query, agent=agent, **filters)
+        table(found, context.settings.zone) if table else print_json(found)
 
     with_store(home, report)

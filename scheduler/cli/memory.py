@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from .arguments import AgentArgument, LimitOption
-from .common import HomeOption, JsonOption, Opened, fail, print_json, print_table, say, with_store
+from .common import CommandContext, HomeOption, JsonOption, fail, print_json, print_table, say, with_store
 
 if TYPE_CHECKING:
     from ...agents.definition import Agent
@@ -54,9 +54,9 @@ def notes(
 
     _at_most_one(search, show, set_, edit, remove, history, export, import_)
 
-    async def work(opened: Opened) -> None:
-        loaded, store = load_home(opened.path, only=agent), opened.store
-        definition, secrets, zone = find_definition(loaded, agent).agent, loaded.secrets, opened.settings.zone
+    async def work(context: CommandContext) -> None:
+        loaded, store = load_home(context.path, only=agent), context.store
+        definition, secrets, zone = find_definition(loaded, agent).agent, loaded.secrets, context.settings.zone
         change = set_ and (set_[0], _text_or_stdin(set_[1]))
         if edit is not None:
             before = await store.try_read(memory.get_note, definition, edit, thread=thread)
@@ -81,7 +81,7 @@ def notes(
             versions = await store.try_read(memory.note_history, definition, history, thread=thread, limit=limit)
             _print_notes(versions, zone, as_json)
         elif search is not None:
-            _print_notes(await _search(opened, loaded, definition, search, thread, limit), zone, as_json)
+            _print_notes(await _search(context, loaded, definition, search, thread, limit), zone, as_json)
         else:
             found = await store.try_read(memory.list_notes, definition, thread=thread, limit=limit)
             _print_notes(found, zone, as_json)
@@ -109,9 +109,9 @@ def state(
 
     _at_most_one(set_, remove, history, search, export, import_)
 
-    async def work(opened: Opened) -> None:
-        store, secrets, zone = opened.store, opened.secrets, opened.settings.zone
-        await store.try_read(check_agent, opened.path, agent)
+    async def work(context: CommandContext) -> None:
+        store, secrets, zone = context.store, context.secrets, context.settings.zone
+        await store.try_read(check_agent, context.path, agent)
         if set_:
             values = {set_[0]: memory_export.parse_value(_text_or_stdin(set_[1]))}
             new_state = await store.try_write(memory.set_state, secrets, agent, values, thread=thread)
@@ -136,13 +136,13 @@ def state(
 
 
 async def _search(
-    opened: Opened, home: "Home", agent: "Agent", query: str, thread: str | None, limit: int
+    context: CommandContext, home: "Home", agent: "Agent", query: str, thread: str | None, limit: int
 ) -> "list[NoteReport]":
     from ...agents.memory.retrieval import Retriever
     from ..admin import memory
 
-    result = await opened.store.try_read(memory.text_search, agent, query, thread=thread)
-    retriever = Retriever(opened.store, home.catalog, home.settings.memory)
+    result = await context.store.try_read(memory.text_search, agent, query, thread=thread)
+    retriever = Retriever(context.store, home.catalog, home.settings.memory)
     try:
         best = await retriever.top_chunks(result, home.secrets.scrub(query), min(limit, memory.MAX_MATCHES))
     finally:
@@ -202,6 +202,6 @@ def _print_state(reports: "list[StateReport]", zone: tzinfo, as_json: bool) -> N
 
 
 def _origin(report: "NoteReport | StateReport", zone: tzinfo) -> tuple[str, str, str | None]:
-    from .formatting import local
+    from .formatting import local_time
 
-    return local(report["time"], zone), report["run_id"] or "owner", report["thread"]
+    return local_time(report["time"], zone), report["run_id"] or "owner", report["thread"]

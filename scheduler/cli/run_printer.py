@@ -1,16 +1,41 @@
-"""A run told entry by entry, for `show` and for following."""
+"""Printing a run entry by entry, for `show` and for following a run live."""
 
 import textwrap
 from datetime import tzinfo
 
+from ...state.common.clock import iso
 from ...state.common.formatting import spell_duration
 from ...state.common.text import shorten
-from ...state.types import NEEDS_OWNER
-from ..formatting import Report, cost_of, counted, one_line, repeats_output
-from .formatting import as_json, call_of, gist_of, local, spent_by, status_of
+from ...state.queue.entries import (
+    BY_CLOCK,
+    BY_EVENT,
+    BY_OWNER,
+    AnswerEntry,
+    BilledEntry,
+    FaultEntry,
+    FeedbackEntry,
+    InterruptionEntry,
+    JournalEntry,
+    LessonEntry,
+    PrecheckEntry,
+    ReplyEntry,
+    ResultEntry,
+    ResumeEntry,
+    SummaryEntry,
+    ThenEntry,
+    VerdictEntry,
+    WaitEntry,
+    WarningEntry,
+)
+from ...state.types import NEEDS_OWNER, RESUMABLE, StopReason, WaitReason
+from ..formatting import format_cost, one_line, pluralise, result_repeats_output
+from ..reports.history import to_usd
+from ..reports.timeline import call_reports
+from ..reports.types import CallReport, EventDetail, RequestReport, RunReport
+from .formatting import format_call, format_status, format_usage, json_text, local_time, summarise_call
 from .output import colour_of, say
 
-_SHORT = 600
+_MAX_BLOCK = 600
 _INDENT = "    "
 
 
@@ -19,145 +44,141 @@ class RunPrinter:
         self._zone = zone
         self._full = full
         self._steps = 0
-        self._calls: dict[str, Report] = {}
-        self._words = ""
+        self._calls: dict[str, CallReport] = {}
+        self._streamed = ""
         """What has been printed of a reply that is not yet in the journal."""
-        self._withheld: list[Report] = []
+        self._withheld: list[CallReport] = []
+        """The calls that a dry run did not execute."""
 
-    def heading(self, run: Report) -> None:
+    def heading(self, run: RunReport) -> None:
         say(f"{'Dry run' if run['dry_run'] else 'Run'} {run['id']} of {run['agent']}", bold=True)
 
-    def events(self, events: list[Report]) -> None:
+    def events(self, events: list[EventDetail]) -> None:
         for event in events:
-            say(f"Event {event['id']} ({event['trigger']}) at {local(event['time'], self._zone)}", dim=True)
-            self._block(as_json(event["data"]), dim=True)
+            say(f"Event {event['id']} ({event['trigger']}) at {local_time(event['time'], self._zone)}", dim=True)
+            self._block(json_text(event["data"]), dim=True)
 
-    def words(self, words: str) -> None:
-        """Print what is new of a reply in the making."""
-        if not words.startswith(self._words):  # The call was tried again.
-            self._end_words()
-        if not self._words and words:
+    def partial_reply(self, text: str) -> None:
+        """Print the part of a streaming reply that has not been printed yet."""
+        if not text.startswith(self._streamed):  # The model call was retried, so the reply starts over.
+            self._end_stream()
+        if not self._streamed and text:
             say(f"Step {self._steps + 1}", bold=True)
             say(_INDENT, nl=False)
-        say(words[len(self._words) :].replace("\n", "\n" + _INDENT), nl=False)
-        self._words = words
+        say(text[len(self._streamed) :].replace("\n", "\n" + _INDENT), nl=False)
+        self._streamed = text
 
-    def entry(self, entry: Report) -> None:
-        if entry["kind"] == "reply":
+    def entry(self, entry: JournalEntry) -> None:
+        if isinstance(entry, ReplyEntry):
             self._reply(entry)
             return
-        self._end_words()
-        if entry["kind"] == "result" and entry["call"] in self._calls:
+        self._end_stream()
+        if isinstance(entry, ResultEntry) and entry.call in self._calls:
             self._result(entry)
-        elif label := self._label(entry):
-            say(f"  {label}", fg="yellow" if entry["kind"] in ("fault", "warning", "wait", "cut") else None)
-            self._block(self._detail(entry))
+        elif description := self._describe(entry):
+            label, detail = description
+            notable = isinstance(entry, FaultEntry | WarningEntry | WaitEntry | InterruptionEntry)
+            say(f"  {label}", fg="yellow" if notable else None)
+            self._block(detail)
 
-    def ending(self, run: Report, request: Report | None, held_by: str | None) -> None:
-        self._end_words()
+    def outcome(self, run: RunReport, request: RequestReport | None, why_queued: str | None) -> None:
+        """Print the run's status, its result, and what the owner can do next."""
+        self._end_stream()
         if self._withheld:
             say("\nWould have done:", bold=True)
             for call in self._withheld:
-                self._block(call_of(call), whole=True)
-        say(f"\n{status_of(run)}", nl=False, bold=True, fg=colour_of(run["status"]))
-        say(f": {spent_by(run)}, {spell_duration(run['seconds'])} awake")
-        texts = (held_by, None if request else run["detail"], None if repeats_output(run) else run["result"])
+                self._block(format_call(call), whole=True)
+        say(f"\n{format_status(run)}", nl=False, bold=True, fg=colour_of(run["status"]))
+        say(f": {format_usage(run)}, {spell_duration(run['seconds'])} awake")
+        texts = (why_queued, None if request else run["detail"], None if result_repeats_output(run) else run["result"])
         for text in dict.fromkeys(filter(None, texts)):
             say(text)
         if run["output"] is not None:
-            say(as_json(run["output"]))
+            say(json_text(run["output"]))
         if request:
-            tell_request(request)
+            print_request(request)
         elif run["wakes_at"]:
-            say(f"It goes on at {local(run['wakes_at'], self._zone)}.")
-        elif run["status"] in ("stopped", "failed") and not run["parent"]:
+            say(f"It goes on at {local_time(run['wakes_at'], self._zone)}.")
+        elif run["status"] in RESUMABLE and not run["parent"]:
             say(f"To go on with it: wakeful resume {run['id']}", dim=True)
 
-    def _reply(self, entry: Report) -> None:
-        if self._words:
-            self.words(entry["text"])
-        if self._words:
-            self._end_words()
+    def _reply(self, reply: ReplyEntry) -> None:
+        if self._streamed:
+            self.partial_reply(reply.text)
+        if self._streamed:
+            self._end_stream()
         else:
             say(f"Step {self._steps + 1}", bold=True)
-            self._block(entry["text"], whole=True)
+            self._block(reply.text, whole=True)
         self._steps += 1
-        info = [entry.get("model"), _bill(entry), _took(entry)]
-        stop = [f"the reply was {entry['stop']}"] if entry.get("stop", "complete") != "complete" else []
-        say(f"  [{', '.join(filter(None, [*info, *stop]))}]", dim=True)
-        for call in entry["calls"]:
+        stop = None if reply.stop == StopReason.COMPLETE else f"the reply was {reply.stop}"
+        say(f"  [{', '.join(filter(None, [reply.model, _bill(reply), _duration(reply.ms), stop]))}]", dim=True)
+        for call in call_reports(reply):
             self._calls[call["call"]] = call
-            say(f"  → {call_of(call) if self._full else gist_of(call)}", fg="cyan")
+            say(f"  → {format_call(call) if self._full else summarise_call(call)}", fg="cyan")
 
-    def _result(self, entry: Report) -> None:
-        call = self._calls[entry["call"]]
-        if entry["text"].startswith("Dry run:"):
-            self._withheld.append(call)
-        outcome = "outcome unknown" if entry.get("unknown") else "error" if entry.get("error") else None
-        if call["tool"] == "finish" and not outcome:  # The ending tells it.
+    def _result(self, result: ResultEntry) -> None:
+        call = self._calls[result.call]
+        trouble = "outcome unknown" if result.outcome_unknown else "error" if result.error else None
+        if call["tool"] == "finish" and not trouble:  # `outcome` prints what an accepted `finish` said.
             return
-        info = ", ".join(filter(None, [outcome, _took(entry)]))
-        say(f"  ← {one_line(call['tool'])}" + (f" ({info})" if info else ""), fg="red" if outcome else "cyan")
-        self._block((self._full and entry.get("whole")) or entry["text"], dim=True)
+        if result.withheld:
+            self._withheld.append(call)
+        info = ", ".join(filter(None, [trouble, _duration(result.ms)]))
+        say(f"  ← {one_line(call['tool'])}" + (f" ({info})" if info else ""), fg="red" if trouble else "cyan")
+        self._block((self._full and result.full_text) or result.text, dim=True)
 
-    def _label(self, entry: Report) -> str | None:
-        match entry["kind"]:
-            case "checked":
-                return "The pre-check let it go on"
-            case "fault":
-                return f"No reply from {entry.get('model')} ({entry.get('fault')})"
-            case "notice" | "result" if entry["text"]:
-                return "The model is told"
-            case "wait":
-                until = f" until {local(entry['until'], self._zone)}" if entry.get("until") else ""
-                return f"Waits ({entry['reason']}){until}"
-            case "answer" if _from_sub_agent(entry):
-                return f"Run {entry['by']} ended: {entry['verdict']}"
-            case "answer":
-                return f"{str(entry.get('verdict')).capitalize()}, by {entry.get('by')}"
-            case "verdict":
-                return "The verifier passed it" if entry.get("passed") else "The verifier failed it"
-            case "then":
-                return "The last step, `then`, ran"
-            case "summary" | "lesson":
-                return f"{entry['kind'].capitalize()} ({_bill(entry)})"
-            case "warning":
-                return "Warning"
-            case "cut":
-                kept = f" (the model call counts as its worst case: {_bill(entry)})" if entry["tokens"] else ""
-                return f"Cut off{kept}"
-            case "resumed":
-                return "Resumed by the owner"
+    def _describe(self, entry: JournalEntry) -> tuple[str, str] | None:
+        """Return the entry's label and the text under it, or None if the entry is not shown.
+
+        The text is left out where the call above it or the result below it says the same.
+        """
+        match entry:
+            case PrecheckEntry():
+                return "The pre-check let it go on", entry.output
+            case FaultEntry():
+                return f"No reply from {entry.model} ({entry.fault})", entry.text
+            case FeedbackEntry() if entry.text:
+                return "The model is told", entry.text
+            case WaitEntry():
+                until = f" until {local_time(iso(entry.until), self._zone)}" if entry.until else ""
+                return f"Waits ({entry.reason}){until}", "" if entry.reason in NEEDS_OWNER else entry.text
+            case AnswerEntry() if entry.by in (BY_OWNER, BY_EVENT, BY_CLOCK):
+                return f"{entry.verdict.capitalize()}, by {entry.by}", entry.text
+            case AnswerEntry():
+                return f"Run {entry.by} ended: {entry.verdict}", ""
+            case VerdictEntry(passed=True):
+                return "The verifier passed it", entry.text
+            case VerdictEntry():
+                return "The verifier failed it", ""
+            case ThenEntry():
+                return "The last step, `then`, ran", entry.text
+            case SummaryEntry() | LessonEntry():
+                return f"{entry.kind.capitalize()} ({_bill(entry)})", entry.text
+            case WarningEntry():
+                return "Warning", entry.text
+            case InterruptionEntry():
+                billed = f" (the model call counts as its worst case: {_bill(entry)})" if entry.tokens else ""
+                return f"Cut off{billed}", ""
+            case ResumeEntry():
+                return "Resumed by the owner", ""
         return None
-
-    def _detail(self, entry: Report) -> str:
-        """What stands under a label, unless the call above or the result below says the same."""
-        if entry["kind"] == "checked":
-            return entry.get("output", "")
-        in_result = (entry["kind"] == "verdict" and not entry.get("passed")) or _from_sub_agent(entry)
-        return "" if entry.get("reason") in NEEDS_OWNER or in_result else entry["text"]
 
     def _block(self, text: str, *, whole: bool = False, dim: bool = False) -> None:
         if text.strip():
-            shown = text if whole or self._full else shorten(text, _SHORT, "; --full shows them")
+            shown = text if whole or self._full else shorten(text, _MAX_BLOCK, "; --full shows them")
             say(textwrap.indent(shown.rstrip(), _INDENT), dim=dim or None)
 
-    def _end_words(self) -> None:
-        if self._words:
+    def _end_stream(self) -> None:
+        if self._streamed:
             say()
-        self._words = ""
+        self._streamed = ""
 
 
-def in_order(timeline: list[Report]) -> list[Report]:
-    """The entries as they happened, so that a result comes after the approval that it waited for."""
-    results = [call["result"] for entry in timeline for call in entry.get("calls", ()) if call["result"]]
-    return sorted(timeline + results, key=lambda entry: entry["position"])
-
-
-def tell_request(request: Report) -> None:
-    """The call is shown whole, since that is what the owner would approve."""
+def print_request(request: RequestReport) -> None:
+    """Print the request unshortened, because the owner must see all that would be approved."""
     run_id = request["run_id"]
-    if request["reason"] == "approval":
+    if request["reason"] == WaitReason.APPROVAL:
         say("It asks for approval of:")
         say(textwrap.indent(request["text"], _INDENT), bold=True)
         say(f"Decide with: wakeful approve {run_id}, or wakeful deny {run_id} [TEXT]", dim=True)
@@ -166,13 +187,10 @@ def tell_request(request: Report) -> None:
         say(f"Reply with: wakeful answer {run_id} TEXT", dim=True)
 
 
-def _from_sub_agent(entry: Report) -> bool:
-    return entry["kind"] == "answer" and entry.get("by") not in (None, "owner", "event", "clock")
+def _bill(entry: BilledEntry) -> str:
+    cost = format_cost({"tokens": entry.tokens, "usd": to_usd(entry.nanos)})
+    return f"{pluralise(entry.tokens, 'token')}, {cost}"
 
 
-def _bill(entry: Report) -> str:
-    return f"{counted(entry['tokens'], 'token')}, {cost_of(entry)}"
-
-
-def _took(entry: Report) -> str | None:
-    return spell_duration(entry["ms"] / 1000) if entry.get("ms") else None
+def _duration(ms: int | None) -> str | None:
+    return spell_duration(ms / 1000) if ms else None

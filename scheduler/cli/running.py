@@ -1,4 +1,4 @@
-"""Commands that make agents work: `serve` and `run`."""
+"""Commands that execute agents: `serve` and `run`."""
 
 import json
 import sys
@@ -8,9 +8,9 @@ from typing import Annotated, Any
 import typer
 
 from .arguments import AgentArgument, FullOption
-from .common import HomeOption, JsonOption, Opened, fail, say, with_store
+from .common import CommandContext, HomeOption, JsonOption, fail, say, with_store
 
-MAX_EVENT = 25 * 2**20
+MAX_EVENT_BYTES = 25 * 2**20
 
 
 def serve(home: HomeOption = None) -> None:
@@ -49,21 +49,21 @@ def run(
 
     data = _read_event(event) if event else None
 
-    async def start_and_follow(opened: Opened) -> int:
-        loaded = load_home(opened.path, only=agent)
-        started = await opened.store.try_write(
+    async def start_and_follow(context: CommandContext) -> int:
+        loaded = load_home(context.path, only=agent)
+        started = await context.store.try_write(
             actions.start, loaded, agent, text=text, event=data, trigger=trigger, dry_run=dry_run, follow=not as_json
         )
-        story = None if as_json else RunPrinter(opened.settings.zone, full=full)
-        if story:
-            story.heading(started)
-        follower = Follower(opened, started["id"], story, exclusive=loaded.agents[agent].agent.capacity.exclusive)
+        printer = None if as_json else RunPrinter(context.settings.zone, full=full)
+        if printer:
+            printer.heading(started)
+        follower = Follower(context, started["id"], printer, exclusive=loaded.agents[agent].agent.capacity.exclusive)
         try:
-            await follower.see_through()
+            await follower.follow_or_execute()
         except BaseException:
             say(f"\nRun {started['id']} is kept; to end it: wakeful cancel {started['id']}", err=True)
             raise
-        return await follower.conclude()
+        return await follower.print_outcome()
 
     raise typer.Exit(with_store(home, start_and_follow))
 
@@ -71,9 +71,9 @@ def run(
 def _read_event(path: Path) -> Any:
     try:
         with sys.stdin.buffer if str(path) == "-" else path.open("rb") as file:
-            content = file.read(MAX_EVENT + 1)
-        if len(content) > MAX_EVENT:
-            fail(f"{path}: an event may have at most {MAX_EVENT >> 20} MB")
+            content = file.read(MAX_EVENT_BYTES + 1)
+        if len(content) > MAX_EVENT_BYTES:
+            fail(f"{path}: an event may have at most {MAX_EVENT_BYTES >> 20} MB")
         return json.loads(content)
     except OSError as error:
         fail(f"{path}: {error.strerror}")

@@ -1,4 +1,4 @@
-"""Commands for a first meeting: `init`, `check` and `demo`."""
+"""Commands for getting started: `init`, `check` and `demo`."""
 
 import shlex
 from typing import Annotated
@@ -49,7 +49,7 @@ def init(
 
 def check(home: HomeOption = None, as_json: JsonOption = False) -> None:
     """Load everything, and name each problem by file and line. Exits with 2 if there is one."""
-    from ..formatting import counted, unpriced
+    from ..formatting import pluralise, unpriced_warning
     from ..home.loader import inspect_home
     from ..home.settings import find_home
 
@@ -59,11 +59,11 @@ def check(home: HomeOption = None, as_json: JsonOption = False) -> None:
         found = {"agents": agents, "problems": [problem.report for problem in problems], "unpriced": models}
         print_json({"home": str(path), "ok": not problems} | found)
     elif problems:
-        fail("\n".join([*map(str, problems), f"{counted(len(problems), 'problem')} in {path}"]))
+        fail("\n".join([*map(str, problems), f"{pluralise(len(problems), 'problem')} in {path}"]))
     else:
-        say(f"{counted(len(agents), 'agent')} and no problem in {path}", fg="green")
+        say(f"{pluralise(len(agents), 'agent')} and no problem in {path}", fg="green")
         if models:
-            say(unpriced(models), fg="yellow")
+            say(unpriced_warning(models), fg="yellow")
     if problems:
         raise typer.Exit(USAGE)
 
@@ -72,7 +72,7 @@ def demo(as_json: JsonOption = False) -> None:
     """Watch three agents work in a temporary home, on the embedded model or on WAKEFUL_MODEL."""
     import asyncio
 
-    from ..demo.tour import give_tour
+    from ..demo.scenario import run_demo
 
     log_warnings_only()
-    raise typer.Exit(asyncio.run(give_tour(as_json=as_json)))
+    raise typer.Exit(asyncio.run(run_demo(as_json=as_json)))

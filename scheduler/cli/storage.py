@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from .common import REFUSED, HomeOption, JsonOption, Opened, fail, print_json, say, with_store
+from .common import REFUSED, CommandContext, HomeOption, JsonOption, fail, print_json, say, with_store
 
 _POSTGRES = ("postgres://", "postgresql://", "postgresql+")
 
@@ -21,8 +21,8 @@ def backup(
 
     file = file.expanduser().absolute()
 
-    async def copy(opened: Opened) -> None:
-        back_up(opened.store.database, file)
+    async def copy(context: CommandContext) -> None:
+        back_up(context.store.database, file)
 
     with_store(home, copy)
     size = file.stat().st_size
@@ -43,7 +43,7 @@ def move(
     """Copy the home's SQLite database into PostgreSQL, whole. Runs in flight go on there."""
     from ...state.db.copy import copy_tables
     from ...state.db.engine import Database
-    from ..daemon.lock import holding
+    from ..daemon.lock import home_lock
     from ..home.settings import find_home, read_settings
 
     path = find_home(home)
@@ -55,10 +55,10 @@ def move(
     with closing(Database(state, None if configured.startswith(_POSTGRES) else configured)) as source:
         if not Path(str(source.engine.url.database)).exists():
             fail(f"there is no SQLite database to move: {source.engine.url.database} is missing", REFUSED)
-        with holding(path), closing(Database(state, url)) as target:
+        with home_lock(path), closing(Database(state, url)) as target:
             source.migrate()
             target.migrate()
-            source.lock()  # Other commands wait, so that none of their writes falls into the copy.
+            source.lock()  # Other commands wait, so that none of their writes lands in the middle of the copy.
             counts = copy_tables(source, target)
     if as_json:
         print_json(counts)

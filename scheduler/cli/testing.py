@@ -1,14 +1,17 @@
-"""`wakeful test`."""
+"""The command `wakeful test`, which runs the eval cases of a home or records a new one."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ..formatting import Report, cost_of, one_line
+from ..formatting import format_cost, one_line
 from .common import REFUSED, HomeOption, JsonOption, fail, log_warnings_only, print_json, say, with_store
-from .formatting import spent_by
+from .formatting import format_usage
 from .output import colour_of
+
+if TYPE_CHECKING:
+    from ..reports.types import EvalResult
 
 
 def test(
@@ -30,47 +33,48 @@ def test(
         _save(home, save, cases or [], as_json)
         return
     log_warnings_only()
-    trials = asyncio.run(_try_all(home, cases or [], quiet=as_json, verbose=verbose))
-    failed = sum(not trial["passed"] for trial in trials)
+    results = asyncio.run(_run_cases(home, cases or [], quiet=as_json, verbose=verbose))
+    failed = sum(not result["passed"] for result in results)
     if as_json:
-        print_json(trials)
+        print_json(results)
     else:
-        spent = cost_of({unit: sum(one["run"][unit] for one in trials if one["run"]) for unit in ("tokens", "usd")})
-        say(f"\n{len(trials) - failed} passed, {failed} failed, {spent}", bold=True)
+        runs = [result["run"] for result in results if result["run"]]
+        spent = format_cost({"tokens": sum(run["tokens"] for run in runs), "usd": sum(run["usd"] for run in runs)})
+        say(f"\n{len(results) - failed} passed, {failed} failed, {spent}", bold=True)
     raise typer.Exit(REFUSED if failed else 0)
 
 
-async def _try_all(option: Path | None, wanted: list[str], *, quiet: bool, verbose: bool) -> list[Report]:
+async def _run_cases(home_option: Path | None, wanted: list[str], *, quiet: bool, verbose: bool) -> list["EvalResult"]:
     from ..evals.case import read_cases
-    from ..evals.runner import try_case
+    from ..evals.runner import run_case
     from ..home.loader import load_home
     from ..home.settings import find_home
     from ..reports import UsageError
     from ..reports.lookup import find_definition
-    from .run_printer import RunPrinter, in_order
+    from .run_printer import RunPrinter
 
-    home = load_home(find_home(option))
+    home = load_home(find_home(home_option))
     cases = read_cases(home.path, wanted)
     for file, case in cases.items():
         try:
             find_definition(home, case.agent)
         except UsageError as error:
             fail(f"{file}: {error}")
-    trials = []
+    results = []
     for file, case in cases.items():
-        trial: Report = {"case": file} | await try_case(home, case)
-        trials.append(trial)
+        result, entries = await run_case(home, file, case)
+        results.append(result)
         if quiet:
             continue
-        verdict = "passed" if trial["passed"] else "failed"
+        verdict = "passed" if result["passed"] else "failed"
         say(verdict, nl=False, bold=True, fg=colour_of(verdict))
-        say(f"  {file}" + (f"  ({spent_by(trial['run'])})" if trial["run"] else ""))
-        for failure in trial["failures"]:
+        say(f"  {file}" + (f"  ({format_usage(result['run'])})" if result["run"] else ""))
+        for failure in result["failures"]:
             say(f"        {one_line(failure, 1000)}")
-        story = RunPrinter(home.settings.zone)
-        for entry in in_order(trial["run"]["timeline"]) if verbose and trial["run"] else ():
-            story.entry(entry)
-    return trials
+        printer = RunPrinter(home.settings.zone)
+        for entry in entries if verbose else ():
+            printer.entry(entry)
+    return results
 
 
 def _save(home: Path | None, run: str, names: list[str], as_json: bool) -> None:
@@ -79,7 +83,7 @@ def _save(home: Path | None, run: str, names: list[str], as_json: bool) -> None:
     if len(names) > 1:
         fail("--save writes one case; give it at most one name")
     name = next(iter(names), None)
-    path = with_store(home, lambda opened: save_case(opened.store, opened.secrets, opened.path, run, name))
+    path = with_store(home, lambda context: save_case(context.store, context.secrets, context.path, run, name))
     if as_json:
         print_json({"file": str(path)})
     else:

@@ -1,4 +1,4 @@
-"""What a daemon and a lone `wakeful run` both need: the home, its database and a runtime for stretches."""
+"""The start-up that a daemon and a standalone `wakeful run` share: the home, its database and the runtime."""
 
 import asyncio
 import contextlib
@@ -21,12 +21,14 @@ from ..home.settings import open_store, read_settings
 from . import lock
 
 
-async def take_store(path: Path, stack: contextlib.AsyncExitStack, clock: Clock | None, timeout: float) -> Store:
-    """Open the database for working its runs, which on SQLite takes the home's lock."""
+async def open_store_for_runs(
+    path: Path, stack: contextlib.AsyncExitStack, clock: Clock | None, timeout: float
+) -> Store:
+    """Open the database in order to execute runs. Unless other nodes may share it, this takes the home's lock."""
     store = open_store(path, read_settings(path)[0], clock)
     try:
-        if not store.database.postgres:
-            stack.enter_context(lock.holding(path, timeout))
+        if not store.database.shared:
+            stack.enter_context(lock.home_lock(path, timeout))
     finally:
         stack.push_async_callback(store.close)
     await store.subscribe()
@@ -34,23 +36,27 @@ async def take_store(path: Path, stack: contextlib.AsyncExitStack, clock: Clock 
 
 
 async def read_home(path: Path, store: Store, only: str | None = None) -> Home:
+    """Load the home. An agent whose file is broken keeps its last good definition from the database."""
     stored = await store.read(definitions.stored)
     last_good = {name: row.source for name, row in stored.items() if row.source}
     return await asyncio.to_thread(load_home, path, last_good=last_good, only=only)
 
 
 async def save_definitions(store: Store, home: Home) -> None:
-    """Store what differs. On PostgreSQL, an agent that this node lacks may be at work on another."""
+    """Store the definitions that have changed.
+
+    An agent with no file is marked as removed, except in a shared database, where another node may have its file.
+    """
     stored = await store.read(definitions.stored)
-    now: dict[str, tuple[str | None, str | None]] = {
-        name: (None, None) for name in stored if not store.database.postgres
+    current: dict[str, tuple[str | None, str | None]] = {
+        name: (None, None) for name in stored if not store.database.shared
     }
     for name in (*home.agents, *home.broken):
         source = home.agents[name].source if name in home.agents else stored[name].source if name in stored else None
-        now[name] = source, home.broken.get(name)
+        current[name] = source, home.broken.get(name)
     changed = [
         (name, *state)
-        for name, state in now.items()
+        for name, state in current.items()
         if name not in stored or state != (stored[name].source, stored[name].problem)
     ]
 
@@ -83,7 +89,7 @@ async def start_runtime(home: Home, store: Store, stack: contextlib.AsyncExitSta
 
 
 async def preload_models(runtime: Runtime, home: Home) -> None:
-    """A model's library takes most of a second to load. A schedule can wait for that; a webhook should not."""
+    """Load the libraries of models that a webhook may need, because each takes most of a second to import."""
     models = {
         agent.config.model[0]
         for name, agent in runtime.agents.items()
@@ -91,13 +97,13 @@ async def preload_models(runtime: Runtime, home: Home) -> None:
     }
     for model in models:
         if not home.catalog.embedded(model):
-            with contextlib.suppress(ModelFaultError):  # The first run meets it again, and tells the owner.
+            with contextlib.suppress(ModelFaultError):  # The first run gets the same error, and tells the owner.
                 await runtime.models.prepare(model)
 
 
 def update_runtime(runtime: Runtime, home: Home) -> None:
     settings = home.settings
-    runtime.agents = {name: found.agent for name, found in home.agents.items() if found.agent.config.enabled}
+    runtime.agents = {name: loaded.agent for name, loaded in home.agents.items() if loaded.agent.config.enabled}
     runtime.budget, runtime.zone, runtime.models.catalog = settings.budget, settings.zone, home.catalog
     runtime.memory.configure(runtime.agents, home.catalog, settings.memory)
     runtime.mcp.configure(settings.mcp)

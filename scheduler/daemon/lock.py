@@ -1,4 +1,4 @@
-"""On SQLite, one process at a time works a home's runs. On PostgreSQL any number do, each under a lease."""
+"""The home's lock. On SQLite, one process at a time executes runs. On PostgreSQL any number do, each with a lease."""
 
 import contextlib
 import fcntl
@@ -11,12 +11,12 @@ from ...state.db.store import Store
 from ...state.queue import leases
 from ..errors import HomeBusyError
 
-STANDALONE = "run:"
-"""Begins the node name of a command that works one run, and so is no daemon."""
+STANDALONE_PREFIX = "run:"
+"""The prefix of the node id of a command that executes one run, and so is not a daemon."""
 
 
 @contextlib.contextmanager
-def holding(home: Path, timeout: float = 0.0) -> Iterator[None]:
+def home_lock(home: Path, timeout: float = 0.0) -> Iterator[None]:
     path = home / "state" / "daemon.lock"
     path.parent.mkdir(mode=0o700, exist_ok=True)
     deadline = time.monotonic() + timeout
@@ -37,8 +37,8 @@ def holding(home: Path, timeout: float = 0.0) -> Iterator[None]:
 
 
 def daemon_is_up(home: Path, store: Store) -> bool:
-    if store.database.postgres:
-        return any(not node.id.startswith(STANDALONE) for node in store.read_now(leases.live_nodes))
+    if store.database.shared:
+        return any(not node.id.startswith(STANDALONE_PREFIX) for node in store.read_now(leases.live_nodes))
     try:
         with open(home / "state" / "daemon.lock") as file:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)

@@ -66,7 +66,7 @@ class Daemon:
 
     async def _start(self) -> None:
         stack = self._stack
-        self.store = store = await bootstrap.take_store(self._path, stack, self._clock, timeout=0.5)
+        self.store = store = await bootstrap.open_store_for_runs(self._path, stack, self._clock, timeout=0.5)
         # The watcher is made before the home is read, so that it notices an edit in between.
         watcher = HomeWatcher(self._path, self.reload)
         self.home = home = await bootstrap.read_home(self._path, store)
@@ -162,7 +162,7 @@ async def serve(path: Path) -> None:
         for number in (signal.SIGTERM, signal.SIGINT):
             loop.add_signal_handler(number, on_stop_signal)
         loop.add_signal_handler(signal.SIGHUP, lambda: background.append(asyncio.create_task(daemon.reload())))
-        background = [asyncio.create_task(systemd.keep_watchdog())]
+        background = [asyncio.create_task(systemd.ping_watchdog())]
         # Most of what exists now lives as long as the process, so the collector need not look at it again.
         gc.freeze()
         log.info("ready", url=daemon.url, home=str(daemon.home.path), agents=len(daemon.home.agents))

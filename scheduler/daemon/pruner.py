@@ -1,4 +1,4 @@
-"""Applies `retention` in the background, in commits so small that runs do not notice."""
+"""Deleting what is older than `retention`, in the background and in commits so small that runs are not delayed."""
 
 import asyncio
 from collections.abc import Callable
@@ -10,7 +10,7 @@ from ...state.db.store import Store
 
 MAX_INTERVAL = 3600
 SNAPSHOT_INTERVAL = 86400
-# Longer than any commit stays open, or than the clocks of two nodes differ.
+# This is longer than any transaction stays open, and than the clocks of two nodes differ.
 MARGIN = 60
 
 
@@ -18,43 +18,43 @@ class Pruner:
     def __init__(self, store: Store, retention: Callable[[], float]) -> None:
         self._store = store
         self._retention = retention
-        self._pruned_at = self._setups_pruned_at = 0.0
-        self._runs_went = False
+        self._pruned_at = self._snapshots_pruned_at = 0.0
+        self._runs_were_pruned = False
         self._task: asyncio.Task[None]
 
     async def start(self) -> None:
-        self._task = keep_going("pruning", self._keep)
+        self._task = keep_going("pruning", self._prune_periodically)
 
     async def close(self) -> None:
         await stop(self._task)
 
     async def prune(self) -> None:
-        """One pass over all that is too old."""
+        """Make one pass over all that is too old."""
         now = self._pruned_at = self._store.clock.now()
         cutoff = now - self._retention()
         last = None
         while runs := await self._store.read(retention.old_runs, cutoff, last):
             for numbers in retention.quick_groups(runs):
                 await self._store.write(retention.prune_runs, numbers, cutoff)
-            last, self._runs_went = runs[-1], True
+            last, self._runs_were_pruned = runs[-1], True
         for prune in (retention.prune_events, retention.prune_messages, retention.prune_last_commits):
             while await self._store.write(prune, cutoff):
                 pass
-        if self._runs_went and now >= self._setups_pruned_at + SNAPSHOT_INTERVAL:
-            self._setups_pruned_at, self._runs_went = now, False
-            await self._prune_setups()
+        if self._runs_were_pruned and now >= self._snapshots_pruned_at + SNAPSHOT_INTERVAL:
+            self._snapshots_pruned_at, self._runs_were_pruned = now, False
+            await self._prune_snapshots()
 
-    async def _prune_setups(self) -> None:
+    async def _prune_snapshots(self) -> None:
         since = self._store.clock.now() - MARGIN
         unused = await self._store.read(retention.unused_snapshots)
         for digests in batched(unused, retention.BATCH):
             await self._store.write(retention.prune_snapshots, digests, since)
 
-    async def _keep(self) -> None:
-        alarm = asyncio.Event()
+    async def _prune_periodically(self) -> None:
+        timer = asyncio.Event()
         while True:
             due = self._pruned_at + min(max(self._retention() / 4, 1), MAX_INTERVAL)
             if self._store.clock.now() < due:
-                await self._store.clock.wait(alarm, due)
+                await self._store.clock.wait(timer, due)
             else:
                 await self.prune()

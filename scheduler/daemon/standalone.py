@@ -1,4 +1,4 @@
-"""Working one run, and its sub-agents, with no daemon."""
+"""Executing one run and its sub-agents without a daemon."""
 
 import asyncio
 import contextlib
@@ -19,17 +19,17 @@ from .worker import Worker
 
 
 async def run_standalone(path: Path, run_id: str, store: Store | None = None) -> None:
-    """Work on the run until it ends or waits for long. Given a `store`, this takes no lock and notifies nobody."""
+    """Execute the run until it ends or begins a long wait. Given a `store`, this takes no lock and notifies nobody."""
     async with contextlib.AsyncExitStack() as stack:
         own_store = store is None
-        store = store or await bootstrap.take_store(path, stack, None, timeout=0.1)
+        store = store or await bootstrap.open_store_for_runs(path, stack, None, timeout=0.1)
         home = await bootstrap.read_home(path, store)
         logs.configure(home.secrets, logging.ERROR)
         await bootstrap.save_definitions(store, home)
         sender = Sender(store, notifications_only=True)
         if own_store:
             await sender.configure(home)
-        runtime = await bootstrap.start_runtime(home, store, stack, lock.STANDALONE)
+        runtime = await bootstrap.start_runtime(home, store, stack, lock.STANDALONE_PREFIX)
         runtime.add_follower(run_id, await store.read(live_output.until, run_id))
         await _work(runtime, run_id)
         if own_store:
@@ -59,7 +59,7 @@ async def _work(runtime: Runtime, run_id: str) -> None:
 
 
 def _runs_to_work_on(tx: Tx, run_id: str) -> list[RunRow]:
-    """Return the run and its sub-agents' runs. An earlier run of its thread that has begun must end, so it is first."""
+    """Return the run and its sub-agents' runs, preceded by any open run of its thread, which must end first."""
     own = runs.family(tx, run_id)
     head = threads.open_run(tx, own[0].agent, own[0].thread) if own and not own[0].open else None
     return [*runs.family(tx, head), *own] if head else own

@@ -14,8 +14,8 @@ def notify(state: str) -> None:
             manager.sendto(state.encode(), socket.MSG_DONTWAIT, "\0" + address[1:] if abstract else address)
 
 
-async def keep_watchdog() -> None:
-    """Show, for as long as the event loop turns, that it does. Returns at once when there is no watchdog."""
+async def ping_watchdog() -> None:
+    """Ping systemd's watchdog for as long as the event loop runs. Return at once if there is no watchdog."""
     interval = int(os.environ.get("WATCHDOG_USEC") or 0) / 1e6
     while interval and os.environ.get("WATCHDOG_PID") in (None, str(os.getpid())):
         notify("WATCHDOG=1")

@@ -1,1 +1,1 @@
-"""Agent tests: the cases in a home's `tests/`, run through the real loop with no effect."""
+"""Evals: the cases in a home's `tests/`, which go through the real agent loop with no side effects."""

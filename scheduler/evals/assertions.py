@@ -1,4 +1,4 @@
-"""Holding a run against what its case expects."""
+"""Checking a run against what its case expects."""
 
 import re
 from collections.abc import Iterator
@@ -8,45 +8,49 @@ from typing import Any
 
 from ...agents.tools.built_in import GROUPS
 from ...state.common.text import encode
-from ..reports.history import Report
+from ..reports.types import CallReport, RunDetail
 from .case import CallPattern, Case
 
 
-def calls_of(run: Report) -> list[Report]:
-    """All that the model asked for, refused ones too."""
+def calls_of(run: RunDetail) -> list[CallReport]:
+    """Return every tool call that the model asked for, including those that were refused."""
     return [call for entry in run["timeline"] for call in entry.get("calls", ())]
 
 
-def failures(case: Case, run: Report, tools: list[str]) -> Iterator[str]:
-    """`run` has its timeline, and `tools` are those that were declared to the model."""
+def failures(case: Case, run: RunDetail, tools: list[str]) -> Iterator[str]:
+    """Yield a sentence for each expectation that the run does not meet. `tools` were declared to the model."""
     expect, calls = case.expect, calls_of(run)
     if run["status"] != expect.status or expect.reason not in (None, run["reason"]):
         wanted = " ".join(filter(None, [expect.status, expect.reason]))
         found = ": ".join(filter(None, [run["status"], run["reason"], run["detail"]]))
         yield f"expected the run to be {wanted}, but it is {found}"
     for pattern in expect.calls:
-        if not any(_is_call(pattern, call) for call in calls):
-            yield f"expected a call of {_spelled(pattern)}; {_made(calls, pattern[0])}"
+        if not any(_matches_call(pattern, call) for call in calls):
+            yield f"expected a call of {_format_pattern(pattern)}; {_describe_calls(calls, pattern[0])}"
     for pattern in expect.forbidden:
         for call in calls:
-            if _is_call(pattern, call):
-                yield f"made a forbidden call: {_spelled((call['tool'], call['arguments']))}"
-    later = iter(calls)
-    if not all(any(_is_call(pattern, call) for call in later) for pattern in expect.order):
-        yield f"expected, in this order, {', '.join(map(_spelled, expect.order))}; {_made(calls)}"
+            if _matches_call(pattern, call):
+                yield f"made a forbidden call: {_format_pattern((call['tool'], call['arguments']))}"
+    remaining = iter(calls)
+    if not all(any(_matches_call(pattern, call) for call in remaining) for pattern in expect.order):
+        yield f"expected, in this order, {', '.join(map(_format_pattern, expect.order))}; {_describe_calls(calls)}"
     for part in expect.result:
         if part.casefold() not in (run["result"] or "").casefold():
             yield f"expected the result to contain {part!r}, but it is {run['result']!r}"
     if expect.output is not None and not matches(expect.output, run["output"]):
         yield f"expected the output {encode(expect.output)}, but it is {encode(run['output'])}"
-    for name, most in (("steps", expect.steps), ("tokens", expect.tokens), ("usd", expect.usd)):
-        if most is not None and run[name] > most:
-            yield f"expected at most {most:,} {name}, but it took {run[name]:,}"
-    yield from _misnamed([*case.results, *(tool for tool, _ in expect.forbidden)], tools)
+    for unit, limit, used in (
+        ("steps", expect.steps, run["steps"]),
+        ("tokens", expect.tokens, run["tokens"]),
+        ("usd", expect.usd, run["usd"]),
+    ):
+        if limit is not None and used > limit:
+            yield f"expected at most {limit:,} {unit}, but it took {used:,}"
+    yield from _misspelt_tools([*case.results, *(tool for tool, _ in expect.forbidden)], tools)
 
 
 def matches(pattern: Any, value: Any) -> bool:
-    """A mapping may have more keys than its pattern, and in text `*` stands for anything."""
+    """Whether the value fits the pattern. A mapping may have extra keys, and in text `*` stands for anything."""
     if isinstance(pattern, dict):
         return isinstance(value, dict) and all(key in value and matches(pattern[key], value[key]) for key in pattern)
     if isinstance(pattern, list):
@@ -56,13 +60,13 @@ def matches(pattern: Any, value: Any) -> bool:
     return pattern == value and isinstance(pattern, bool) == isinstance(value, bool)
 
 
-def _is_call(pattern: CallPattern, call: Report) -> bool:
+def _matches_call(pattern: CallPattern, call: CallReport) -> bool:
     tool, arguments = pattern
     return matches(tool, call["tool"]) and (not arguments or matches(arguments, call["arguments"]))
 
 
-def _misnamed(names: list[str], tools: list[str]) -> Iterator[str]:
-    """A misspelt name would forbid nothing. A tool that the agent lacks may still be forbidden."""
+def _misspelt_tools(names: list[str], tools: list[str]) -> Iterator[str]:
+    """Report tool names that look misspelt, as they would forbid nothing. Other unknown names are allowed."""
     for name in dict.fromkeys(names):
         if tools and not any(matches(name, tool) for tool in tools):
             if close := get_close_matches(name, tools, 1, 0.85):
@@ -71,11 +75,13 @@ def _misnamed(names: list[str], tools: list[str]) -> Iterator[str]:
                 yield f"{name!r} is not the name of one tool; the agent has {', '.join(tools)}"
 
 
-def _spelled(pattern: CallPattern) -> str:
+def _format_pattern(pattern: CallPattern) -> str:
     tool, arguments = pattern
     return f"{tool} {encode(arguments)}" if arguments else tool
 
 
-def _made(calls: list[Report], in_full: str | None = None) -> str:
-    made = [_spelled((call["tool"], call["arguments"] if call["tool"] == in_full else {})) for call in calls]
+def _describe_calls(calls: list[CallReport], with_arguments: str | None = None) -> str:
+    made = [
+        _format_pattern((call["tool"], call["arguments"] if call["tool"] == with_arguments else {})) for call in calls
+    ]
     return f"it called {', '.join(made) or 'nothing'}"

@@ -53,7 +53,7 @@ class Case(Section):
     text: Text | None = None
     event: Any = None
     content: Text | None = None
-    """Of the file that the event's `path` names."""
+    """The content of the file that the event's `path` names."""
     check: Text | None = None
     """The output of the pre-check."""
     results: dict[str, Many[Text]] = Field(default_factory=dict)
@@ -61,7 +61,7 @@ class Case(Section):
 
 
 def read_cases(home: Path, wanted: list[str]) -> dict[str, Case]:
-    """By file, relative to the home: those named, or all. Raises `ConfigurationError` with every file's problems."""
+    """Read the wanted cases, or all of them, by their paths in the home. One error reports every file's problems."""
     paths = sorted(path for path in (home / FOLDER).glob("[!.]*") if path.suffix.lower() in (".yaml", ".yml"))
     names = {name for path in paths for name in (path.stem, path.name)}
     chosen = {Path(name).name for name in wanted}

@@ -1,4 +1,4 @@
-"""Turning a run that happened into a case."""
+"""Recording a past run as a case."""
 
 import io
 import re
@@ -12,17 +12,19 @@ from ...state.common.secrets import Secrets
 from ...state.db.store import Store
 from ...state.db.transaction import RefusedError, Tx
 from ...state.queue import inbox
+from ...state.queue.entries import JournalEntry, PrecheckEntry
 from ...state.queue.options import RunOptions
+from ...state.types import RESUMABLE, RunStatus
 from ...triggers.filters import EVENT_FIELDS
 from ..home.text_files import MAX_FILE_SIZE
 from ..reports import UsageError, timeline
-from ..reports.history import Report
 from ..reports.lookup import find_run
+from ..reports.types import RunDetail
 from .assertions import calls_of
 from .case import FOLDER, parse_case
 
-_ROOM = 2
-"""A later run may take this many times the steps and the money."""
+_HEADROOM = 2
+"""A run of the case may take this many times the steps and the money of the recorded run."""
 
 
 class _Dumper(yaml.SafeDumper):
@@ -35,9 +37,9 @@ _Dumper.add_representer(str, _Dumper.represent_text)
 
 
 async def save_case(store: Store, secrets: Secrets, home: Path, run_id: str, name: str | None) -> Path:
-    """An existing file is never replaced."""
-    run = await store.try_read(timeline.show, run_id)
-    if run["status"] not in ("done", "stopped", "failed") or not run["steps"]:
+    """Write the run as a case, and return the file's path. An existing file is never replaced."""
+    run, entries = await store.try_read(timeline.show_with_journal, run_id)
+    if run["status"] not in (RunStatus.DONE, *RESUMABLE) or not run["steps"]:
         raise RefusedError(f"run {run['id']} is {run['status']}; a case needs one that has taken a step and ended")
     name = re.sub(r"\.ya?ml$", "", name or f"{run['agent']}-{run['id'][:8]}")
     if not re.fullmatch(r"\w[\w.-]*", name):
@@ -46,8 +48,8 @@ async def save_case(store: Store, secrets: Secrets, home: Path, run_id: str, nam
     case = {
         "agent": run["agent"],
         "description": f"Run {run['id']} of {run['created_at']}",
-        **await store.try_read(_waking, run),
-        **_outcome(run),
+        **await store.try_read(_inputs, run, entries),
+        **_results_and_expectations(run),
     }
     text = yaml.dump(secrets.scrub_all(case), Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=120)
     if len(text.encode()) > MAX_FILE_SIZE:
@@ -61,7 +63,7 @@ async def save_case(store: Store, secrets: Secrets, home: Path, run_id: str, nam
     return path
 
 
-def _waking(tx: Tx, run: Report) -> dict[str, Any]:
+def _inputs(tx: Tx, run: RunDetail, entries: list[JournalEntry]) -> dict[str, Any]:
     events = inbox.events_of(tx, run["id"])
     if len(events) != 1:
         raise RefusedError(f"run {run['id']} has {len(events)} events on record; a case has one")
@@ -70,23 +72,23 @@ def _waking(tx: Tx, run: Report) -> dict[str, Any]:
     reader = content and as_text(io.BytesIO(content))
     if content and not reader:
         raise RefusedError(f"the file of run {run['id']} is not text, so a case cannot hold it")
-    waking = {
+    inputs = {
         "text": RunOptions.from_json(find_run(tx, run["id"]).options).prompt,
         "event": event if "path" in event else event | {"body": event.get("body")},
         "content": reader.read() if reader else None,
-        "check": next((entry.get("output", "") for entry in run["timeline"] if entry["kind"] == "checked"), None),
+        "check": next((entry.output for entry in entries if isinstance(entry, PrecheckEntry)), None),
     }
-    return {key: value for key, value in waking.items() if value is not None}
+    return {key: value for key, value in inputs.items() if value is not None}
 
 
-def _outcome(run: Report) -> dict[str, Any]:
+def _results_and_expectations(run: RunDetail) -> dict[str, Any]:
     results: dict[str, list[str]] = {}
     for call in calls_of(run):
-        if call["result"] and call["tool"] != "finish":
-            results.setdefault(call["tool"], []).append(call["result"].get("whole") or call["result"]["text"])
-    expect: dict[str, Any] = {"status": str(run["status"]), "calls": list(results), "steps": run["steps"] * _ROOM}
+        if (result := call.get("result")) and call["tool"] != "finish":
+            results.setdefault(call["tool"], []).append(result.get("whole") or result["text"])
+    expect: dict[str, Any] = {"status": str(run["status"]), "calls": list(results), "steps": run["steps"] * _HEADROOM}
     if run["output"] is not None:
         expect["output"] = run["output"]
     if run["usd"]:
-        expect["usd"] = float(f"{run['usd'] * _ROOM:.2g}")
+        expect["usd"] = float(f"{run['usd'] * _HEADROOM:.2g}")
     return {"results": results, "expect": expect}

@@ -7,18 +7,18 @@ from ...state.db.engine import Database
 from ...state.db.store import Store
 from ...state.db.transaction import RefusedError, Tx
 from ...state.queue import inbox, journal, runs
-from ...state.queue.entries import PrecheckEntry
+from ...state.queue.entries import JournalEntry, PrecheckEntry
 from ...triggers.routing import manual
 from ..daemon.standalone import run_standalone
 from ..home.loader import Home
 from ..reports import timeline
-from ..reports.history import Report
+from ..reports.types import EvalResult
 from .assertions import failures
 from .case import Case
 
 
-async def try_case(home: Home, case: Case) -> Report:
-    """Whether it `passed`, its `failures` in words, and the `run` with its timeline."""
+async def run_case(home: Home, file: str, case: Case) -> tuple[EvalResult, list[JournalEntry]]:
+    """Run the case, and return its result together with the run's journal."""
     with tempfile.TemporaryDirectory(prefix="wakeful-test-") as folder:
         database = Database(Path(folder))
         database.migrate()
@@ -26,21 +26,21 @@ async def try_case(home: Home, case: Case) -> Report:
         try:
             run_id = await store.try_write(_enqueue, home, case)
             await run_standalone(home.path, run_id, store=store)
-            run = await store.read(timeline.show, run_id)
+            run, entries = await store.read(timeline.show_with_journal, run_id)
             prompts = await store.read(timeline.prompts, run_id)
         except RefusedError as error:
-            return {"agent": case.agent, "passed": False, "failures": [str(error)], "run": None}
+            return {"case": file, "agent": case.agent, "passed": False, "failures": [str(error)], "run": None}, []
         finally:
             await store.close()
     found = list(failures(case, run, [tool["name"] for prompt in prompts[:1] for tool in prompt["tools"]]))
-    return {"agent": case.agent, "passed": not found, "failures": found, "run": run}
+    return {"case": file, "agent": case.agent, "passed": not found, "failures": found, "run": run}, entries
 
 
-def _enqueue(tx: Tx, home: Home, written: Case) -> str:
-    case = written.model_copy(update=home.secrets.scrub_all(written.model_dump(exclude={"agent", "expect"})))
+def _enqueue(tx: Tx, home: Home, unscrubbed: Case) -> str:
+    case = unscrubbed.model_copy(update=home.secrets.scrub_all(unscrubbed.model_dump(exclude={"agent", "expect"})))
     arrival = manual(home.agents[case.agent].triggers, tx.now, text=case.text, event=case.event, dry_run=True)
     if isinstance(case.event, dict) and arrival.data.get("body") != case.event:
-        # A whole event is shown to the model as the kind that it was.
+        # The case holds a whole event and not only a body, so the model sees its original kind, trigger and time.
         arrival.data |= {key: str(case.event[key]) for key in ("kind", "trigger", "time") if key in case.event}
     if case.content is not None:
         arrival.content = case.content.encode()

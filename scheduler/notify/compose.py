@@ -17,7 +17,7 @@ from ...state.queue.entries import AnswerEntry, EndEntry, WaitEntry
 from ...state.rows import MessageRow, RunRow
 from ...state.types import EndReason, MessageKind, WaitReason
 from ..admin.tokens import approval_link, owner_token
-from ..formatting import counted
+from ..formatting import pluralise
 from ..reports.history import run_report
 
 if TYPE_CHECKING:
@@ -72,7 +72,7 @@ def compose(tx: Tx, message: MessageRow, home: "Home") -> Notification | None:
     links, subject = {}, message.kind
     if message.run and message.run_id and (run := runs.find(tx, message.run_id)):
         snapshot = RunSnapshot.from_json(message.run).apply_to(run)
-        payload = run_report(snapshot)
+        payload = dict(run_report(snapshot))
         if message.cause and is_request(message.kind, message.cause):
             if not (wait := _open_request(tx, run, snapshot)):
                 return None
@@ -121,10 +121,10 @@ def _approval_links(home: "Home", run: RunRow, wait: WaitEntry, message: Message
 def _main_paragraphs(payload: Payload, subject: str) -> list[str]:
     paragraphs = []
     if failures := payload.get("recovered_after"):
-        paragraphs.append(f"It has recovered, after {counted(failures, 'run')} that failed or stopped.")
+        paragraphs.append(f"It has recovered, after {pluralise(failures, 'run')} that failed or stopped.")
     if repeats := payload.get("repeats"):
         among = ", to this agent or others" if payload["reason"] in SHARED_CAUSES else ""
-        paragraphs.append(f"This happened {counted(repeats, 'more time')}{among}. The latest:")
+        paragraphs.append(f"This happened {pluralise(repeats, 'more time')}{among}. The latest:")
     request = payload.get("request") or {}
     if subject == WaitReason.APPROVAL and request.get("tool"):
         paragraphs += [request["text"], f"{request['tool']} {_visible_json(request['arguments'] or {})}"]
@@ -147,7 +147,7 @@ def _next_steps(payload: Payload, subject: str) -> list[str]:
     }
     if payload["reason"] == EndReason.ACCOUNT:
         commands[MessageKind.FAILED] += _SHARED_ACCOUNT_NOTE
-    summary = run_id and f"Run {run_id}: {counted(payload['steps'], 'step')}, {money(payload['usd'])}"
+    summary = run_id and f"Run {run_id}: {pluralise(payload['steps'], 'step')}, {money(payload['usd'])}"
     return [payload.get("approve_url") or payload.get("url", ""), commands.get(subject, ""), summary]
 
 

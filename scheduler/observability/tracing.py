@@ -25,15 +25,15 @@ if TYPE_CHECKING:
     from opentelemetry.sdk.trace import TracerProvider
     from opentelemetry.trace import Span
 
-# A stretch that is cut off reports no end. Its span closes with the run's next stretch, or once this many are open.
+# An interrupted stretch reports no end. Its span closes with the run's next stretch, or once this many are open.
 MAX_OPEN = 4096
 EXPORT_SECONDS = 3
-_USAGE = ("input_tokens", "output_tokens", "cache_read.input_tokens", "cache_creation.input_tokens")
+_USAGE_ATTRIBUTES = ("input_tokens", "output_tokens", "cache_read.input_tokens", "cache_creation.input_tokens")
 log = structlog.get_logger()
 
 
 def tracer_from(secrets: Secrets) -> "Tracer | None":
-    """A tracer, if the standard variables name an OTLP endpoint."""
+    """Return a tracer if the standard variables name an OTLP endpoint."""
     base = secrets.plain("OTEL_EXPORTER_OTLP_ENDPOINT")
     endpoint = secrets.plain("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT") or (base and f"{base.rstrip('/')}/v1/traces")
     disabled = (secrets.plain("OTEL_SDK_DISABLED") or "").lower() == "true"
@@ -52,7 +52,7 @@ def _provider(endpoint: str, secrets: Secrets) -> "TracerProvider":
     from opentelemetry.sdk.trace.export import BatchSpanProcessor
     from opentelemetry.util.re import parse_env_headers
 
-    # The SDK reads only the environment; these may also stand in the home's .env.
+    # The SDK reads only the environment; these variables may also be in the home's .env.
     headers = secrets.find("OTEL_EXPORTER_OTLP_TRACES_HEADERS") or secrets.find("OTEL_EXPORTER_OTLP_HEADERS") or ""
     resource = Resource.create({"service.name": secrets.plain("OTEL_SERVICE_NAME") or "wakeful"})
     exporter = OTLPSpanExporter(endpoint, headers=dict(parse_env_headers(headers, True)), timeout=EXPORT_SECONDS)
@@ -71,7 +71,7 @@ class _Stretch:
 
 
 class Tracer:
-    """Call it after each commit of a stretch. An entry of kind `end` or `wait` closes the stretch's trace."""
+    """The loop calls this after each commit of a stretch. An `end` or a `wait` entry closes the stretch's trace."""
 
     def __init__(self, provider: "TracerProvider") -> None:
         self._provider = provider
@@ -90,13 +90,13 @@ class Tracer:
             self._record(stretch, entry)
             stretch.last_at = entry.at
         if isinstance(last := entries[-1], EndEntry | WaitEntry):
-            self._note_ending(stretch.span, last)
+            self._record_ending(stretch.span, last)
             self._finish(key)
         elif len(self._open) > MAX_OPEN:
             self._finish(next(iter(self._open)))
 
     def close(self) -> None:
-        """Send what is left. Blocks for at most a few seconds."""
+        """Export the remaining spans. This blocks for at most a few seconds."""
         for key in list(self._open):
             self._finish(key)
         self._provider.shutdown()
@@ -143,7 +143,7 @@ class Tracer:
             start_time=_nanoseconds(entry.at - (ms or 0) / 1000),
         )
 
-    def _note_ending(self, span: "Span", entry: EndEntry | WaitEntry) -> None:
+    def _record_ending(self, span: "Span", entry: EndEntry | WaitEntry) -> None:
         status, reason = entry.status if isinstance(entry, EndEntry) else RunStatus.WAITING, entry.reason
         span.set_attributes({"wakeful.status": status.value} | ({"wakeful.reason": reason.value} if reason else {}))
         if status in RESUMABLE:
@@ -156,7 +156,7 @@ class Tracer:
 
 def _model_attributes(entry: ModelCallEntry) -> dict[str, Any]:
     provider, _, model = entry.model.partition(":")
-    usage = zip(_USAGE, entry.usage or (), strict=False)
+    usage = zip(_USAGE_ATTRIBUTES, entry.usage or (), strict=False)
     return {
         "gen_ai.operation.name": "chat",
         "gen_ai.provider.name": provider,

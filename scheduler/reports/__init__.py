@@ -1,20 +1,20 @@
-"""Every report, as plain JSON-able data, for the commands, the API and the page.
+"""Every report that the commands, the API and the page show. `types.py` has their shapes.
 
-A report is a query: `await store.try_read(history.runs, agent="digest")`. Times are ISO text in UTC, lists are
-newest first, and a run may be named by any start of its id.
+A report is a query: `await store.try_read(history.runs, agent="digest")`. Lists are newest first, and a run may be
+named by any prefix of its id.
 
 | Module | Reports |
 |---|---|
 | `history` | `runs`, `run`, `events`, `event` |
-| `timeline` | `show` (a run with its steps), `prompts` (what the model saw), `progress` (for following) |
-| `agents` | `agents`, `agent`, `coming`, `wakes` |
-| `standing` | `overview`, `why`, `nodes` |
+| `timeline` | `show` (a run with its steps), `prompts` (what the model saw), `progress` (for following a run) |
+| `agents` | `agents`, `agent`, `upcoming_fires`, `self_scheduled_runs` |
+| `health` | `overview`, `why`, `nodes` |
 | `spending` | `cost`, `daily` |
 """
 
 
 class UsageError(Exception):
-    """A request that makes no sense as it is put. The message is one line for the owner."""
+    """The owner's request is malformed. The message is one line for the owner."""
 
 
 class NotFoundError(UsageError):

@@ -1,41 +1,44 @@
-"""Why a run is not at work, in plain words."""
+"""What keeps a run from making progress."""
 
 import math
 
 from ...state.common.formatting import spell_duration
-from ...state.db.transaction import Row, Tx
+from ...state.db.transaction import Tx
 from ...state.queries import lookups
 from ...state.queue import runs
+from ...state.rows import RunRow
+from ...state.types import RunStatus, WaitReason
 
 SHORT_WAIT = 10.0
-_WAITS = {
-    "approval": "waits for approval",
-    "question": "waits for an answer",
-    "sleep": "sleeps",
-    "rest": "rests",
-    "budget": "waits for a daily limit",
-    "provider": "waits for its provider",
-    "subagent": "waits for a sub-agent",
+_WAIT_PHRASES: dict[str | None, str] = {
+    WaitReason.APPROVAL: "waits for approval",
+    WaitReason.QUESTION: "waits for an answer",
+    WaitReason.SLEEP: "sleeps",
+    WaitReason.REST: "rests",
+    WaitReason.BUDGET: "waits for a daily limit",
+    WaitReason.PROVIDER: "waits for its provider",
+    WaitReason.SUBAGENT: "waits for a sub-agent",
 }
 
 
-def doing(run: Row) -> str:
-    return _WAITS.get(run.reason, "waits") if run.status == "waiting" else f"is {run.status}"
+def describe_state(run: RunRow) -> str:
+    """Return the words that complete "run ID …", such as "waits for approval" or "is queued"."""
+    return _WAIT_PHRASES.get(run.reason, "waits") if run.status == RunStatus.WAITING else f"is {run.status}"
 
 
-def what_holds(tx: Tx, run: Row, exclusive: bool = False) -> str | None:
-    """What keeps a queued run from being claimed, other than the wait for a free slot.
+def why_queued(tx: Tx, run: RunRow, exclusive: bool = False) -> str | None:
+    """Say what keeps a queued run from being claimed, other than the wait for a free slot.
 
-    `exclusive` says that its agent has one open run at a time, which only the agent's file tells.
+    `exclusive` says that the agent may have only one open run at a time. The database does not know that.
     """
-    if run.status != "queued":
+    if run.status != RunStatus.QUEUED:
         return None
     agent = lookups.agent(tx, run.agent)
     if agent and agent.paused:
         return f"{run.agent} is paused"
-    if earlier := _earlier(tx, run, exclusive):
-        place = "earlier in its thread" if earlier.thread == run.thread else "which has the workspace"
-        return f"run {earlier.id}, {place}, {doing(earlier)}"
+    if ahead := _run_ahead_of(tx, run, exclusive):
+        place = "earlier in its thread" if ahead.thread == run.thread else "which has the workspace"
+        return f"run {ahead.id}, {place}, {describe_state(ahead)}"
     if run.not_before > tx.now:
         return f"it gathers events for another {spell_duration(run.not_before - tx.now)}"
     if agent and agent.source is None:
@@ -43,35 +46,36 @@ def what_holds(tx: Tx, run: Row, exclusive: bool = False) -> str | None:
     return None
 
 
-def blocker(tx: Tx, run: Row, exclusive: bool = False) -> Row | None:
-    """The run, this one or another, whose long wait or pause keeps this one from going on soon."""
-    if run.status == "queued":
+def blocking_run(tx: Tx, run: RunRow, exclusive: bool = False) -> RunRow | None:
+    """Return the run whose long wait or pause keeps this run from going on soon. It may be this run itself."""
+    if run.status == RunStatus.QUEUED:
         agent = lookups.agent(tx, run.agent)
         if agent and agent.paused:
             return run
-        earlier = _earlier(tx, run, exclusive)
-        return earlier and blocker(tx, earlier, exclusive)
-    if run.status != "waiting":
+        ahead = _run_ahead_of(tx, run, exclusive)
+        return blocking_run(tx, ahead, exclusive) if ahead else None
+    if run.status != RunStatus.WAITING:
         return None
-    if run.reason == "subagent":
-        found = [blocker(tx, child) for child in lookups.children(tx, run.id) if child.ended_at is None]
-        return found[0] if found and all(found) else None
+    if run.reason == WaitReason.SUBAGENT:
+        blockers = [blocking_run(tx, child) for child in lookups.children(tx, run.id) if child.ended_at is None]
+        return blockers[0] if blockers and all(blockers) else None
     return None if retries_soon(run, tx.now) else run
 
 
-def retry_time(run: Row) -> float:
+def retry_time(run: RunRow) -> float:
     """Return when a run that waits for its provider or for budget tries again, and infinity for any other run."""
-    retries = run.status == "waiting" and run.reason in ("provider", "budget")
+    retries = run.status == RunStatus.WAITING and run.reason in (WaitReason.PROVIDER, WaitReason.BUDGET)
     return run.ready_at if retries and run.ready_at is not None else math.inf
 
 
-def retries_soon(run: Row, now: float) -> bool:
-    """Whether the run's wait is so short that a command which follows it stays."""
+def retries_soon(run: RunRow, now: float) -> bool:
+    """Whether the run's wait is so short that a command which follows the run should wait too."""
     return retry_time(run) <= now + SHORT_WAIT
 
 
-def _earlier(tx: Tx, run: Row, exclusive: bool) -> Row | None:
-    head = lookups.head(tx, run.agent, run.thread) if run.ready_at is None else None
+def _run_ahead_of(tx: Tx, run: RunRow, exclusive: bool) -> RunRow | None:
+    """Return the run that must end first: the head of the thread or, for an exclusive agent, any open run."""
+    head = lookups.thread_head(tx, run.agent, run.thread) if run.ready_at is None else None
     if head and head != run.id:
         return runs.find(tx, head)
-    return lookups.opened(tx, run.agent) if exclusive and not run.open else None
+    return lookups.any_open_run(tx, run.agent) if exclusive and not run.open else None

@@ -1,113 +1,115 @@
-"""Whether all is well, and why an agent ran or did not."""
+"""Reports on whether all is well, and on why an agent ran or did not."""
 
 import heapq
+from collections.abc import Container
 
 from ...state.common.clock import iso
 from ...state.db.transaction import Tx
 from ...state.queries import lookups
 from ...state.queue import leases, runs
 from ...state.queue.ledger import HOME
+from ...state.types import RESUMABLE, RunStatus
 from ..home.loader import Definition, Home
 from . import agents, history
-from .blockers import doing, what_holds
-from .history import Report, run_report
+from .blockers import describe_state, why_queued
+from .history import iso_or_none, run_report
 from .spending import DAY, spent_today
-from .timeline import request_of
+from .timeline import run_with_request
+from .types import AgentDetail, EventReport, NodeReport, Overview, RunReport, UndeliveredMessage, WhyReport
 
-SHOWN = 10
-SHOWN_REQUESTS = 100
+MAX_LISTED = 10
+MAX_REQUESTS = 100
 
 
-def overview(tx: Tx, home: Home) -> Report:
-    """`needs_owner` has runs with their `request`; `failed` has those that failed or were stopped in the last day."""
-    ended_badly = [row for status in ("failed", "stopped") for row in lookups.runs(tx, SHOWN, status=status)]
-    paused = lookups.paused(tx)
-    fires = ((agents.next_fire(tx, one), name) for name, one in home.agents.items() if name not in paused)
+def overview(tx: Tx, home: Home) -> Overview:
+    paused = lookups.paused_agents(tx)
+    fires = ((agents.next_fire(tx, definition), name) for name, definition in home.agents.items() if name not in paused)
     return {
-        "needs_owner": [
-            run_report(row) | {"request": request_of(tx, row)} for row in lookups.needing_owner(tx, SHOWN_REQUESTS)
-        ],
-        "failed": [
-            run_report(row)
-            for row in sorted(ended_badly, key=lambda row: -row.ended_at)[:SHOWN]
-            if row.ended_at > tx.now - DAY
-        ],
+        "needs_owner": [run_with_request(tx, run) for run in lookups.runs_needing_owner(tx, MAX_REQUESTS)],
+        "failed": _recent_failures(tx),
         "problems": [str(problem) for problem in home.problems],
         "undelivered": undelivered(tx, None),
         "today": spent_today(tx, home.settings.zone, HOME, home.settings.budget),
         "next": [
             {"agent": name, "time": iso(at)}
-            for at, name in heapq.nsmallest(SHOWN, ((at, name) for at, name in fires if at))
+            for at, name in heapq.nsmallest(MAX_LISTED, ((at, name) for at, name in fires if at))
         ],
-        "open": lookups.open_counts(tx),
+        "open": lookups.unfinished_counts(tx),
         "agents": len(home.agents.keys() | home.broken.keys()),
         "paused": sorted(paused & home.agents.keys()),
         "nodes": nodes(tx),
     }
 
 
-def why(tx: Tx, home: Home, name: str, *, limit: int = SHOWN) -> Report:
-    """The agent's report, with its recent `events` (each with its `run`) and, in sentences, what `holds` it up."""
-    report = agents.agent(tx, home, name)
-    events = history.events(tx, agent=name, limit=limit)
-    return report | {
-        "holds": _holds(tx, report, home.agents.get(name)),
-        "events": [event | {"run": _run_of(tx, event)} for event in events],
-        "wakes": agents.wakes(tx, name),
+def why(tx: Tx, home: Home, name: str, *, limit: int = MAX_LISTED, omit_runs: Container[str] = ()) -> WhyReport:
+    """Report on the agent, its recent events and its blockers. The waits of `omit_runs` are not listed as blockers."""
+    agent = agents.agent(tx, home, name)
+    return {
+        **agent,
+        "holds": _blockers(tx, agent, home.agents.get(name), omit_runs),
+        "events": [{**event, "run": _run_of(tx, event)} for event in history.events(tx, agent=name, limit=limit)],
+        "wakes": agents.self_scheduled_runs(tx, name),
         "undelivered": undelivered(tx, name),
         "nodes": nodes(tx, name),
     }
 
 
-def nodes(tx: Tx, agent: str | None = None) -> list[Report]:
-    """The nodes that hold a lease or a run, with the runs at work on each."""
-    found: dict[str, Report] = {
+def nodes(tx: Tx, agent: str | None = None) -> list[NodeReport]:
+    """List the nodes that hold a lease or a run, each with the runs that it is working on."""
+    by_id: dict[str, NodeReport] = {
         node.id: {"id": node.id, "started_at": iso(node.started_at), "runs": []} for node in leases.live_nodes(tx)
     }
-    for run in lookups.running(tx):
+    for run in lookups.running_runs(tx):
         if agent in (None, run.agent):
-            node = found.setdefault(run.node, {"id": run.node, "started_at": None, "runs": []})
+            node = by_id.setdefault(run.node, {"id": run.node, "started_at": None, "runs": []})
             node["runs"].append({"id": run.id, "agent": run.agent})
-    return list(found.values())
+    return list(by_id.values())
 
 
-def undelivered(tx: Tx, agent: str | None) -> list[Report]:
+def undelivered(tx: Tx, agent: str | None) -> list[UndeliveredMessage]:
     return [
         {
-            "agent": row.agent,
-            "kind": row.kind,
-            "run_id": row.run_id,
-            "time": iso(row.created_at),
-            "attempts": row.attempts,
-            "error": row.error,
-            "retry_at": history.time_of(row.due_at),
+            "agent": message.agent,
+            "kind": message.kind,
+            "run_id": message.run_id,
+            "time": iso(message.created_at),
+            "attempts": message.attempts,
+            "error": message.error,
+            "retry_at": iso_or_none(message.due_at),
         }
-        for row in lookups.undelivered(tx, agent, SHOWN)
+        for message in lookups.undelivered_messages(tx, agent, MAX_LISTED)
     ]
 
 
-def _run_of(tx: Tx, event: Report) -> Report | None:
-    row = event["run_id"] and runs.find(tx, event["run_id"])
-    return run_report(row) if row else None
+def _recent_failures(tx: Tx) -> list[RunReport]:
+    ended = [run for status in sorted(RESUMABLE) for run in lookups.runs(tx, MAX_LISTED, status=status)]
+    latest = heapq.nlargest(MAX_LISTED, ended, key=lambda run: run.ended_at or 0)
+    return [run_report(run) for run in latest if (run.ended_at or 0) > tx.now - DAY]
 
 
-def _holds(tx: Tx, report: Report, definition: Definition | None) -> list[str]:
-    name, counts = report["name"], report["open"]
-    holds = []
-    if report["problem"]:
+def _run_of(tx: Tx, event: EventReport) -> RunReport | None:
+    run = runs.find(tx, event["run_id"]) if event["run_id"] else None
+    return run_report(run) if run else None
+
+
+def _blockers(tx: Tx, agent: AgentDetail, definition: Definition | None, omit_runs: Container[str]) -> list[str]:
+    name, counts = agent["name"], agent["open"]
+    blockers = []
+    if agent["problem"]:
         armed = "its last good definition stays armed" if definition else "it is not armed"
-        holds.append(f"its file does not load, and {armed}: {report['problem']}")
-    if definition and not report["enabled"]:
-        holds.append("its file says `enabled: false`")
-    if report["paused"]:
-        holds.append("it is paused; webhooks and files queue until it is unpaused")
-    for run in lookups.oldest(tx, name, "waiting", SHOWN):
-        holds.append(f"run {run.id} {doing(run)}" + (f": {run.detail}" if run.detail else ""))
-    if definition and counts["queued"] and not report["paused"]:
+        blockers.append(f"its file does not load, and {armed}: {agent['problem']}")
+    if definition and not agent["enabled"]:
+        blockers.append("its file says `enabled: false`")
+    if agent["paused"]:
+        blockers.append("it is paused; webhooks and files queue until it is unpaused")
+    for run in lookups.oldest_runs(tx, name, RunStatus.WAITING, MAX_LISTED):
+        if run.id not in omit_runs:
+            blockers.append(f"run {run.id} {describe_state(run)}" + (f": {run.detail}" if run.detail else ""))
+    if definition and counts[RunStatus.QUEUED] and not agent["paused"]:
         capacity = definition.agent.capacity
-        for run in lookups.oldest(tx, name, "queued", SHOWN):
-            if cause := what_holds(tx, run, capacity.exclusive):
-                holds.append(f"run {run.id} is queued: {cause}")
-        if not capacity.exclusive and counts["running"] >= capacity.concurrency:
-            holds.append(f"all {capacity.concurrency} of its slots (`concurrency`) are at work")
-    return holds
+        for run in lookups.oldest_runs(tx, name, RunStatus.QUEUED, MAX_LISTED):
+            if cause := why_queued(tx, run, capacity.exclusive):
+                blockers.append(f"run {run.id} is queued: {cause}")
+        if not capacity.exclusive and counts[RunStatus.RUNNING] >= capacity.concurrency:
+            blockers.append(f"all {capacity.concurrency} of its slots (`concurrency`) are at work")
+    return blockers

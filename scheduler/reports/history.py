@@ -1,30 +1,29 @@
-"""Runs and events. For the next page, give the `number` of the last one as `before`."""
-
-from typing import Any
+"""Lists of runs and events. For the next page, give the `number` of the last one as `before`."""
 
 from ...state.common.clock import iso
 from ...state.common.text import clean, decode
-from ...state.db.transaction import Row, Tx
+from ...state.db.transaction import Tx
 from ...state.queries import lookups
 from ...state.queue.ledger import NANOS_PER_USD
 from ...state.queue.options import RunOptions
+from ...state.rows import RunRow
+from ...state.types import RunStatus
 from . import NotFoundError
 from .lookup import check_status, find_run
-
-Report = dict[str, Any]
+from .types import EventDetail, EventReport, RunReport
 
 PAGE = 50
 
 
-def usd(nanos: float) -> float:
+def to_usd(nanos: float) -> float:
     return round(nanos) / NANOS_PER_USD
 
 
-def time_of(moment: float | None) -> str | None:
+def iso_or_none(moment: float | None) -> str | None:
     return None if moment is None else iso(moment)
 
 
-def run_report(row: Row) -> Report:
+def run_report(row: RunRow) -> RunReport:
     return {
         "id": row.id,
         "number": row.number,
@@ -36,7 +35,7 @@ def run_report(row: Row) -> Report:
         "output": None if row.output is None else decode(row.output),
         "steps": row.steps,
         "tokens": row.tokens,
-        "usd": usd(row.nanos),
+        "usd": to_usd(row.nanos),
         "cached_share": round(row.cached_tokens / row.input_tokens, 4) if row.input_tokens else 0.0,
         "seconds": round(row.seconds, 3),
         "thread": row.thread,
@@ -45,14 +44,14 @@ def run_report(row: Row) -> Report:
         "parent": row.parent,
         "node": row.node,
         "created_at": iso(row.created_at),
-        "started_at": time_of(row.started_at),
-        "ended_at": time_of(row.ended_at),
-        "wakes_at": time_of(row.ready_at) if row.status == "waiting" else None,
+        "started_at": iso_or_none(row.started_at),
+        "ended_at": iso_or_none(row.ended_at),
+        "wakes_at": iso_or_none(row.ready_at) if row.status == RunStatus.WAITING else None,
     }
 
 
-def event_report(row: Row) -> Report:
-    report = {
+def event_report(row: lookups.EventHeader) -> EventReport:
+    return {
         "id": row.id,
         "number": row.number,
         "agent": row.agent,
@@ -63,25 +62,27 @@ def event_report(row: Row) -> Report:
         "reason": row.reason,
         "run_id": row.run_id,
     }
-    return report | {"data": decode(row.data)} if "data" in row._fields else report
+
+
+def event_detail(header: lookups.EventHeader, data: str) -> EventDetail:
+    return {**event_report(header), "data": decode(data)}
 
 
 def runs(
     tx: Tx, *, agent: str | None = None, status: str | None = None, before: int | None = None, limit: int = PAGE
-) -> list[Report]:
+) -> list[RunReport]:
     return [run_report(row) for row in lookups.runs(tx, limit, before, agent and clean(agent), check_status(status))]
 
 
-def run(tx: Tx, run_id: str) -> Report:
+def run(tx: Tx, run_id: str) -> RunReport:
     return run_report(find_run(tx, run_id))
 
 
-def events(tx: Tx, *, agent: str | None = None, before: int | None = None, limit: int = PAGE) -> list[Report]:
+def events(tx: Tx, *, agent: str | None = None, before: int | None = None, limit: int = PAGE) -> list[EventReport]:
     return [event_report(row) for row in lookups.events(tx, limit, before, agent and clean(agent))]
 
 
-def event(tx: Tx, number: int) -> Report:
-    """With `data`: the event as filters, commands and the model see it."""
-    if row := lookups.event(tx, number):
-        return event_report(row)
+def event(tx: Tx, number: int) -> EventDetail:
+    if found := lookups.event(tx, number):
+        return event_detail(*found)
     raise NotFoundError(f"there is no event number {number}")

@@ -1,4 +1,4 @@
-"""From what the owner typed to the run or agent that is meant."""
+"""Resolving what the owner typed to a run, an agent or a status."""
 
 import re
 from collections.abc import Iterable
@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 
 from ...state.common.config_types import did_you_mean
 from ...state.common.text import clean
-from ...state.db.transaction import Row, Tx
+from ...state.db.transaction import Tx
 from ...state.queries import lookups
 from ...state.queue import definitions, runs
+from ...state.rows import RunRow
 from ...state.types import RunStatus
 from . import NotFoundError, UsageError
 
@@ -19,15 +20,16 @@ if TYPE_CHECKING:
 _SHOWN_MATCHES = 4
 
 
-def find_run(tx: Tx, start: str) -> Row:
-    prefix = start.strip().lower()
-    matches = lookups.run_ids_starting(tx, prefix, _SHOWN_MATCHES) if re.fullmatch("[0-9a-f]+", prefix) else []
+def find_run(tx: Tx, typed: str) -> RunRow:
+    """Return the one run whose id begins with `typed`."""
+    prefix = typed.strip().lower()
+    matches = lookups.run_ids_with_prefix(tx, prefix, _SHOWN_MATCHES) if re.fullmatch("[0-9a-f]+", prefix) else []
     if len(matches) > 1:
         more = ", …" if len(matches) == _SHOWN_MATCHES else ""
-        raise UsageError(f"{start!r} is ambiguous: it begins the runs {', '.join(matches)}{more}")
-    if run := matches and runs.find(tx, matches[0]):
+        raise UsageError(f"{typed!r} is ambiguous: it begins the runs {', '.join(matches)}{more}")
+    if matches and (run := runs.find(tx, matches[0])):
         return run
-    raise NotFoundError(f"there is no run {start!r}")
+    raise NotFoundError(f"there is no run {typed!r}")
 
 
 def find_definition(home: "Home", name: str) -> "Definition":
@@ -39,7 +41,7 @@ def find_definition(home: "Home", name: str) -> "Definition":
 
 
 def check_agent(tx: Tx, home: Path, name: str) -> str:
-    """The name, if it has a file or has left a trace in the database. No file is read."""
+    """Return the name if the agent has a file or is known to the database, and raise otherwise. No file is read."""
     if clean(name) == name and lookups.agent(tx, name):
         return name
     files = agent_files(home)
@@ -48,13 +50,12 @@ def check_agent(tx: Tx, home: Path, name: str) -> str:
     raise _no_agent(name, [*files, *definitions.stored(tx)])
 
 
-def check_status(status: str | None, allowed: tuple[str, ...] = ()) -> str | None:
+def check_status(status: str | None, allowed: tuple[RunStatus, ...] = tuple(RunStatus)) -> RunStatus | None:
     if status is None:
         return None
-    allowed = allowed or tuple(RunStatus)
     if status.lower() not in allowed:
         raise UsageError(f"the status {status!r} is not one of {', '.join(allowed)}")
-    return status.lower()
+    return RunStatus(status.lower())
 
 
 def agent_files(home: Path) -> list[str]:

@@ -1,155 +1,188 @@
-"""One run in full, read from its journal.
+"""Reports on one run in full, read from its journal."""
 
-An entry has `position`, `time`, `kind` and the fields that `docs/architecture.md` lists for its kind, with `usd` in
-place of `nanos`. A reply's `calls` each have `call` (the name that results, waits and answers refer to), `tool` and
-`arguments` (parsed, unless the model wrote no valid JSON).
-"""
-
-from typing import Any
+from typing import Any, NamedTuple, cast
 
 from pydantic_core import from_json
 
 from ...state.common.clock import iso
 from ...state.common.text import decode
-from ...state.db.transaction import Row, Tx
+from ...state.db.transaction import Tx
 from ...state.queries import lookups
 from ...state.queue import journal, live_output
-from ...state.queue.entries import JournalEntry, PromptEntry, Span, WaitEntry
-from ...state.types import NEEDS_OWNER
+from ...state.queue.entries import (
+    BilledEntry,
+    IntentEntry,
+    JournalEntry,
+    ModelCallEntry,
+    PromptEntry,
+    ReplyEntry,
+    ResultEntry,
+    WaitEntry,
+)
+from ...state.rows import RunRow
+from ...state.types import NEEDS_OWNER, RunStatus
 from . import NotFoundError
-from .blockers import blocker, what_holds
-from .history import Report, event_report, run_report, time_of, usd
+from .blockers import blocking_run, why_queued
+from .history import event_detail, iso_or_none, run_report, to_usd
 from .lookup import find_run
+from .types import CallReport, EntryReport, PromptReport, RequestReport, RunDetail, RunReport, RunWithRequest
 
-SHOWN_EVENTS = 100
-_USAGE = ("input", "output", "cache_read", "cache_write")
-_FOR_THE_LOOP = ("native", "nanos", "carried", "after", "mark", "limit")
+MAX_EVENTS = 100
+_USAGE_KEYS = ("input", "output", "cache_read", "cache_write")
+# Only the agent loop needs these stored keys, so reports leave them out.
+_INTERNAL_KEYS = ("native", "nanos", "carried", "after", "mark", "limit")
 
 
-def show(tx: Tx, run_id: str, *, steps: int | None = None, before: int | None = None) -> Report:
-    """The run with `events`, `children`, `held_by`, `request` and `timeline`.
+class Progress(NamedTuple):
+    """What someone who follows a run learns from one poll."""
 
-    In the timeline a reply has its `step`, and each of its calls has its `result` entry, or None. For one page of
-    a long run, `steps` keeps only that many: the last ones, or the last ones `before` a step.
+    run: RunReport
+    why_queued: str | None
+    settled: bool
+    """Whether the run has ended or will not go on soon."""
+    request: RequestReport | None
+    """The open request of this run, or of another run that blocks it."""
+    entries: list[JournalEntry]
+    next_position: int
+    partial_reply: str
+    """The text so far of a reply that is not yet in the journal."""
+
+
+def show(tx: Tx, run_id: str, *, steps: int | None = None, before: int | None = None) -> RunDetail:
+    """Report the run with its timeline.
+
+    For one page of a long run, `steps` keeps only that many steps: the last ones, or the last ones `before` a step.
     """
     run = find_run(tx, run_id)
     replies = lookups.reply_positions(tx, run.number) if steps or before else []
     last = min(before - 1, len(replies)) if before else len(replies)
     skipped = max(last - steps, 0) if steps else 0
     stop = replies[last] if last < len(replies) else journal.END
-    lines = journal.read(tx, run.number, replies[skipped] if skipped else 0, stop)
-    return run_report(run) | {
-        "held_by": what_holds(tx, run),
-        "request": request_of(tx, run),
-        "events": [event_report(row) for row in lookups.events_of_run(tx, run.id, SHOWN_EVENTS)],
-        "children": [run_report(row) for row in lookups.children(tx, run.id)],
-        "timeline": _by_step([_entry(line) for line in lines], skipped),
-    }
+    return _run_detail(tx, run, journal.read(tx, run.number, replies[skipped] if skipped else 0, stop), skipped)
 
 
-def prompts(tx: Tx, run_id: str) -> list[Report]:
-    """What the model saw at the start of each prompt, oldest first: `system`, `tools` and `text`.
-
-    With `history: keep`, `follows` is the run whose conversation came before it, unless that has been pruned.
-    """
+def show_with_journal(tx: Tx, run_id: str) -> tuple[RunDetail, list[JournalEntry]]:
+    """Return the report of `show` together with the journal entries that it was made from."""
     run = find_run(tx, run_id)
-    found = []
-    for line in journal.read(tx, run.number):
-        if isinstance(line, PromptEntry):
-            setup = decode(journal.read_snapshot(tx, line.snapshot))
-            follows = _run_of(tx, line.after)
-            found.append(_entry(line) | {"system": setup["system"], "tools": setup["tools"], "follows": follows})
-    return found
+    entries = journal.read(tx, run.number)
+    return _run_detail(tx, run, entries, 0), entries
 
 
-def _run_of(tx: Tx, span: Span | None) -> str | None:
-    if not span:
-        return None
-    return next((run.id for run in lookups.runs(tx, 1, before=span[0] + 1) if run.number == span[0]), None)
+def prompts(tx: Tx, run_id: str) -> list[PromptReport]:
+    """List what the model saw at the start of each prompt, oldest first."""
+    entries = journal.read(tx, find_run(tx, run_id).number)
+    return [_prompt_report(tx, entry) for entry in entries if isinstance(entry, PromptEntry)]
 
 
-def entry(tx: Tx, run_id: str, position: int) -> Report:
+def full_text(tx: Tx, run_id: str, position: int) -> str:
+    """Return the text of a journal entry, unshortened."""
     run = find_run(tx, run_id)
-    if not 0 <= position < run.length:
+    if not 0 <= position < run.length or not (entry := journal.entry_at(tx, run.number, position)):
         raise NotFoundError(f"run {run.id} has no entry {position}")
-    return _entry(journal.read(tx, run.number, position, position + 1)[0])
+    report = _entry_report(entry)
+    return report.get("whole") or report["text"]
 
 
-def progress(tx: Tx, run_id: str, start: int, exclusive: bool = False) -> Report:
-    """For following: the `run`, its `entries` from the position `start` on, and the `words` of a reply to come.
-
-    It is `settled` once it has ended or will not go on soon. `request` may be that of a run which it waits for.
-    """
+def progress(tx: Tx, run_id: str, start: int, exclusive: bool = False) -> Progress:
+    """Report the state of a run and its journal entries from the position `start` on."""
     run = find_run(tx, run_id)
-    waiting = blocker(tx, run, exclusive)
-    position, words = live_output.words(tx, run.id)
-    # The journal is cut where the row was read, so that the two agree.
-    lines = journal.read(tx, run.number, start, run.length)
-    return {
-        "run": run_report(run),
-        "held_by": what_holds(tx, run, exclusive),
-        "settled": bool(waiting) or run.ended_at is not None,
-        "request": waiting and request_of(tx, waiting),
-        "entries": [_entry(line) for line in lines],
-        "position": run.length,
-        "words": words if run.status == "running" and position >= run.length else "",
-    }
+    blocker = blocking_run(tx, run, exclusive)
+    reply_position, reply_text = live_output.words(tx, run.id)
+    return Progress(
+        run=run_report(run),
+        why_queued=why_queued(tx, run, exclusive),
+        settled=blocker is not None or run.ended_at is not None,
+        request=open_request(tx, blocker) if blocker else None,
+        # Entries written after the run's row was read are left for the next poll, so that the two agree.
+        entries=journal.read(tx, run.number, start, run.length),
+        next_position=run.length,
+        partial_reply=reply_text if run.status == RunStatus.RUNNING and reply_position >= run.length else "",
+    )
 
 
-def request_of(tx: Tx, run: Row) -> Report | None:
-    """The exact call that waits for approval, or the question that waits for an answer."""
-    wait = journal.latest(tx, run, WaitEntry) if run.status == "waiting" and run.reason in NEEDS_OWNER else None
-    if not wait:
+def open_request(tx: Tx, run: RunRow) -> RequestReport | None:
+    """Return the call for which the run awaits approval, or the question to which it awaits an answer."""
+    needs_owner = run.status == RunStatus.WAITING and run.reason in NEEDS_OWNER
+    if not needs_owner or not (wait := journal.latest(tx, run, WaitEntry)):
         return None
     return {
         "run_id": run.id,
-        "reason": run.reason,
+        "reason": wait.reason,
         "call": wait.call,
         "tool": wait.tool,
         "arguments": wait.arguments,
         "text": wait.text,
-        "expires_at": time_of(run.ready_at),
+        "expires_at": iso_or_none(run.ready_at),
     }
 
 
-def _parsed(arguments: Any) -> Any:
+def run_with_request(tx: Tx, run: RunRow) -> RunWithRequest:
+    return {**run_report(run), "request": open_request(tx, run)}
+
+
+def call_reports(reply: ReplyEntry) -> list[CallReport]:
+    return [
+        {"call": reply.call_name(index), "tool": call.name, "arguments": _parse_arguments(call.arguments)}
+        for index, call in enumerate(reply.calls)
+    ]
+
+
+def _parse_arguments(arguments: str) -> Any:
     try:
-        return from_json(arguments or "{}", allow_inf_nan=False) if isinstance(arguments, str) else arguments
+        return from_json(arguments or "{}", allow_inf_nan=False)
     except ValueError:
         return arguments
 
 
-def _entry(line: JournalEntry) -> Report:
-    body = line.model_dump(mode="json", exclude_unset=True)
-    entry: Report = {"position": line.position, "time": iso(line.at), "kind": line.kind, "text": ""}
-    entry |= {name: value for name, value in body.items() if name not in _FOR_THE_LOOP}
-    if line.kind in ("reply", "fault", "summary", "lesson", "cut"):
-        entry |= {"tokens": body.get("tokens", 0), "usd": usd(body.get("nanos", 0))}
-    if body.get("usage"):
-        entry["usage"] = dict(zip(_USAGE, body["usage"], strict=False))
-    if "until" in body:
-        entry["until"] = time_of(body["until"])
-    if "arguments" in body:
-        entry["arguments"] = _parsed(body["arguments"])
-    if line.kind == "reply":
-        entry["calls"] = [
-            {"call": f"{line.position}.{index}", "tool": name, "arguments": _parsed(arguments)}
-            for index, (_, name, arguments) in enumerate(body.get("calls", ()))
-        ]
-    return entry
+def _run_detail(tx: Tx, run: RunRow, entries: list[JournalEntry], skipped_steps: int) -> RunDetail:
+    return {
+        **run_report(run),
+        "held_by": why_queued(tx, run),
+        "request": open_request(tx, run),
+        "events": [event_detail(*event) for event in lookups.events_of_run(tx, run.id, MAX_EVENTS)],
+        "children": [run_report(child) for child in lookups.children(tx, run.id)],
+        "timeline": _timeline(entries, skipped_steps),
+    }
 
 
-def _by_step(entries: list[Report], steps: int) -> list[Report]:
-    timeline: list[Report] = []
-    calls: dict[str, Report] = {}
+def _prompt_report(tx: Tx, entry: PromptEntry) -> PromptReport:
+    snapshot = decode(journal.read_snapshot(tx, entry.snapshot))
+    follows = lookups.run_id(tx, entry.after.run) if entry.after else None
+    return {**_entry_report(entry), "system": snapshot["system"], "tools": snapshot["tools"], "follows": follows}
+
+
+def _entry_report(entry: JournalEntry) -> EntryReport:
+    """Return the entry under its stored keys, with costs in dollars and times as ISO text."""
+    stored = entry.model_dump(mode="json", exclude_unset=True)
+    public = {key: value for key, value in stored.items() if key not in _INTERNAL_KEYS}
+    report = cast(
+        EntryReport, {"position": entry.position, "time": iso(entry.at), "kind": entry.kind, "text": "", **public}
+    )
+    if isinstance(entry, BilledEntry):
+        report["tokens"], report["usd"] = entry.tokens, to_usd(entry.nanos)
+    if isinstance(entry, ModelCallEntry) and entry.usage:
+        report["usage"] = dict(zip(_USAGE_KEYS, entry.usage, strict=True))
+    if isinstance(entry, WaitEntry) and "until" in report:
+        report["until"] = iso_or_none(entry.until)
+    if isinstance(entry, ReplyEntry):
+        report["calls"] = call_reports(entry)
+    return report
+
+
+def _timeline(entries: list[JournalEntry], skipped_steps: int) -> list[EntryReport]:
+    """Number the replies as steps, nest each result under its call, and leave out the intents."""
+    timeline: list[EntryReport] = []
+    calls: dict[str, CallReport] = {}
+    step = skipped_steps
     for entry in entries:
-        if entry["kind"] == "reply":
-            entry["step"] = steps = steps + 1
-            for call in entry["calls"]:
+        report = _entry_report(entry)
+        if isinstance(entry, ReplyEntry):
+            report["step"] = step = step + 1
+            for call in report.get("calls", ()):
                 call["result"] = None
                 calls[call["call"]] = call
-        if entry["kind"] == "result" and entry.get("call") in calls:
-            calls[entry["call"]]["result"] = entry
-        elif entry["kind"] != "intent":
-            timeline.append(entry)
+        if isinstance(entry, ResultEntry) and entry.call in calls:
+            calls[entry.call]["result"] = report
+        elif not isinstance(entry, IntentEntry):
+            timeline.append(report)
     return timeline

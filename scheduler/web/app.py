@@ -1,4 +1,4 @@
-"""The page and the API, put together."""
+"""The FastAPI application, with the page, the API and the handling of their errors."""
 
 from importlib.metadata import version
 from pathlib import Path
@@ -16,7 +16,7 @@ from ..reports import NotFoundError, UsageError
 from . import api, approval, forms, login, pages
 from .auth import AuthMiddleware
 from .dependencies import Site
-from .rendering import refusal
+from .rendering import error_response
 
 MAX_BODY = 1_000_000
 _STATUSES = {NotFoundError: 404, UsageError: 400, LinkError: 403, RefusedError: 409}
@@ -29,7 +29,7 @@ def build_app(site: Site) -> FastAPI:
         docs_url=None,
         redoc_url=None,
         max_body_size=MAX_BODY,
-        # Its spans would carry URLs, and those of the login and of approvals are secret.
+        # FastAPI's spans would carry URLs, and the URLs of the login and of approvals are secret.
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     app.state.site = site
@@ -39,24 +39,28 @@ def build_app(site: Site) -> FastAPI:
         app.include_router(part.router, include_in_schema=False)
     app.mount("/static", StaticFiles(directory=Path(__file__).parent / "static"))
     for kind in (*_STATUSES, UnavailableError, HTTPException, RequestValidationError):
-        app.add_exception_handler(kind, _explain)
+        app.add_exception_handler(kind, _handle_error)
     return app
 
 
-async def _explain(request: Request, error: Exception) -> Response:
+async def _handle_error(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
         causes = {404: "there is nothing at this address", 413: f"the body is larger than {MAX_BODY:,} bytes"}
-        return await refusal(request, error.status_code, causes.get(error.status_code, error.detail), error.headers)
+        return await error_response(
+            request, error.status_code, causes.get(error.status_code, error.detail), error.headers
+        )
     if isinstance(error, RequestValidationError):
-        return await refusal(request, 422, _faults(error))
+        return await error_response(request, 422, _describe_validation_error(error))
     if isinstance(error, UnavailableError):
-        # The cause names hosts and files, and an approval link is open to anyone. The log has it.
-        return await refusal(request, 503, "the database is unavailable; try again shortly", {"retry-after": "5"})
+        # The cause names hosts and files, and an approval link is open to anyone. It is only logged.
+        return await error_response(
+            request, 503, "the database is unavailable; try again shortly", {"retry-after": "5"}
+        )
     status = next(status for kind, status in _STATUSES.items() if isinstance(error, kind))
-    return await refusal(request, status, str(error))
+    return await error_response(request, status, str(error))
 
 
-def _faults(error: RequestValidationError) -> str:
+def _describe_validation_error(error: RequestValidationError) -> str:
     if isinstance(error.body, bytes) or error.errors()[0]["loc"] == ("body",):
         return "the body must be a JSON object, sent with `Content-Type: application/json`"
-    return "; ".join(f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors()[:5])
+    return "; ".join(f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}" for problem in error.errors()[:5])

@@ -1,4 +1,4 @@
-"""Deciding from a notification's link. It needs no login, and shows nothing but the one call that it stands for."""
+"""Deciding from a notification's link. The link needs no login, and shows only the one call that it is for."""
 
 from math import ceil
 from typing import Annotated
@@ -9,41 +9,43 @@ from starlette.responses import Response
 from ...state.db.transaction import RefusedError, Tx
 from ...state.queue import runs
 from ..admin.tokens import ApprovalLink, read_link
-from ..reports.history import Report
-from ..reports.timeline import request_of
+from ..reports.timeline import open_request
+from ..reports.types import RequestReport
 from .dependencies import SiteDep
-from .forms import Decision, Text, decide
+from .forms import Choice, Text, decide
 from .rendering import render
 
 router = APIRouter()
 
 
-def _asking(tx: Tx, link: ApprovalLink) -> Report:
+def _linked_request(tx: Tx, link: ApprovalLink) -> tuple[str, RequestReport]:
+    """Return the agent's name and the request that the link is for, or raise if that is no longer open."""
     run = runs.find(tx, link.run_id)
-    request = run and request_of(tx, run)
+    request = run and open_request(tx, run)
     # One call can be put to the owner twice, as after a crash. The expiry tells the two requests apart.
     if not run or not request or (request["call"], ceil(run.ready_at or link.expires)) != (link.call, link.expires):
         raise RefusedError("this request is no longer open: it has been decided or withdrawn")
-    return {"agent": run.agent, "request": request}
+    return run.agent, request
 
 
 @router.api_route("/approve/{token}", methods=["GET", "HEAD"])
 async def show_request(request: Request, site: SiteDep, token: str) -> Response:
-    """Changes nothing, since chat programs and mail scanners open links unasked."""
+    """Show the request and change nothing, because chat programs and mail scanners open links on their own."""
     link = read_link(site.token, token, site.store.clock.now())
-    return await render(request, "approval.html", decision=None, **await site.read(_asking, link))
+    agent, pending = await site.read(_linked_request, link)
+    return await render(request, "approval.html", decision=None, agent=agent, request=pending)
 
 
 @router.post("/approve/{token}")
 async def decide_request(
-    request: Request, site: SiteDep, token: str, decision: Annotated[Decision, Form()], text: Text = ""
+    request: Request, site: SiteDep, token: str, decision: Annotated[Choice, Form()], text: Text = ""
 ) -> Response:
     link = read_link(site.token, token, site.store.clock.now())
 
-    def change(tx: Tx) -> Report:
+    def change(tx: Tx) -> str:
         runs.lock(tx, link.run_id)
-        asking = _asking(tx, link)
+        agent, _ = _linked_request(tx, link)
         decide(tx, site.home.secrets, link.run_id, decision, link.call, text)
-        return asking
+        return agent
 
-    return await render(request, "approval.html", decision=decision, **await site.store.try_write(change))
+    return await render(request, "approval.html", decision=decision, agent=await site.store.try_write(change))

@@ -1,4 +1,4 @@
-"""What every request passes before its body is read. All is closed but what is named here."""
+"""Authentication, security headers and a time limit for the body. Only the paths named here need no login."""
 
 import asyncio
 from urllib.parse import urlencode
@@ -11,11 +11,11 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from . import sessions
 from .dependencies import Site
-from .rendering import for_programs, refusal
+from .rendering import error_response, is_api_request
 
 BODY_SECONDS = 30
-_OPEN = ("/static/", "/approve/")
-_HEADERS = {
+_PUBLIC_PREFIXES = ("/static/", "/approve/")
+_SECURITY_HEADERS = {
     "content-security-policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
     "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
     "x-content-type-options": "nosniff",
@@ -42,29 +42,32 @@ class AuthMiddleware:
             except TimeoutError:
                 raise HTTPException(408, "the request's body took too long", {"connection": "close"}) from None
 
-        async def send_guarded(message: Message) -> None:
+        async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
                 caching = "no-cache" if path.startswith("/static/") else "no-store"
-                MutableHeaders(scope=message).update(_HEADERS | {"cache-control": caching})
+                MutableHeaders(scope=message).update(_SECURITY_HEADERS | {"cache-control": caching})
             await send(message)
 
-        turned_away = None if path == "/login" or path.startswith(_OPEN) else await self._check(Request(scope))
-        await (turned_away or self._app)(scope, receive_in_time, send_guarded)
+        rejection = (
+            None if path == "/login" or path.startswith(_PUBLIC_PREFIXES) else await self._authenticate(Request(scope))
+        )
+        await (rejection or self._app)(scope, receive_in_time, send_with_headers)
 
-    async def _check(self, request: Request) -> Response | None:
+    async def _authenticate(self, request: Request) -> Response | None:
+        """Return None if the request is the owner's, and otherwise the response that rejects it."""
         token = self._site.token
         scheme, _, given = request.headers.get("authorization", "").partition(" ")
-        if scheme.lower() == "bearer" and sessions.same(given.strip(), token):
+        if scheme.lower() == "bearer" and sessions.equal_in_constant_time(given.strip(), token):
             request.state.bearer = True
             return None
         request.state.form_key = sessions.form_key(request, token, self._site.store.clock.now())
         reading = request.method in ("GET", "HEAD")
-        # Another site can make a browser send its cookie. The page's forms carry a key against that; the API does not.
-        if request.state.form_key and (reading or not for_programs(request)):
+        # Another site can make a browser send its cookie. Forms carry a CSRF key, but API writes need the token.
+        if request.state.form_key and (reading or not is_api_request(request)):
             return None
-        if for_programs(request):
+        if is_api_request(request):
             cause = "this needs the owner's token, as `Authorization: Bearer TOKEN`"
-            return await refusal(request, 401, cause, {"www-authenticate": "Bearer"})
-        wanted = request.scope["raw_path"] + b"?" + request.scope["query_string"] if reading else b"/"
-        wanted = wanted.removesuffix(b"?")
-        return RedirectResponse("/login" + (f"?{urlencode({'back': wanted})}" if wanted != b"/" else ""), 303)
+            return await error_response(request, 401, cause, {"www-authenticate": "Bearer"})
+        target = request.scope["raw_path"] + b"?" + request.scope["query_string"] if reading else b"/"
+        target = target.removesuffix(b"?")
+        return RedirectResponse("/login" + (f"?{urlencode({'back': target})}" if target != b"/" else ""), 303)

@@ -1,4 +1,4 @@
-"""What every route works with."""
+"""The dependency that gives every route the store, the home and the metrics."""
 
 import asyncio
 from collections.abc import Callable
@@ -22,7 +22,7 @@ class Site:
     def __init__(self, store: Store, home: Callable[[], Home], metrics: Metrics) -> None:
         self.store, self.metrics = store, metrics
         self._home = home
-        # Runs share the store's readers, and must find one free however many pages are open.
+        # Runs use the same reader threads, and must find one free however many pages are open.
         self._readers = asyncio.Semaphore(2)
 
     @property

@@ -1,4 +1,4 @@
-"""Numbers, times and values as the page writes them."""
+"""The templates' filters, which format numbers, times and values for the page."""
 
 import json
 from datetime import datetime
@@ -11,7 +11,9 @@ from jinja2.runtime import Context
 from ...agents.config import Budget
 from ...state.common.formatting import money, spell_duration
 from ...state.common.text import shorten
-from ..formatting import cost_of, counted, one_line, projected, repeats_output, unpriced
+from ...state.queue.entries import WaitEntry
+from ..formatting import format_cost, format_projection, one_line, pluralise, result_repeats_output, unpriced_warning
+from ..reports.types import RequestReport
 
 MAX_TEXT = 100_000
 
@@ -28,10 +30,10 @@ def duration(seconds: float) -> str:
 
 
 def budget(given: dict[str, Any]) -> str:
-    """A run's limits. The journal leaves out those that are the default."""
+    """Format a run's limits. The journal leaves out those that have their default value."""
     limits = Budget.model_validate(given)
     spend = f"{compact(limits.tokens)} tokens, {money(limits.usd)}"
-    return f"{counted(limits.steps, 'step')}, {spend}, {duration(limits.time)}"
+    return f"{pluralise(limits.steps, 'step')}, {spend}, {duration(limits.time)}"
 
 
 @pass_context
@@ -53,24 +55,34 @@ def day(date: str) -> str:
     return datetime.fromisoformat(date).strftime("%-d %b")
 
 
-def written(value: Any) -> str:
-    """Text as it is, and any other value as indented JSON."""
+def as_text(value: Any) -> str:
+    """Return text as it is, and any other value as indented JSON."""
     return value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
 
 
-def gist(arguments: Any) -> str:
+def summarise(arguments: Any) -> str:
     values = arguments.values() if isinstance(arguments, dict) else [arguments]
-    return one_line(" · ".join(one_line(written(value), 120) for value in values), 160)
+    return one_line(" · ".join(one_line(as_text(value), 120) for value in values), 160)
 
 
-def sentence(text: str) -> str:
+def upper_first(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
+def text_adds_nothing(request: RequestReport) -> bool:
+    """Whether the request's tool and arguments show all that its text says."""
+    wait = WaitEntry(
+        reason=request["reason"], text=request["text"], tool=request["tool"], arguments=request["arguments"]
+    )
+    return wait.text_adds_nothing
+
+
+_FUNCTIONS = (
+    *(money, compact, duration, relative, local, day, as_text, summarise, upper_first, text_adds_nothing, budget),
+    *(format_cost, pluralise, one_line, format_projection, result_repeats_output, unpriced_warning),
+)
 FILTERS = {
-    **{one.__name__: one for one in (money, compact, duration, relative, local, day, written, gist, sentence)},
-    **{one.__name__: one for one in (budget, cost_of, one_line, projected, repeats_output, unpriced)},
-    "plural": counted,
-    "cut": lambda text, limit=MAX_TEXT: shorten(text, limit),
-    "segment": lambda name: quote(name, safe=""),
+    **{function.__name__: function for function in _FUNCTIONS},
+    "shorten": lambda text, limit=MAX_TEXT: shorten(text, limit),
+    "path_segment": lambda name: quote(name, safe=""),
 }

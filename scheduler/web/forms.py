@@ -1,4 +1,4 @@
-"""What the page's buttons do."""
+"""The handlers of the page's forms."""
 
 from typing import Annotated, Literal
 
@@ -9,28 +9,29 @@ from starlette.responses import Response
 from ...state.common.secrets import Secrets
 from ...state.db.transaction import Tx
 from ..admin import actions
-from ..reports.history import Report
+from ..reports.types import RunReport
 from . import sessions
 from .dependencies import SiteDep
-from .login import go_back
+from .login import redirect_to
 
 Field = Annotated[str, Form()]
 # Browsers send each line break of a text area as CRLF.
 Text = Annotated[str, Form(), AfterValidator(lambda text: text.replace("\r\n", "\n"))]
-Decision = Literal["approve", "deny", "answer"]
+Choice = Literal["approve", "deny", "answer"]
+"""The value of the button that the owner pressed on a request."""
 
 
-async def _from_the_page(request: Request, form_key: Field = "") -> None:
+async def _check_form_key(request: Request, form_key: Field = "") -> None:
     expected = getattr(request.state, "form_key", None)
-    if not (expected and sessions.same(form_key, expected)):
+    if not (expected and sessions.equal_in_constant_time(form_key, expected)):
         raise HTTPException(403, "this form is not from the present login; reload the page and try again")
 
 
-router = APIRouter(dependencies=[Depends(_from_the_page)])
+router = APIRouter(dependencies=[Depends(_check_form_key)])
 
 
-def decide(tx: Tx, secrets: Secrets, run_id: str, decision: Decision, call: str, text: str) -> Report:
-    """Give the verdict, if the run still waits for the call that the owner was shown."""
+def decide(tx: Tx, secrets: Secrets, run_id: str, decision: Choice, call: str, text: str) -> RunReport:
+    """Apply the owner's decision, if the run still waits for the call that the owner was shown."""
     if decision == "approve":
         return actions.approve(tx, run_id, call=call)
     return (actions.deny if decision == "deny" else actions.answer)(tx, secrets, run_id, text, call=call)
@@ -38,32 +39,34 @@ def decide(tx: Tx, secrets: Secrets, run_id: str, decision: Decision, call: str,
 
 @router.post("/runs/{run_id}/decide")
 async def decide_run(
-    site: SiteDep, run_id: str, decision: Annotated[Decision, Form()], call: Field, text: Text = "", back: Field = "/"
+    site: SiteDep, run_id: str, decision: Annotated[Choice, Form()], call: Field, text: Text = "", back: Field = "/"
 ) -> Response:
     await site.store.try_write(decide, site.home.secrets, run_id, decision, call, text)
-    return go_back(back)
+    return redirect_to(back)
 
 
 @router.post("/runs/{run_id}/{action}")
-async def steer_run(site: SiteDep, run_id: str, action: Literal["cancel", "resume"], back: Field = "/") -> Response:
+async def cancel_or_resume_run(
+    site: SiteDep, run_id: str, action: Literal["cancel", "resume"], back: Field = "/"
+) -> Response:
     await site.store.try_write(actions.cancel if action == "cancel" else actions.resume, run_id)
-    return go_back(back)
+    return redirect_to(back)
 
 
 @router.post("/agents/{name}/run")
 async def start_run(site: SiteDep, name: str, text: Text = "", dry_run: Annotated[bool, Form()] = False) -> Response:
     run = await site.store.try_write(actions.start, site.home, name, text=text or None, dry_run=dry_run, follow=True)
-    return go_back(f"/runs/{run['id']}")
+    return redirect_to(f"/runs/{run['id']}")
 
 
 @router.post("/agents/{name}/{action}")
 async def pause_agent(site: SiteDep, name: str, action: Literal["pause", "unpause"], back: Field = "/") -> Response:
     await site.store.try_write(actions.pause, site.home.path, name, action == "pause")
-    return go_back(back)
+    return redirect_to(back)
 
 
 @router.post("/logout")
 async def log_out(site: SiteDep) -> Response:
-    response = go_back("/login")
+    response = redirect_to("/login")
     sessions.end(response, site.token)
     return response

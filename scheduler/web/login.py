@@ -13,9 +13,9 @@ from .rendering import render
 router = APIRouter()
 
 
-def go_back(back: str) -> RedirectResponse:
-    """To a path of this site only: browsers read `//host` and `/\\host` as another."""
-    return RedirectResponse(back if re.fullmatch(r"/(?![/\\])[!-~]*", back) else "/", 303)
+def redirect_to(path: str) -> RedirectResponse:
+    """Redirect to a path of this site, and nowhere else. Browsers read `//host` and `/\\host` as another site."""
+    return RedirectResponse(path if re.fullmatch(r"/(?![/\\])[!-~]*", path) else "/", 303)
 
 
 @router.get("/login")
@@ -29,8 +29,8 @@ async def login_page(request: Request, site: SiteDep, token: str | None = None, 
 async def log_in(
     request: Request, site: SiteDep, token: Annotated[str, Form()] = "", back: Annotated[str, Form()] = "/"
 ) -> Response:
-    if not sessions.same(token.strip(), site.token):
+    if not sessions.equal_in_constant_time(token.strip(), site.token):
         return await render(request, "login.html", 401, back=back, refused=True)
-    response = go_back(back)
+    response = redirect_to(back)
     sessions.begin(request, response, site.token, site.store.clock.now())
     return response

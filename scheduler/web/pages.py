@@ -1,74 +1,82 @@
-"""The pages. Each gathers its reports in one read."""
+"""The handlers of the pages. Each reads its reports and passes them to a template."""
 
 from contextlib import suppress
 
 from fastapi import APIRouter, Request
 from starlette.responses import PlainTextResponse, Response
 
+from ...state.common.text import clean
 from ...state.db.store import UnavailableError
 from ...state.db.transaction import Tx
-from ...state.queries import metrics
+from ...state.queries import lookups, metrics
 from ...state.queue import journal, live_output
-from ...state.types import RunStatus
+from ...state.types import RESUMABLE, RunStatus, WaitReason
 from ..admin import memory
-from ..admin.actions import RESUMABLE
 from ..home.loader import Home
 from ..reports import agents, health, history, spending, timeline
-from ..reports.history import PAGE, Report
-from ..reports.lookup import find_run
+from ..reports.history import PAGE
+from ..reports.types import AgentReport, RunReport
 from .dependencies import SiteDep
-from .paging import Before, Number, Offset, page_of, page_of_notes
+from .paging import Before, Number, Offset, page_by_name, page_by_number, page_of_notes
 from .rendering import render
 
-AGENTS_A_PAGE = 48
+AGENTS_PER_PAGE = 48
+# How many recent runs the strip of coloured bars shows: on an agent's card, and on its own page.
 SHORT_STRIP, LONG_STRIP = 16, 40
-RECENT = 10
-# Waits that no person was asked about, but that mean all is not well.
-_HOLD_UPS = {"budget": "a daily limit", "provider": "a provider"}
+RECENT_RUNS = 10
+# These waits need no decision from the owner, but the overview reports them as trouble.
+_BLOCKING_WAITS: dict[str, str] = {WaitReason.BUDGET: "a daily limit", WaitReason.PROVIDER: "a provider"}
 
 router = APIRouter()
 
 
+class _AgentCard(AgentReport):
+    runs: list[RunReport]
+
+
 @router.get("/")
 async def overview_page(request: Request, site: SiteDep) -> Response:
-    return await render(request, "overview.html", **await site.read(_overview, site.home))
+    return await render(request, "overview.html", **await site.read(_overview_context, site.home))
 
 
-def _overview(tx: Tx, home: Home) -> Report:
-    return health.overview(tx, home) | {
-        "most": health.SHOWN,
-        "most_requests": health.SHOWN_REQUESTS,
-        "recent": history.runs(tx, limit=RECENT),
+def _overview_context(tx: Tx, home: Home) -> dict[str, object]:
+    return {
+        **health.overview(tx, home),
+        "max_listed": health.MAX_LISTED,
+        "max_requests": health.MAX_REQUESTS,
+        "recent": history.runs(tx, limit=RECENT_RUNS),
         "days": spending.daily(tx, home.settings.zone),
-        "held_up": [_HOLD_UPS[reason] for reason in metrics.waits(tx) if reason in _HOLD_UPS],
+        "blockers": [_BLOCKING_WAITS[reason] for reason in metrics.waiting_by_reason(tx) if reason in _BLOCKING_WAITS],
     }
 
 
 @router.get("/agents")
 async def agents_page(request: Request, site: SiteDep, q: str = "", after: str = "") -> Response:
-    def with_strips(tx: Tx) -> list[Report]:
-        found = agents.agents(tx, site.home, after=after, limit=AGENTS_A_PAGE + 1, containing=q.strip())
-        return [agent | {"runs": history.runs(tx, agent=agent["name"], limit=SHORT_STRIP)} for agent in found]
+    def read_cards(tx: Tx) -> list[_AgentCard]:
+        found = agents.agents(tx, site.home, after=after, limit=AGENTS_PER_PAGE + 1, containing=q.strip())
+        return [{**agent, "runs": history.runs(tx, agent=agent["name"], limit=SHORT_STRIP)} for agent in found]
 
-    shown, more = page_of(request, await site.read(with_strips), AGENTS_A_PAGE, "after")
-    return await render(request, "agents.html", agents=shown, more=more, q=q)
+    shown, next_url = page_by_name(request, await site.read(read_cards), AGENTS_PER_PAGE)
+    return await render(request, "agents.html", agents=shown, next_url=next_url, q=q)
 
 
 @router.get("/agents/{name}")
 async def agent_page(request: Request, site: SiteDep, name: str) -> Response:
-    return await render(request, "agent.html", **await site.read(_agent, site.home, name))
+    return await render(request, "agent.html", **await site.read(_agent_context, site.home, name))
 
 
-def _agent(tx: Tx, home: Home, name: str) -> Report:
-    report, definition = health.why(tx, home, name), home.agents.get(name)
-    waiting = history.runs(tx, agent=name, status="waiting", limit=PAGE)
-    requests = (run | {"request": timeline.request_of(tx, find_run(tx, run["id"]))} for run in waiting)
-    asking = [run for run in requests if run["request"]]
-    on_cards = tuple(f"run {run['id']} " for run in asking)
+def _agent_context(tx: Tx, home: Home, name: str) -> dict[str, object]:
+    definition = home.agents.get(name)
+    waiting = (
+        timeline.run_with_request(tx, run) for run in lookups.runs(tx, PAGE, None, clean(name), RunStatus.WAITING)
+    )
+    needs_owner = [run for run in waiting if run["request"]]
+    # A run that needs the owner gets a card, so it is not listed as a blocker too.
+    report = health.why(tx, home, name, omit_runs={run["id"] for run in needs_owner})
     return {
         "agent": report,
-        "asking": asking,
-        "holds": [hold for hold in report["holds"] if not hold.startswith(on_cards)],
+        "needs_owner": needs_owner,
+        "blockers": report["holds"],
         "runs": history.runs(tx, agent=name, limit=LONG_STRIP),
         "days": spending.daily(tx, home.settings.zone, name),
         "notes": memory.list_notes(tx, definition.agent, limit=PAGE + 1) if definition else [],
@@ -79,8 +87,8 @@ def _agent(tx: Tx, home: Home, name: str) -> Report:
 
 @router.get("/agents/{name}/notes")
 async def notes_page(request: Request, site: SiteDep, name: str, search: str = "", offset: Offset = 0) -> Response:
-    notes, more = await page_of_notes(request, site, name, search=search.strip(), offset=offset, limit=PAGE)
-    return await render(request, "notes.html", agent=name, notes=notes, more=more, search=search)
+    notes, next_url = await page_of_notes(request, site, name, search=search.strip(), offset=offset, limit=PAGE)
+    return await render(request, "notes.html", agent=name, notes=notes, next_url=next_url, search=search)
 
 
 @router.get("/runs")
@@ -88,21 +96,23 @@ async def runs_page(
     request: Request, site: SiteDep, agent: str | None = None, status: str | None = None, before: Before = None
 ) -> Response:
     found = await site.read(history.runs, agent=agent, status=status, before=before, limit=PAGE + 1)
-    runs, more = page_of(request, found, PAGE, "before")
+    runs, next_url = page_by_number(request, found, PAGE)
     return await render(
-        request, "runs.html", runs=runs, more=more, agent=agent, status=status, statuses=tuple(RunStatus)
+        request, "runs.html", runs=runs, next_url=next_url, agent=agent, status=status, statuses=tuple(RunStatus)
     )
 
 
 @router.get("/runs/{run_id}")
 async def run_page(request: Request, site: SiteDep, run_id: str, before: Before = None) -> Response:
     run = await site.read(timeline.show, run_id, steps=PAGE, before=before)
-    words = ""
-    if run["status"] == "running" and not before:
+    partial_reply = ""
+    if run["status"] == RunStatus.RUNNING and not before:
         with suppress(UnavailableError):
             await site.store.try_write(live_output.follow, run["id"])
-        words = (await site.read(timeline.progress, run["id"], journal.END))["words"]
-    return await render(request, "run.html", run=run, words=words, before=before, page=PAGE, resumable=RESUMABLE)
+        partial_reply = (await site.read(timeline.progress, run["id"], journal.END)).partial_reply
+    return await render(
+        request, "run.html", run=run, partial_reply=partial_reply, before=before, page=PAGE, resumable=RESUMABLE
+    )
 
 
 @router.get("/runs/{run_id}/prompts")
@@ -112,16 +122,15 @@ async def prompts_page(request: Request, site: SiteDep, run_id: str) -> Response
 
 
 @router.get("/runs/{run_id}/whole/{position}")
-async def whole_result(site: SiteDep, run_id: str, position: int) -> Response:
-    entry = await site.read(timeline.entry, run_id, position)
-    return PlainTextResponse(entry.get("whole") or entry["text"])
+async def full_result(site: SiteDep, run_id: str, position: int) -> Response:
+    return PlainTextResponse(await site.read(timeline.full_text, run_id, position))
 
 
 @router.get("/events")
 async def events_page(request: Request, site: SiteDep, agent: str | None = None, before: Before = None) -> Response:
     found = await site.read(history.events, agent=agent, before=before, limit=PAGE + 1)
-    events, more = page_of(request, found, PAGE, "before")
-    return await render(request, "events.html", events=events, more=more, agent=agent)
+    events, next_url = page_by_number(request, found, PAGE)
+    return await render(request, "events.html", events=events, next_url=next_url, agent=agent)
 
 
 @router.get("/events/{number}")

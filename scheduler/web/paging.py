@@ -1,13 +1,20 @@
-"""Lists come a page at a time, by key, so that a page costs the same wherever it lies."""
+"""Pagination. It goes by key where there is one, so that a late page costs no more than the first.
 
-from typing import Annotated
+Each function returns a page and the URL of the next one. The caller asks its query for one item more than `limit`,
+which shows whether there is a next page.
+"""
+
+from typing import Annotated, TypeVar
 
 from fastapi import Path, Query, Request
 
 from ..admin import memory
-from ..reports.history import Report
 from ..reports.lookup import find_definition
+from ..reports.types import AgentReport, EventReport, RunReport
 from .dependencies import Site
+
+Named = TypeVar("Named", bound=AgentReport)
+Numbered = TypeVar("Numbered", bound=RunReport | EventReport)
 
 MAX_PAGE = 1000
 MAX_NUMBER = 2**63 - 1
@@ -18,26 +25,26 @@ Offset = Annotated[int, Query(ge=0, le=MAX_NUMBER // 2)]
 Before = Annotated[int | None, Query(ge=1, le=MAX_NUMBER, description="The `number` of the last one seen.")]
 
 
-def page_of(request: Request, found: list[Report], limit: int, parameter: str) -> tuple[list[Report], str | None]:
-    """The page, and the address of the next. `found` was asked for one more than `limit`, to see if there is one."""
-    if len(found) <= limit:
-        return found, None
-    last = found[limit - 1][{"before": "number", "after": "name"}[parameter]]
-    return found[:limit], _address(request, **{parameter: last})
+def page_by_name(request: Request, found: list[Named], limit: int) -> tuple[list[Named], str | None]:
+    return found[:limit], _url_with(request, after=found[limit - 1]["name"]) if len(found) > limit else None
+
+
+def page_by_number(request: Request, found: list[Numbered], limit: int) -> tuple[list[Numbered], str | None]:
+    return found[:limit], _url_with(request, before=found[limit - 1]["number"]) if len(found) > limit else None
 
 
 async def page_of_notes(
     request: Request, site: Site, name: str, *, thread: str | None = None, search: str | None, offset: int, limit: int
-) -> tuple[list[Report], str | None]:
-    """By offset, since matches have no key to go by."""
+) -> tuple[list[memory.NoteReport], str | None]:
+    """Notes are paged by offset, because search results have no key."""
     agent, end = find_definition(site.home, name).agent, offset + limit
     if search:
         found = await site.read(memory.search_notes, agent, search, thread=thread, limit=end + 1)
     else:
         found = await site.read(memory.list_notes, agent, thread=thread, limit=end + 1)
-    return [dict(note) for note in found[offset:end]], _address(request, offset=end) if len(found) > end else None
+    return found[offset:end], _url_with(request, offset=end) if len(found) > end else None
 
 
-def _address(request: Request, **changed: object) -> str:
+def _url_with(request: Request, **changed: object) -> str:
     url = request.url.include_query_params(**changed)
     return f"{url.path}?{url.query}"

@@ -1,4 +1,4 @@
-"""Pages from templates. Every value is escaped, and characters that would hide or reorder text are spelled out."""
+"""Rendering the templates. Every value is escaped, and so are characters that would hide or reorder text."""
 
 import asyncio
 from collections.abc import Mapping
@@ -10,13 +10,13 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, JSONResponse, Response
 
-from ..formatting import plain
+from ..formatting import escape_controls
 from . import formatting
 
 
-def _as_text(value: Any) -> Any:
-    # Markup, a subclass of str, comes only from macros, which have been through here.
-    return plain(value) if type(value) is str else "" if value is None else value
+def _finalize(value: Any) -> Any:
+    # Markup, a subclass of str, comes only from macros, whose values have already been escaped.
+    return escape_controls(value) if type(value) is str else "" if value is None else value
 
 
 _templates = Environment(
@@ -24,7 +24,7 @@ _templates = Environment(
     autoescape=True,
     auto_reload=False,
     undefined=StrictUndefined,
-    finalize=_as_text,
+    finalize=_finalize,
     trim_blocks=True,
     lstrip_blocks=True,
 )
@@ -38,21 +38,23 @@ async def render(request: Request, template: str, status: int = 200, /, **values
         "now": site.store.clock.now(),
         "zone": site.home.settings.zone,
         "form_key": getattr(request.state, "form_key", None),
-        "owner": bool(getattr(request.state, "form_key", None) or getattr(request.state, "bearer", False)),
+        "is_owner": bool(getattr(request.state, "form_key", None) or getattr(request.state, "bearer", False)),
         "path": path,
-        "here": f"{path}?{query}" if query else path,
+        "current_url": f"{path}?{query}" if query else path,
         "outage": site.store.outage,
     }
     return HTMLResponse(await asyncio.to_thread(lambda: _templates.get_template(template).render(values)), status)
 
 
-def for_programs(request: Request) -> bool:
+def is_api_request(request: Request) -> bool:
     return request.scope["path"].startswith(("/api", "/metrics", "/openapi.json"))
 
 
-async def refusal(request: Request, status: int, cause: str, headers: Mapping[str, str] | None = None) -> Response:
-    if for_programs(request):
-        return JSONResponse({"error": plain(cause)}, status, headers)
-    page = await render(request, "refusal.html", status, title=HTTPStatus(status).phrase, cause=cause, status=status)
+async def error_response(
+    request: Request, status: int, cause: str, headers: Mapping[str, str] | None = None
+) -> Response:
+    if is_api_request(request):
+        return JSONResponse({"error": escape_controls(cause)}, status, headers)
+    page = await render(request, "error.html", status, title=HTTPStatus(status).phrase, cause=cause, status=status)
     page.headers.update(headers or {})
     return page

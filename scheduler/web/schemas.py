@@ -1,8 +1,13 @@
-"""What the API takes, and the fields of its answers that OpenAPI promises."""
+"""The bodies of the API's requests and responses. The class names are the names of the schemas in OpenAPI."""
 
-from typing import Any
+from typing import Any, get_type_hints
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field, create_model
+
+from ..reports.types import EventReport, RunReport
+
+JsonObject = dict[str, Any]
+"""The response model of a report that has no schema. FastAPI passes such a report on as it is."""
 
 
 class Start(BaseModel, extra="forbid"):
@@ -31,25 +36,14 @@ class Selection(BaseModel, extra="forbid"):
     status: str | None = Field(default=None, description="`stopped` or `failed`")
 
 
-class Run(BaseModel, extra="allow"):
-    id: str
-    number: int
-    agent: str
-    status: str
-    reason: str | None
-    result: str | None
-    steps: int
-    tokens: int
-    usd: float
+def _schema_of(name: str, report: type) -> type[BaseModel]:
+    """Make a response model from a report's type. It allows further keys, which the detailed reports have."""
+    fields: dict[str, Any] = get_type_hints(report)
+    return create_model(name, __config__=ConfigDict(extra="allow"), **fields)
 
 
-class Event(BaseModel, extra="allow"):
-    id: str
-    number: int
-    agent: str
-    fate: str
-    reason: str | None
-    run_id: str | None
+Run = _schema_of("Run", RunReport)
+Event = _schema_of("Event", EventReport)
 
 
 class Refusal(BaseModel):

@@ -1,4 +1,4 @@
-"""What the daemon serves. Webhooks and health are answered here, ahead of any framework."""
+"""The daemon's web server. Webhooks and health checks are routed here, without FastAPI."""
 
 import asyncio
 from collections.abc import Callable
@@ -33,7 +33,7 @@ class WebServer:
     async def start(self) -> None:
         home = self._home()
         owner_token(home.path, home.secrets)
-        self._counted_from = await self._store.read(metrics.present)
+        self._metrics_watermark = await self._store.read(metrics.current_watermark)
         try:
             self.url = await self._listeners.open(self._serve, home.settings.address, "listen")
             if address := home.settings.hooks_address:
@@ -42,8 +42,8 @@ class WebServer:
         except BaseException:
             await self.close()
             raise
-        kept_in = TOKEN_VARIABLE if home.secrets.find(TOKEN_VARIABLE) else str(home.path / "state" / "token")
-        log.info("log in to the page with the owner's token", page=self.url, token_in=kept_in)
+        token_source = TOKEN_VARIABLE if home.secrets.find(TOKEN_VARIABLE) else str(home.path / "state" / "token")
+        log.info("log in to the page with the owner's token", page=self.url, token_in=token_source)
 
     async def close(self) -> None:
         await self._listeners.close()
@@ -67,12 +67,12 @@ class WebServer:
         await app(scope, receive, send)
 
     def _build_site(self) -> ASGIApp:
-        """A daemon that nobody looks at never loads FastAPI or Jinja."""
+        """Build the page and the API on their first request, so that FastAPI and Jinja load only if used."""
         from ..observability.metrics import Metrics
         from .app import build_app
         from .dependencies import Site
 
-        return build_app(Site(self._store, self._home, Metrics(self._counted_from)))
+        return build_app(Site(self._store, self._home, Metrics(self._metrics_watermark)))
 
     async def _readiness(self) -> JSONResponse:
         if not self._ready():
@@ -83,7 +83,7 @@ class WebServer:
 
     async def _database_answers(self) -> bool:
         try:
-            await asyncio.wait_for(self._store.try_read(metrics.present), PROBE_SECONDS)
+            await asyncio.wait_for(self._store.try_read(metrics.current_watermark), PROBE_SECONDS)
         except (UnavailableError, TimeoutError):
             return False
         return True

@@ -54,7 +54,7 @@ async def test_without_a_watchdog_of_its_own_nothing_runs(monkeypatch, variables
     monkeypatch.delenv("WATCHDOG_USEC", raising=False)
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
-    await asyncio.wait_for(systemd.keep_watchdog(), 5)
+    await asyncio.wait_for(systemd.ping_watchdog(), 5)
 
 
 @pytest.mark.parametrize("database_url", [None])

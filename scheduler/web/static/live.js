@@ -7,7 +7,7 @@ let timer;
 let settledAt = 0;
 let shown = "";
 
-function sameKind(node, fresh) {
+function sameNode(node, fresh) {
   return node.nodeName === fresh.nodeName && (node.id || "") === (fresh.id || "");
 }
 
@@ -31,10 +31,10 @@ function patch(node, fresh) {
   for (const child of [...node.children]) if (child.id && !ids.has(child.id)) child.remove();
   let cursor = node.firstChild;
   for (const wanted of [...fresh.childNodes]) {
-    // An element with an id is never moved, as that would take its focus: what stands before it gives way.
+    // An element with an id is never moved, as it would lose the focus. The nodes before it are removed instead.
     const kept = wanted.id && document.getElementById(wanted.id);
     while (kept && kept.parentNode === node && cursor && cursor !== kept) cursor = drop(cursor);
-    if (cursor && sameKind(cursor, wanted)) {
+    if (cursor && sameNode(cursor, wanted)) {
       patch(cursor, wanted);
       cursor = cursor.nextSibling;
     } else {
@@ -73,14 +73,14 @@ async function refresh() {
     current = answer.ok;
     if (current) show(await answer.text());
   } catch {
-    // The daemon is away. The notice says so, and the next try follows.
+    // The daemon does not answer. The notice below says so, and the next refresh tries again.
   }
   document.getElementById("offline").hidden = current;
-  // A page that is slow to make is asked for less often.
-  plan(Math.min(10 * (performance.now() - began), 15000));
+  // A page that is slow to render is refreshed less often.
+  scheduleRefresh(Math.min(10 * (performance.now() - began), 15000));
 }
 
-function plan(atLeast = 0) {
+function scheduleRefresh(atLeast = 0) {
   clearTimeout(timer);
   const seconds = Number(document.querySelector("main").dataset.refresh);
   if (seconds && !document.hidden) timer = setTimeout(refresh, Math.max(seconds * 1000, atLeast));
@@ -94,7 +94,7 @@ document.addEventListener("visibilitychange", () => {
 document.addEventListener("click", (event) => {
   // The second click of a double click would start a second run.
   if (event.detail > 1 && event.target.closest("button")) event.preventDefault();
-  // A request that has just slid under the pointer is not the one that was read.
+  // A request card that has just moved under the pointer may not be the one that the owner read.
   if (event.detail && performance.now() < settledAt && event.target.closest(".request button")) event.preventDefault();
 });
 
@@ -115,4 +115,4 @@ document.addEventListener("keydown", (event) => {
   }
 });
 
-plan();
+scheduleRefresh();

@@ -9,7 +9,7 @@ from support.home import HOOK_SECRET, WAKEFUL, until
 from support.model_server import call, fail, finish, say, stall
 
 
-@pytest.fixture(params=["alone", "daemon"])
+@pytest.fixture(params=["standalone", "daemon"])
 async def ready(request, home, wakeful):
     """Starts the daemon, in the half of the runs that has one."""
 
@@ -89,6 +89,14 @@ async def test_a_dry_run_lists_what_it_would_have_done(wakeful, home, model):
     assert "found x" in printed
     assert 'Would have done:\n    send {"to": "ops"}\n\n' in printed
     assert not (home.path / "sent.log").exists()
+
+
+async def test_a_real_result_is_not_mistaken_for_a_withheld_call(wakeful, home, model):
+    home.tools('@tool\ndef deploy() -> str:\n    """Deploy it."""\n    return "Dry run: nothing to change"\n')
+    home.agent(tools=["deploy"])
+    model.script(call("deploy"), finish())
+    printed = await wakeful.text("run", "a")
+    assert "Dry run: nothing to change" in printed and "Would have done" not in printed
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

@@ -24,6 +24,7 @@ from wakeful.state.queue.entries import (
     VerdictEntry,
     WaitEntry,
     WarningEntry,
+    describe_call,
 )
 
 MARKUP = '"><img src=x onerror=alert(1)>'
@@ -107,6 +108,25 @@ async def test_the_overview_shows_which_node_holds_what(served, owner):
     run = await served.store.write(begin)
     node = (await owner.get("/")).text.partition('id="node-node"')[2]
     assert f'href="/runs/{run.id}"' in node
+
+
+async def test_a_request_shows_its_text_only_if_that_says_more_than_the_call(served, owner):
+    call = {"tool": "pay", "arguments": {"amount": 3}}
+    bare = describe_call(**call)
+    await served.store.write(wait_for_owner, text=bare, call=call)
+    assert '"prose">pay(' not in (await owner.get("/agents/a")).text
+    await served.store.write(wait_for_owner, agent="b", text=f"{bare}, again (it may have worked)", call=call)
+    assert '"prose">pay(' in (await owner.get("/agents/b")).text
+
+
+async def test_an_agent_lists_as_blockers_only_the_waits_that_have_no_card(served, owner):
+    asking = await served.store.write(wait_for_owner)
+    resting = await served.store.write(begin, thread="other")
+    await served.store.write(lambda tx: runs.suspend(tx, resting, "rest", "tired", tx.now + 99, notify=False))
+    page = (await owner.get("/agents/a")).text
+    assert f"Run {resting.id} rests" in page
+    assert f'id="request-{asking}' in page and f"Run {asking} waits" not in page
+    assert len((await owner.get("/api/agents/a/why")).json()["holds"]) == 2
 
 
 async def test_the_buttons(served, owner):

@@ -21,11 +21,11 @@ START_SECONDS = 120
 STOP_SECONDS = 10
 DIGEST_DELAY = timedelta(seconds=3)
 
-# Any other could lead the demo into the user's own database, port or chat.
+# Any other WAKEFUL_ variable could lead the demo into the user's own database, port or chat.
 _KEPT_VARIABLES = re.compile(r"(?i)WAKEFUL_(MODEL|PROVIDERS)")
 
 
-class Stage:
+class DemoHome:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.secret = token_urlsafe(18)
@@ -36,7 +36,8 @@ class Stage:
         self._process: asyncio.subprocess.Process | None = None
         self._log = path / "daemon.log"
 
-    def furnish(self) -> Home:
+    def create(self) -> Home:
+        """Write the home's files, and drop the user's own settings from the environment."""
         for name in list(os.environ):
             if name.upper().startswith("WAKEFUL_") and not _KEPT_VARIABLES.match(name):
                 del os.environ[name]
@@ -60,8 +61,8 @@ class Stage:
         source = Path(__file__).with_name(f"{name}.md").read_text("utf-8")
         (self.path / "agents" / f"{name}.md").write_text(source.replace("SOON", soon), "utf-8")
 
-    async def start(self) -> int:
-        """Returns the daemon's process id once its triggers are armed."""
+    async def start_daemon(self) -> int:
+        """Start the daemon, and return its process id once its triggers are armed."""
         with self._log.open("ab") as log:
             self._process = await asyncio.create_subprocess_exec(
                 *(*WAKEFUL, "serve", "--home", self.path),
@@ -70,19 +71,19 @@ class Stage:
                 stderr=log,
             )
         for _ in range(START_SECONDS * 10):
-            self.check_daemon()
+            self.raise_if_daemon_exited()
             with contextlib.suppress(httpx.TransportError):
                 if (await self.client.get("/readyz")).is_success:
                     return self._process.pid
             await asyncio.sleep(0.1)
         raise StartError(f"the daemon was not ready after {START_SECONDS} seconds")
 
-    def check_daemon(self) -> None:
+    def raise_if_daemon_exited(self) -> None:
         if self._process and self._process.returncode is not None:
-            last_words = self._log.read_text("utf-8", "replace").strip()[-2000:]
-            raise StartError(f"the daemon ended with status {self._process.returncode}:\n{last_words}")
+            log_tail = self._log.read_text("utf-8", "replace").strip()[-2000:]
+            raise StartError(f"the daemon ended with status {self._process.returncode}:\n{log_tail}")
 
-    async def stop(self) -> None:
+    async def stop_daemon(self) -> None:
         process, self._process = self._process, None
         if process and process.returncode is None:
             process.terminate()
@@ -93,10 +94,10 @@ class Stage:
                 await process.wait()
 
     async def aclose(self) -> None:
-        await self.stop()
+        await self.stop_daemon()
         await self.client.aclose()
 
 
 def _free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as trial:
-        return trial.getsockname()[1]
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
