@@ -17,7 +17,7 @@ def _recent_runs(context: typer.Context, incomplete: str) -> list[tuple[str, str
     from .common import exit_code, with_store
 
     try:
-        runs = with_store(context.params.get("home"), lambda command: command.store.try_read(history.runs))
+        runs = with_store(context.params.get("home"), lambda home: home.store.try_read(history.runs))
     except Exception as error:
         if exit_code(error) is None:
             raise

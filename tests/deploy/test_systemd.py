@@ -12,7 +12,7 @@ import pytest
 from support.home import HOOK
 from support.model_server import call, finish
 from wakeful.scheduler.daemon import systemd
-from wakeful.scheduler.daemon.main import DRAIN
+from wakeful.scheduler.daemon.main import DRAIN_TIMEOUT
 
 ALLOW, REFUSE = 0x7FFF0000, 0x00050000 | errno.EPERM
 
@@ -73,7 +73,7 @@ async def test_the_daemon_reports_ready_alive_and_stopping(home, manager, monkey
 def test_every_supervisor_waits_longer_than_the_daemon_drains(deploy, file):
     timeout = r"(?:TimeoutStopSec=|stop_grace_period: |terminationGracePeriodSeconds: )(\d+)"
     [seconds] = re.findall(timeout, (deploy / file).read_text())
-    assert int(seconds) > DRAIN + 15
+    assert int(seconds) > DRAIN_TIMEOUT + 15
 
 
 @pytest.mark.slow
