@@ -3,7 +3,7 @@
 from ...state.common.formatting import spell_duration
 from ...state.common.secrets import Secrets
 from ..definition import Agent
-from ..sandbox.process import Finished
+from ..sandbox.process import CommandResult
 
 
 def owner_environment(secrets: Secrets, agent: Agent, run_id: str) -> dict[str, str]:
@@ -12,6 +12,6 @@ def owner_environment(secrets: Secrets, agent: Agent, run_id: str) -> dict[str, 
     return secrets.variables() | own
 
 
-def describe_exit(finished: Finished, timeout: float) -> str:
+def describe_exit(finished: CommandResult, timeout: float) -> str:
     how = f"It timed out after {spell_duration(timeout)}." if finished.timed_out else f"Exit code {finished.code}."
     return "\n".join(filter(None, [how, finished.stdout.strip(), finished.stderr.strip()]))

@@ -33,7 +33,7 @@ _GIT_RULES = (
 
 
 @dataclass(frozen=True, slots=True)
-class Finished:
+class CommandResult:
     """The result of a command."""
 
     code: int | None
@@ -53,7 +53,7 @@ async def run_command(
     confinement: Confinement | None = None,
     secrets: Secrets | None = None,
     keep: int = KEPT_BYTES,
-) -> Finished:
+) -> CommandResult:
     """Run a command until it ends or times out. No process that it started outlives the call, or the daemon.
 
     Without a confinement it gets the daemon's environment and `env`. With one it gets a bare environment, what
@@ -87,7 +87,7 @@ async def run_command(
     elif code and confinement and confinement.sandbox and _LOOKS_DENIED.search(output + errors):
         about_git = [_GIT_RULES] if re.search(r"\bgit\b", command + errors) else []
         errors += " ".join(["\nThis ran in a sandbox.", sandbox_rules(confinement), _READ_RULE, *about_git])
-    return Finished(None if timed_out else code, output, errors, timed_out)
+    return CommandResult(None if timed_out else code, output, errors, timed_out)
 
 
 async def _prepare(confinement: Confinement | None, secrets: Secrets | None) -> Launch:

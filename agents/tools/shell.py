@@ -5,7 +5,7 @@ from ...state.common.secrets import Secrets
 from ..definition import Agent
 from ..runtime import Runtime
 from ..sandbox.policy import Confinement, sandbox_rules
-from ..sandbox.process import CLEAN_UP_TIME, Finished, run_command
+from ..sandbox.process import CLEAN_UP_TIME, CommandResult, run_command
 from .base import Tool, ToolError, UnknownOutcomeError
 from .config import SandboxConfig
 from .python.functions import as_tool
@@ -37,7 +37,7 @@ def shell_tool(confinement: Confinement, secrets: Secrets) -> Tool:
     return as_tool(shell, effect="local" if contained else "unsafe", timeout=timeout + 2 * CLEAN_UP_TIME)
 
 
-def _output(finished: Finished) -> str:
+def _output(finished: CommandResult) -> str:
     return (
         "\n".join(filter(None, [finished.stdout, finished.stderr and f"[stderr]\n{finished.stderr}"])) or "[No output.]"
     )

@@ -5,7 +5,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from wakeful.state.common.text import decode
-from wakeful.state.db.transaction import Row, Tx
+from wakeful.state.db.transaction import Tx
+from wakeful.state.rows import RunRow
 
 from .world import CAP, TAG, World
 
@@ -50,10 +51,10 @@ class Audit:
         """Journal entries of a kind, or only those that have the field."""
         return sum(k == kind and (not field or field in body) for k, body in itertools.chain(*self._journals.values()))
 
-    def _entries(self, run: Row, *kinds: str) -> list[dict]:
+    def _entries(self, run: RunRow, *kinds: str) -> list[dict]:
         return [body for kind, body in self._journals[run.number] if kind in kinds]
 
-    def _recorded(self, run: Row) -> list[int]:
+    def _recorded(self, run: RunRow) -> list[int]:
         return [int(TAG.findall(body["text"])[0][2]) for body in self._entries(run, "reply", "summary")]
 
     def _events(self) -> Findings:

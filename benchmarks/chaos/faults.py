@@ -7,18 +7,19 @@ import random
 import signal
 import time
 from collections import Counter
+from typing import Any
 
 from support.cutting_proxy import CuttingProxy
 from support.postgres import Cluster
 from wakeful.state.db.store import Store
-from wakeful.state.db.transaction import Row, Tx
+from wakeful.state.db.transaction import Tx
 
 from .launcher import Node
 
 PAST_THE_LEASE = 14.0
 
 
-def _at_work(tx: Tx) -> list[Row]:
+def _at_work(tx: Tx) -> list[Any]:
     return tx.rows(
         """SELECT node, hold, (SELECT kind FROM journal WHERE run = number AND position = length - 1) AS last
         FROM runs WHERE status = 'running'"""

@@ -38,7 +38,7 @@ class PubSub:
         if tx.signals and tx.postgres:
             tx.connection.connection.commit_and_notify(self._encode(tx.signals))
             return
-        tx.run("COMMIT")
+        tx.execute("COMMIT")
         if tx.signals and self._pipe is None:
             # Only the daemon listens. If none is running, the pipe is missing or has no reader, and opening it fails.
             with contextlib.suppress(OSError), open(os.open(self._pipe_path, os.O_WRONLY | os.O_NONBLOCK), "w") as pipe:

@@ -52,10 +52,10 @@ def prune_runs(tx: Tx, numbers: list[int], cutoff: float) -> None:
 def _delete_run(tx: Tx, run: RunRow) -> None:
     for child in tx.fetch_all(RunRow, "SELECT * FROM runs WHERE parent = :id", id=run.id):
         _delete_run(tx, child)
-    tx.run("DELETE FROM journal WHERE run = :number", number=run.number)
-    tx.run("DELETE FROM events WHERE run_id = :id", id=run.id)
-    tx.run("DELETE FROM follows WHERE run_id = :id", id=run.id)
-    tx.run("DELETE FROM runs WHERE number = :number", number=run.number)
+    tx.execute("DELETE FROM journal WHERE run = :number", number=run.number)
+    tx.execute("DELETE FROM events WHERE run_id = :id", id=run.id)
+    tx.execute("DELETE FROM follows WHERE run_id = :id", id=run.id)
+    tx.execute("DELETE FROM runs WHERE number = :number", number=run.number)
     _delete_idle_thread(tx, run)
 
 
@@ -67,12 +67,12 @@ def _delete_idle_thread(tx: Tx, run: RunRow) -> None:
     if not thread or thread.head or run.thread == MAIN_THREAD or (thread.conversation and not run.parent):
         return
     if not thread.last or LastRun.from_json(thread.last).id == run.id:
-        tx.run("DELETE FROM threads WHERE agent = :agent AND key = :key", **key)
+        tx.execute("DELETE FROM threads WHERE agent = :agent AND key = :key", **key)
 
 
 def prune_events(tx: Tx, cutoff: float) -> int:
     """Delete old events that got no run. The others are deleted with their runs."""
-    return tx.run(
+    return tx.execute(
         f"""DELETE FROM events WHERE at < :cutoff AND number IN (
         SELECT number FROM events WHERE run_id IS NULL ORDER BY run_id, number LIMIT {BATCH})""",
         cutoff=cutoff,
@@ -80,7 +80,7 @@ def prune_events(tx: Tx, cutoff: float) -> int:
 
 
 def prune_messages(tx: Tx, cutoff: float) -> int:
-    return tx.run(
+    return tx.execute(
         f"""DELETE FROM outbox WHERE created_at < :cutoff AND number IN (
         SELECT number FROM outbox WHERE due_at IS NULL ORDER BY number LIMIT {BATCH})""",
         cutoff=cutoff,
@@ -89,7 +89,7 @@ def prune_messages(tx: Tx, cutoff: float) -> int:
 
 def prune_last_commits(tx: Tx, cutoff: float) -> int:
     """However short the retention, a writer must find the record of its last commit after a long outage."""
-    return tx.run(
+    return tx.execute(
         f"""DELETE FROM receipts WHERE writer IN (
         SELECT writer FROM receipts WHERE at < :cutoff LIMIT {BATCH} {tx.skip_locked})""",
         cutoff=min(cutoff, tx.now - LAST_COMMIT_RETENTION),
@@ -115,7 +115,7 @@ def unused_snapshots(tx: Tx) -> list[str]:
 def prune_snapshots(tx: Tx, digests: list[str], since: float) -> None:
     """Delete snapshots that were unused at `since`, unless a run has taken one up again."""
     if tx.postgres:  # The lock waits for any prompt that is being stored.
-        tx.run("LOCK TABLE setups IN EXCLUSIVE MODE")
+        tx.execute("LOCK TABLE setups IN EXCLUSIVE MODE")
     lately = "SELECT number FROM runs WHERE open UNION SELECT number FROM runs WHERE ended_at >= :since"
     unused = set(digests) - _snapshots_named(tx, lately, since=since)
-    tx.run_many("DELETE FROM setups WHERE digest = :digest", [{"digest": digest} for digest in unused])
+    tx.execute_many("DELETE FROM setups WHERE digest = :digest", [{"digest": digest} for digest in unused])

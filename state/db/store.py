@@ -97,7 +97,7 @@ class Store:
             raise UnavailableError(f"the database is unavailable: {first_line(error)}") from error
 
     @contextlib.contextmanager
-    def listening(self, topic: Topic | str, listener: Listener) -> Iterator[None]:
+    def listening(self, topic: Topic, listener: Listener) -> Iterator[None]:
         """Call the listener with each signal of the topic, after its commit. See also `Topic.MISSED`."""
         self._listeners.setdefault(topic, []).append(listener)
         try:
@@ -197,7 +197,7 @@ class Store:
             tx = self._begin()
             try:
                 if isolated and tx.postgres:
-                    tx.run("SET LOCAL lock_timeout = '2ms'")
+                    tx.execute("SET LOCAL lock_timeout = '2ms'")
                 for write in batch:
                     write.blocked = False
                     if write.error is None:
@@ -206,7 +206,7 @@ class Store:
             except Exception as error:
                 if isolated or self.database.is_outage(error):
                     raise
-                tx.run("ROLLBACK")
+                tx.execute("ROLLBACK")
                 isolated = True
 
     def _apply_one(self, tx: Tx, write: _Write, isolated: bool) -> None:
@@ -214,21 +214,21 @@ class Store:
             write.result = write.change(tx)
             return
         signalled = len(tx.signals)
-        tx.run("SAVEPOINT one")
+        tx.execute("SAVEPOINT one")
         try:
             write.result = write.change(tx)
         except Exception as error:
             if self.database.is_outage(error):
                 raise
-            tx.run("ROLLBACK TO one")
+            tx.execute("ROLLBACK TO one")
             del tx.signals[signalled:]
             write.blocked = self.database.is_conflict(error)
             write.error = None if write.blocked else error
-        tx.run("RELEASE one")
+        tx.execute("RELEASE one")
 
     def _begin(self) -> Tx:
         tx = Tx(self._connect(), self.clock.now())
-        tx.run(_BEGIN_ON_POSTGRES if tx.postgres else "BEGIN IMMEDIATE")
+        tx.execute(_BEGIN_ON_POSTGRES if tx.postgres else "BEGIN IMMEDIATE")
         database_time = tx.value(
             f"""INSERT INTO receipts (writer, batch, at) VALUES (:writer, :batch, :now)
             ON CONFLICT (writer) DO UPDATE SET batch = excluded.batch, at = excluded.at

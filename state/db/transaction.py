@@ -1,4 +1,4 @@
-"""A transaction in progress, as the named transactions see it."""
+"""A database transaction in progress. Every change and query is a function that takes one as `tx`."""
 
 import os
 from collections.abc import Callable
@@ -11,7 +11,6 @@ from sqlalchemy.sql.compiler import SQLCompiler
 from ..types import Topic
 from .row_factory import row_factory
 
-Row = Any
 R = TypeVar("R")
 Signal = tuple[str, str, float]
 
@@ -31,7 +30,7 @@ def _compiled(sql: str, dialect: Dialect) -> tuple[str, list[str] | None]:
     return compiled.string, compiled.positiontup
 
 
-class _Columns:
+class _Columns(tuple[Any, ...]):
     """The row type of a query whose caller declares none."""
 
     __slots__ = ()
@@ -54,19 +53,19 @@ class Tx:
         self.for_update = "FOR UPDATE" if self.postgres else ""
         self.skip_locked = "FOR UPDATE SKIP LOCKED" if self.postgres else ""
 
-    def run(self, sql: str, /, **values: Any) -> int:
-        """Execute, and return how many rows changed."""
+    def execute(self, sql: str, /, **values: Any) -> int:
+        """Run a statement, and return how many rows it changed."""
         statement, order = _compiled(sql, self._dialect)
         self._cursor.execute(statement, values if order is None else [values[name] for name in order])
         return self._cursor.rowcount
 
-    def run_many(self, sql: str, rows: list[dict[str, Any]], /) -> None:
+    def execute_many(self, sql: str, rows: list[dict[str, Any]], /) -> None:
         statement, order = _compiled(sql, self._dialect)
         self._cursor.executemany(statement, rows if order is None else [[row[n] for n in order] for row in rows])
 
     def fetch_all(self, row_type: type[R], sql: str, /, **values: Any) -> list[R]:
         """Return typed rows: whole ones as a class of `state.rows`, others as a `NamedTuple` of their columns."""
-        self.run(sql, **values)
+        self.execute(sql, **values)
         found = self._cursor.fetchall()
         if not found:
             return []
@@ -75,25 +74,25 @@ class Tx:
     def fetch_one(self, row_type: type[R], sql: str, /, **values: Any) -> R | None:
         return next(iter(self.fetch_all(row_type, sql, **values)), None)
 
-    def rows(self, sql: str, /, **values: Any) -> list[Row]:
+    def rows(self, sql: str, /, **values: Any) -> list[tuple[Any, ...]]:
         """Return plain tuples, for a caller that unpacks them on the spot."""
         return self.fetch_all(_Columns, sql, **values)
 
-    def first(self, sql: str, /, **values: Any) -> Row | None:
+    def first(self, sql: str, /, **values: Any) -> tuple[Any, ...] | None:
         return self.fetch_one(_Columns, sql, **values)
 
     def column(self, sql: str, /, **values: Any) -> list[Any]:
         """Return the first column of every row."""
-        self.run(sql, **values)
+        self.execute(sql, **values)
         return [row[0] for row in self._cursor.fetchall()]
 
     def value(self, sql: str, /, **values: Any) -> Any:
         """Return the first column of the first row, or None."""
-        self.run(sql, **values)
+        self.execute(sql, **values)
         found = self._cursor.fetchall()
         return found[0][0] if found else None
 
-    def signal(self, topic: Topic | str, subject: str = "", at: float = 0.0) -> None:
+    def signal(self, topic: Topic, subject: str = "", at: float = 0.0) -> None:
         """Tell every daemon, once this is committed, that `subject` needs a look at the time `at`."""
         self.signals.append((topic, subject, at))
 

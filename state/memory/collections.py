@@ -98,7 +98,7 @@ def put_chunk(tx: Tx, collection_number: int, key: str, part: int, chunk: Chunk,
         run_id=run_id,
     )
     sql = "UPDATE books SET size = size + 1, length = length + :length, latest = :number WHERE number = :collection"
-    tx.run(sql, collection=collection_number, number=number, length=max(len(chunk.terms), 1))
+    tx.execute(sql, collection=collection_number, number=number, length=max(len(chunk.terms), 1))
     if (Topic.CHUNKS, "", 0.0) not in tx.signals:
         tx.signal(Topic.CHUNKS)
     return True
@@ -118,10 +118,10 @@ def delete_chunks(tx: Tx, collection_number: int, key: str, first_part: int, lim
         limit=limit,
     )
     if deleted:
-        tx.run_many("DELETE FROM vectors WHERE passage = :number", [{"number": chunk.number} for chunk in deleted])
+        tx.execute_many("DELETE FROM vectors WHERE passage = :number", [{"number": chunk.number} for chunk in deleted])
         term_count = sum(chunk.terms.count(" ") + 1 for chunk in deleted)
         sql = "UPDATE books SET size = size - :size, length = length - :length WHERE number = :collection"
-        tx.run(sql, collection=collection_number, size=len(deleted), length=term_count)
+        tx.execute(sql, collection=collection_number, size=len(deleted), length=term_count)
     return deleted
 
 

@@ -37,14 +37,14 @@ def finish(tx: Tx, collection: Collection, key: str, chunk_count: int, fingerpri
         _set_fingerprint(tx, number, key, _INCOMPLETE)
         return False
     if fingerprint is None:
-        tx.run("DELETE FROM documents WHERE book = :collection AND key = :key", collection=number, key=key)
+        tx.execute("DELETE FROM documents WHERE book = :collection AND key = :key", collection=number, key=key)
     else:
         _set_fingerprint(tx, number, key, fingerprint)
     return True
 
 
 def _set_fingerprint(tx: Tx, collection_number: int, key: str, fingerprint: str) -> None:
-    tx.run(
+    tx.execute(
         """INSERT INTO documents (book, key, stamp) VALUES (:collection, :key, :fingerprint)
         ON CONFLICT (book, key) DO UPDATE SET stamp = :fingerprint""",
         collection=collection_number,

@@ -6,7 +6,7 @@ from .collections import in_numbers
 
 
 def record(tx: Tx, collection_number: int, key: str, title: str, text: str | None, run_id: str | None) -> None:
-    tx.run(
+    tx.execute(
         """INSERT INTO revisions (book, key, title, text, at, run_id)
         VALUES (:collection, :key, :title, :text, :at, :run_id)""",
         collection=collection_number,
@@ -20,7 +20,7 @@ def record(tx: Tx, collection_number: int, key: str, title: str, text: str | Non
 
 def keep_last(tx: Tx, collection_number: int, key: str, count: int) -> None:
     """Delete all but the newest `count` versions of the key."""
-    tx.run(
+    tx.execute(
         """DELETE FROM revisions WHERE book = :collection AND key = :key AND number <= (
             SELECT number FROM revisions WHERE book = :collection AND key = :key
             ORDER BY number DESC LIMIT 1 OFFSET :count

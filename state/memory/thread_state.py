@@ -51,9 +51,11 @@ def write(tx: Tx, agent: str, thread: str, key: str, value: str | None, run_id: 
     collection_number = collections.lock(tx, Collection(CollectionKind.STATE, agent, thread))
     where = {"agent": agent, "thread": thread, "key": key}
     if value is None:
-        changed = tx.run("DELETE FROM thread_state WHERE agent = :agent AND thread = :thread AND key = :key", **where)
+        changed = tx.execute(
+            "DELETE FROM thread_state WHERE agent = :agent AND thread = :thread AND key = :key", **where
+        )
     else:
-        changed = tx.run(
+        changed = tx.execute(
             """INSERT INTO thread_state (agent, thread, key, value, at, run_id)
             VALUES (:agent, :thread, :key, :value, :at, :run_id)
             ON CONFLICT (agent, thread, key) DO UPDATE SET value = :value, at = :at, run_id = :run_id

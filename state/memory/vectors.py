@@ -16,7 +16,7 @@ class ChunkVector(NamedTuple):
 
 def switch_model(tx: Tx, model: str) -> None:
     """Reset the progress of every collection that another model embedded, so that it is embedded again."""
-    tx.run("UPDATE books SET embedded = 0 WHERE embedded > 0 AND model <> :model", model=model)
+    tx.execute("UPDATE books SET embedded = 0 WHERE embedded > 0 AND model <> :model", model=model)
 
 
 def collections_to_embed(tx: Tx, limit: int) -> list[int]:
@@ -39,7 +39,7 @@ def next_batch(tx: Tx, collection_number: int, model: str, limit: int) -> tuple[
 
 def save_batch(tx: Tx, collection: CollectionRow, model: str, vectors: list[ChunkVector]) -> None:
     """Store the vectors for the chunks that `next_batch` returned, unless another node has stored them first."""
-    advanced = tx.run(
+    advanced = tx.execute(
         "UPDATE books SET embedded = :after, model = :model WHERE number = :collection AND embedded = :before",
         collection=collection.number,
         before=collection.embedded,
@@ -47,7 +47,7 @@ def save_batch(tx: Tx, collection: CollectionRow, model: str, vectors: list[Chun
         model=model,
     )
     if advanced and vectors:
-        tx.run_many(
+        tx.execute_many(
             """INSERT INTO vectors (passage, data) SELECT number, :data FROM passages WHERE number = :chunk_number
             ON CONFLICT (passage) DO UPDATE SET data = excluded.data""",
             [vector._asdict() for vector in vectors],

@@ -124,7 +124,7 @@ def _enqueue_or_collapse(tx: Tx, target: str, message: _Message) -> None:
     else:
         told_at += QUIET_PERIOD if told_at <= tx.now else 0
         held = _enqueue(tx, target, message, repeats=_delete_held_message(tx, alarm) + 1, held_until=told_at)
-    tx.run(
+    tx.execute(
         """UPDATE alarms SET told_at = :told_at, wordings = :wordings, held = :held
         WHERE agent = :agent AND target = :target AND kind = :kind AND cause = :cause""",
         **_primary_key(alarm),

@@ -27,7 +27,7 @@ def retry_now(tx: Tx) -> None:
     On SQLite no other sender can be alive, so messages that are still leased become due too.
     """
     statuses = [MessageStatus.PENDING] if tx.postgres else [MessageStatus.PENDING, MessageStatus.SENDING]
-    tx.run(f"UPDATE outbox SET due_at = :now WHERE due_at > :now AND status IN {sql_list(statuses)}", now=tx.now)
+    tx.execute(f"UPDATE outbox SET due_at = :now WHERE due_at > :now AND status IN {sql_list(statuses)}", now=tx.now)
 
 
 def claim(tx: Tx, target: str, lease: float) -> MessageRow | None:
@@ -48,7 +48,7 @@ def record_attempt(
     tx: Tx, message: MessageRow, status: MessageStatus, error: str | None = None, retry_in: float | None = None
 ) -> None:
     """Record an attempt's outcome, unless another node has taken the message over."""
-    tx.run(
+    tx.execute(
         f"""UPDATE outbox SET status = :status, error = :error, due_at = :due_at {"" if error else ", run = NULL"}
         WHERE number = :number AND attempts = :attempts""",
         number=message.number,

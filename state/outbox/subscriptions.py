@@ -26,13 +26,15 @@ def update(tx: Tx, added: Collection[Subscription], removed: Collection[Subscrip
     def values(subscriptions: Collection[Subscription]) -> list[dict[str, str]]:
         return [{"agent": agent, "kind": kind, "target": target} for agent, kind, target in sorted(subscriptions)]
 
-    tx.run_many("DELETE FROM subscriptions WHERE agent = :agent AND kind = :kind AND target = :target", values(removed))
-    tx.run_many(
+    tx.execute_many(
+        "DELETE FROM subscriptions WHERE agent = :agent AND kind = :kind AND target = :target", values(removed)
+    )
+    tx.execute_many(
         "INSERT INTO subscriptions (agent, kind, target) VALUES (:agent, :kind, :target) ON CONFLICT DO NOTHING",
         values(added),
     )
     if removed:
-        tx.run(
+        tx.execute(
             """DELETE FROM alarms WHERE NOT EXISTS (SELECT 1 FROM subscriptions s
             WHERE (s.agent IN (alarms.agent, '*') OR alarms.agent = '*')
             AND s.kind = alarms.kind AND s.target = alarms.target)"""

@@ -46,7 +46,7 @@ def resume(tx: Tx, run_id: str) -> None:
         raise RefusedError(f"run {run.id} worked for run {run.parent}, which has had its answer; resume that one")
     # A run with no step has nothing to keep, and a new prompt shows it what has happened since.
     journal.append(tx, run, ResumeEntry(afresh=run.steps == 0))
-    tx.run(
+    tx.execute(
         """UPDATE runs SET status = 'queued', reason = NULL, detail = NULL, result = NULL, output = NULL,
         ended_at = NULL, cuts = 0 WHERE number = :number""",
         number=run.number,
@@ -56,7 +56,7 @@ def resume(tx: Tx, run_id: str) -> None:
 
 def pause(tx: Tx, agent: str, paused: bool) -> None:
     """A paused agent's runs are not claimed. Those at work go on until they wait or end."""
-    tx.run(
+    tx.execute(
         "INSERT INTO agents (name, paused) VALUES (:agent, :paused) ON CONFLICT (name) DO UPDATE SET paused = :paused",
         agent=agent,
         paused=paused,

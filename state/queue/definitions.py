@@ -13,7 +13,7 @@ def stored(tx: Tx) -> dict[str, AgentRow]:
 def save(tx: Tx, agent: str, source: str | None, problem: str | None) -> None:
     """Record an agent's last good source (None once its file is gone), and tell the owner of a new problem."""
     known = tx.value("SELECT problem FROM agents WHERE name = :agent", agent=agent)
-    tx.run(
+    tx.execute(
         """INSERT INTO agents (name, source, problem) VALUES (:agent, :source, :problem)
         ON CONFLICT (name) DO UPDATE SET source = excluded.source, problem = excluded.problem""",
         agent=agent,

@@ -67,7 +67,7 @@ def accept(tx: Tx, arrival: Arrival) -> Receipt:
     identity = {"agent": arrival.agent, "trigger": arrival.trigger, "key": arrival.key}
     if arrival.key is not None:
         if tx.postgres:  # Two nodes can be sent one delivery at once.
-            tx.run("SELECT pg_advisory_xact_lock(hashtextextended(:key, 0))", key=arrival.agent + arrival.key)
+            tx.execute("SELECT pg_advisory_xact_lock(hashtextextended(:key, 0))", key=arrival.agent + arrival.key)
         sql = "SELECT id, run_id, fate FROM events WHERE agent = :agent AND trigger = :trigger AND key = :key"
         if first := tx.first(sql, **identity):
             event_id, run_id, fate = first
@@ -76,7 +76,7 @@ def accept(tx: Tx, arrival: Arrival) -> Receipt:
     if fate == Fate.ACCEPTED:
         run_id, why = _place(tx, arrival)
         fate, reason = (Fate.ACCEPTED if run_id else Fate.SKIPPED), why or reason
-    tx.run(
+    tx.execute(
         """INSERT INTO events (id, agent, trigger, kind, key, at, fate, reason, run_id, data, content)
         VALUES (:id, :agent, :trigger, :kind, :key, :now, :fate, :reason, :run_id, :data, :content)""",
         **identity,
@@ -151,7 +151,7 @@ def _join_batch(tx: Tx, arrival: Arrival, quiet_period: float, max_age: float) -
     if tx.value("SELECT COUNT(*) FROM events WHERE run_id = :id", id=last.id) >= MAX_BATCH:
         return None
     not_before = min(tx.now + quiet_period, last.created_at + max_age)
-    tx.run(
+    tx.execute(
         "UPDATE runs SET not_before = :not_before, ready_at = :ready_at, depth = :depth WHERE number = :number",
         number=last.number,
         not_before=not_before,

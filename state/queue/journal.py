@@ -28,7 +28,7 @@ class LeaseLostError(Exception):
 
 
 def _insert(tx: Tx, run: int, entry: JournalEntry) -> None:
-    tx.run(
+    tx.execute(
         "INSERT INTO journal (run, position, at, kind, body) VALUES (:run, :position, :at, :kind, :body)",
         run=run,
         position=entry.position,
@@ -41,7 +41,7 @@ def _insert(tx: Tx, run: int, entry: JournalEntry) -> None:
 def extend(tx: Tx, run: RunRow, entries: list[JournalEntry], *, steps: int, seconds: float) -> None:
     """Add a stretch's entries. Every commit of a stretch begins here, so none passes once the lease is lost."""
     made_a_step = any(type(entry) is ReplyEntry for entry in entries)
-    if not tx.run(
+    if not tx.execute(
         """UPDATE runs SET length = length + :added, steps = :steps, seconds = :seconds, cuts = cuts * :keep_crashes
         WHERE number = :number AND epoch = :epoch""",
         number=run.number,
@@ -139,11 +139,13 @@ def read_conversation(tx: Tx, end: Span | None) -> list[list[JournalEntry]]:
 def mark_prompt(tx: Tx, run: RunRow, position: int, conversation: int | None) -> None:
     """Note where the run's present prompt begins, which is where its next wake starts to read."""
     sql = "UPDATE runs SET prompt_at = :position, conversation = :conversation WHERE number = :number"
-    tx.run(sql, number=run.number, position=position, conversation=conversation)
+    tx.execute(sql, number=run.number, position=position, conversation=conversation)
 
 
 def save_snapshot(tx: Tx, digest: str, body: str) -> None:
-    tx.run("INSERT INTO setups (digest, body) VALUES (:digest, :body) ON CONFLICT DO NOTHING", digest=digest, body=body)
+    tx.execute(
+        "INSERT INTO setups (digest, body) VALUES (:digest, :body) ON CONFLICT DO NOTHING", digest=digest, body=body
+    )
 
 
 def read_snapshot(tx: Tx, digest: str) -> str:

@@ -141,7 +141,7 @@ def fail(tx: Tx, run: RunRow, error: str) -> None:
 
 
 def renew(tx: Tx, node: str, duration: float = LEASE) -> None:
-    tx.run(
+    tx.execute(
         """INSERT INTO nodes (id, started_at, expires_at) VALUES (:node, :now, :expires_at)
         ON CONFLICT (id) DO UPDATE SET expires_at = excluded.expires_at""",
         node=node,
@@ -154,7 +154,7 @@ def leave(tx: Tx, node: str) -> None:
     """Release every run that the node still holds, and end its lease."""
     for run in tx.fetch_all(RunRow, "SELECT * FROM runs WHERE status = 'running' AND node = :node", node=node):
         release(tx, run)
-    tx.run("DELETE FROM nodes WHERE id = :node", node=node)
+    tx.execute("DELETE FROM nodes WHERE id = :node", node=node)
 
 
 def live_nodes(tx: Tx) -> list[NodeRow]:
@@ -163,7 +163,7 @@ def live_nodes(tx: Tx) -> list[NodeRow]:
 
 def recover(tx: Tx, *, alone: bool) -> int:
     """Requeue the runs of dead nodes. `alone` says that the caller holds the home's lock, so all others are dead."""
-    tx.run("DELETE FROM nodes WHERE expires_at <= :now OR :alone", now=tx.now, alone=alone)
+    tx.execute("DELETE FROM nodes WHERE expires_at <= :now OR :alone", now=tx.now, alone=alone)
     orphans = tx.fetch_all(RunRow, "SELECT * FROM runs WHERE status = 'running' AND node NOT IN (SELECT id FROM nodes)")
     for orphan in orphans:
         release(tx, orphan, crashed=True)

@@ -97,7 +97,7 @@ def day_of(moment: float, zone: tzinfo) -> date:
 def allow(tx: Tx, run: RunRow, budget: Amount) -> None:
     """Let the run spend this much from now on."""
     sql = "UPDATE runs SET max_tokens = tokens + :tokens, max_nanos = nanos + :nanos WHERE number = :number"
-    tx.run(sql, number=run.number, tokens=budget.tokens, nanos=budget.nanos)
+    tx.execute(sql, number=run.number, tokens=budget.tokens, nanos=budget.nanos)
 
 
 def reserve(tx: Tx, payers: Payers, quote: Quote) -> int | BudgetRefusal:
@@ -157,7 +157,7 @@ def _secure_share(tx: Tx, payers: Payers, scope: str, quote: Quote, output: int)
         return output
     if tx.postgres and not tx.value(f"SELECT pg_try_advisory_xact_lock({_GRANT_LOCK}, hashtext(:scope))", scope=scope):
         return BudgetRefusal(Obstacle.RESERVED, "tokens", scope)
-    tx.run(
+    tx.execute(
         "INSERT INTO spend (day, scope, node, limits) VALUES (:day, :scope, :node, '') ON CONFLICT DO NOTHING", **row
     )
     unspent, free = _withdraw_shares(tx, row, limits, "AND node = :node")
@@ -170,7 +170,7 @@ def _secure_share(tx: Tx, payers: Payers, scope: str, quote: Quote, output: int)
     if quote.shortfall(free) or quote.affordable_output(free) < output:
         return BudgetRefusal(Obstacle.RESERVED, "tokens", scope)
     need = quote.cost(output)
-    tx.run(
+    tx.execute(
         """UPDATE spend SET limits = :limits, granted_tokens = tokens + held_tokens + :tokens,
         granted_nanos = nanos + held_nanos + :nanos WHERE day = :day AND scope = :scope AND node = :node""",
         **row,
@@ -182,7 +182,7 @@ def _secure_share(tx: Tx, payers: Payers, scope: str, quote: Quote, output: int)
 
 def _withdraw_shares(tx: Tx, row: dict[str, str], limits: Amount, which: str) -> tuple[Amount, Amount]:
     """Take back unused shares. Return what is not spent, and the part of it that is neither reserved nor granted."""
-    tx.run(
+    tx.execute(
         f"""UPDATE spend SET granted_tokens = 0, granted_nanos = 0 WHERE day = :day AND scope = :scope
         AND node IN (SELECT node FROM spend WHERE day = :day AND scope = :scope {which} {tx.skip_locked})""",
         **row,
@@ -210,7 +210,7 @@ def _book(
     add = """held_tokens = held_tokens + :held_tokens, held_nanos = held_nanos + :held_nanos,
         tokens = tokens + :tokens, nanos = nanos + :nanos"""
     own, *ancestors = reservation.runs
-    tx.run(
+    tx.execute(
         f"""UPDATE runs SET {add}, hold = :hold, input_tokens = input_tokens + :input,
         cached_tokens = cached_tokens + :cached WHERE number = :number""",
         **change,
@@ -220,13 +220,13 @@ def _book(
         cached=cached_tokens,
     )
     for number in ancestors:
-        tx.run(f"UPDATE runs SET {add} WHERE number = :number", **change, number=number)
+        tx.execute(f"UPDATE runs SET {add} WHERE number = :number", **change, number=number)
     home, agent, *callers = reservation.scopes
     change |= {"day": reservation.day, "node": reservation.node}
     account = "WHERE day = :day AND node = :node"
-    tx.run(f"UPDATE spend SET {add} {account} AND scope IN (:home, :agent)", **change, home=home, agent=agent)
+    tx.execute(f"UPDATE spend SET {add} {account} AND scope IN (:home, :agent)", **change, home=home, agent=agent)
     for caller in callers:
-        tx.run(
+        tx.execute(
             f"""UPDATE spend SET {add}, delegated_tokens = delegated_tokens + :tokens,
             delegated_nanos = delegated_nanos + :nanos {account} AND scope = :caller""",
             **change,

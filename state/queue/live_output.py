@@ -8,8 +8,8 @@ LASTS = 10.0
 
 def follow(tx: Tx, run_id: str) -> None:
     """Ask the run to publish its reply as it comes, for the next `LASTS` seconds."""
-    tx.run("DELETE FROM follows WHERE until < :now", now=tx.now)
-    tx.run(
+    tx.execute("DELETE FROM follows WHERE until < :now", now=tx.now)
+    tx.execute(
         """INSERT INTO follows (run_id, until, words) VALUES (:id, :until, '')
         ON CONFLICT (run_id) DO UPDATE SET until = excluded.until""",
         id=run_id,
@@ -24,7 +24,7 @@ def until(tx: Tx, run_id: str) -> float:
 
 def show_words(tx: Tx, run_id: str, position: int, words: str) -> None:
     sql = "UPDATE follows SET position = :position, words = :words WHERE run_id = :id"
-    tx.run(sql, id=run_id, position=position, words=words)
+    tx.execute(sql, id=run_id, position=position, words=words)
 
 
 def words(tx: Tx, run_id: str) -> tuple[int, str]:

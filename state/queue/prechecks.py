@@ -14,7 +14,9 @@ def previous(tx: Tx, run: RunRow) -> tuple[str, str]:
 
 def hold_cursor(tx: Tx, run: RunRow, cursor: str) -> None:
     """Keep the new cursor with the run until `confirm`. It is stored as JSON, because it may hold NUL."""
-    tx.run("UPDATE runs SET check_cursor = :cursor WHERE number = :number", number=run.number, cursor=encode(cursor))
+    tx.execute(
+        "UPDATE runs SET check_cursor = :cursor WHERE number = :number", number=run.number, cursor=encode(cursor)
+    )
 
 
 def confirm(tx: Tx, run: RunRow, output: str | None, checked_at: float) -> None:
@@ -22,7 +24,7 @@ def confirm(tx: Tx, run: RunRow, output: str | None, checked_at: float) -> None:
 
     Nothing changes if a later pre-check was confirmed first, as happens when an old run is resumed.
     """
-    tx.run(
+    tx.execute(
         """INSERT INTO check_cursors (agent, trigger, output, cursor, checked_at)
         SELECT agent, trigger, COALESCE(:output, ''), check_cursor, :checked_at FROM runs WHERE number = :number
         ON CONFLICT (agent, trigger) DO UPDATE SET output = COALESCE(:output, check_cursors.output),
@@ -32,4 +34,4 @@ def confirm(tx: Tx, run: RunRow, output: str | None, checked_at: float) -> None:
         output=output,
         checked_at=checked_at,
     )
-    tx.run("UPDATE runs SET check_cursor = NULL WHERE number = :number", number=run.number)
+    tx.execute("UPDATE runs SET check_cursor = NULL WHERE number = :number", number=run.number)

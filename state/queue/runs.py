@@ -55,7 +55,7 @@ def enqueue(
 ) -> str:
     run_id, not_before = new_id(), tx.now + delay
     is_head = threads.join(tx, agent, thread, run_id)
-    tx.run(
+    tx.execute(
         """INSERT INTO runs
         (id, agent, thread, trigger, options, status, created_at, not_before, ready_at, depth, parent)
         VALUES (:id, :agent, :thread, :trigger, :options, 'queued', :now, :not_before, :ready_at, :depth, :parent)""",
@@ -77,12 +77,12 @@ def enqueue(
 
 def open_at_once(tx: Tx, run_id: str) -> None:
     """Let a sub-agent's run skip the wait for its workspace. Agents that call one another could deadlock there."""
-    tx.run("UPDATE runs SET open = true WHERE id = :id", id=run_id)
+    tx.execute("UPDATE runs SET open = true WHERE id = :id", id=run_id)
 
 
 def requeue(tx: Tx, run: RunRow) -> None:
     """Put an open run back in the queue, ready now."""
-    tx.run(
+    tx.execute(
         """UPDATE runs SET status = 'queued', reason = NULL, detail = NULL, node = NULL, epoch = epoch + 1,
         ready_at = :now WHERE number = :number""",
         number=run.number,
@@ -93,7 +93,7 @@ def requeue(tx: Tx, run: RunRow) -> None:
 
 def suspend(tx: Tx, run: RunRow, reason: WaitReason, detail: str, until: float | None, *, notify: bool) -> None:
     """Make the run wait until the time, or until it is requeued. It frees its slot and keeps its thread."""
-    tx.run(
+    tx.execute(
         """UPDATE runs SET status = 'waiting', reason = :reason, detail = :detail, node = NULL, epoch = epoch + 1,
         ready_at = :until WHERE number = :number""",
         number=run.number,
@@ -113,7 +113,7 @@ def interrupt(tx: Tx, run: RunRow, *, crashed: bool) -> None:
         detail = f"cut off {MAX_CRASHES} times with no step between; it may be what brings the daemon down"
         end(tx, run, Ending(RunStatus.FAILED, EndReason.INTERRUPTED, detail))
         return
-    tx.run("UPDATE runs SET cuts = cuts + :crashes WHERE number = :number", number=run.number, crashes=int(crashed))
+    tx.execute("UPDATE runs SET cuts = cuts + :crashes WHERE number = :number", number=run.number, crashes=int(crashed))
     requeue(tx, run)
     tx.signal(Topic.TAKEN, run.id)
 

@@ -67,7 +67,9 @@ def advance(tx: Tx, agent: str, thread: str, to: str | None = None) -> None:
         agent=agent,
         thread=thread,
     )
-    tx.run("UPDATE threads SET head = :head WHERE agent = :agent AND key = :key", head=head, agent=agent, key=thread)
+    tx.execute(
+        "UPDATE threads SET head = :head WHERE agent = :agent AND key = :key", head=head, agent=agent, key=thread
+    )
     if head:
         ready_at = tx.value("UPDATE runs SET ready_at = not_before WHERE id = :id RETURNING not_before", id=head)
         tx.signal(Topic.READY, agent, ready_at)
@@ -76,7 +78,7 @@ def advance(tx: Tx, agent: str, thread: str, to: str | None = None) -> None:
 def reorder(tx: Tx, agent: str, thread: str, first: str | None = None) -> None:
     """Give the turn to the run `first`, or else to the oldest, unless the thread's head has already begun."""
     head = lock(tx, agent, thread).head
-    if head is None or tx.run("UPDATE runs SET ready_at = NULL WHERE id = :id AND NOT open", id=head):
+    if head is None or tx.execute("UPDATE runs SET ready_at = NULL WHERE id = :id AND NOT open", id=head):
         advance(tx, agent, thread, first)
 
 
@@ -111,7 +113,7 @@ def record_last_run(tx: Tx, thread: ThreadRow, run: RunRow, correction: str | No
     # A prompt that the provider refused would break every later run, and a resumed old run would drop the newer ones.
     if run.conversation and run.steps and not last.went_unanswered and (not end or run.number >= end.run):
         last.conversation_end, conversation = Span(run.number, run.prompt_at, run.length), run.conversation
-    tx.run(
+    tx.execute(
         "UPDATE threads SET last = :last, conversation = :conversation WHERE agent = :agent AND key = :key",
         last=last.to_json(),
         conversation=conversation,

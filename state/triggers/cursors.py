@@ -39,7 +39,7 @@ def advance(tx: Tx, key: CursorKey, expected: str | None, position: str, arrival
     else:
         sql = """UPDATE slot_cursors SET schedule = :position, through = :now
             WHERE agent = :agent AND trigger = :trigger AND schedule = :expected"""
-    if not tx.run(sql, **_primary(key), expected=expected, position=position, now=tx.now):
+    if not tx.execute(sql, **_primary(key), expected=expected, position=position, now=tx.now):
         return False
     for arrival in arrivals:
         inbox.accept(tx, arrival)

@@ -79,7 +79,7 @@ def _activate(tx: Tx, start: CursorStart) -> float:
 def deactivate(tx: Tx, keys: list[TriggerKey]) -> None:
     """Mark schedules as removed. If one comes back, it does not catch up on the ticks in between."""
     sql = f"UPDATE slot_cursors SET schedule = '' WHERE {_BY_KEY}"
-    tx.run_many(sql, [{"agent": key.agent, "trigger": key.trigger} for key in keys])
+    tx.execute_many(sql, [{"agent": key.agent, "trigger": key.trigger} for key in keys])
 
 
 def advance(tx: Tx, advances: list[Advance]) -> list[float]:
@@ -88,7 +88,7 @@ def advance(tx: Tx, advances: list[Advance]) -> list[float]:
 
 
 def _advance(tx: Tx, move: Advance) -> float:
-    if not tx.run(
+    if not tx.execute(
         f"UPDATE slot_cursors SET through = :through, schedule = :schedule WHERE {_BY_KEY} AND through = :expected",
         agent=move.key.agent,
         trigger=move.key.trigger,

@@ -14,7 +14,7 @@ BATCH = 25
 
 def put(tx: Tx, agent: str, thread: str, key: str, at: float, prompt: str, depth: int) -> None:
     """Schedule a run, replacing the thread's pending one with the same key."""
-    tx.run(
+    tx.execute(
         """INSERT INTO wakes (agent, thread, key, at, prompt, depth)
         VALUES (:agent, :thread, :key, :at, :prompt, :depth)
         ON CONFLICT (agent, thread, key) WHERE NOT fired
@@ -32,7 +32,7 @@ def put(tx: Tx, agent: str, thread: str, key: str, at: float, prompt: str, depth
 def remove(tx: Tx, agent: str, thread: str | None, key: str) -> int:
     """Remove the pending runs with this key, in one thread or in all, and return how many there were."""
     sql = f"DELETE FROM wakes WHERE agent = :agent {_thread_condition(thread)} AND key = :key AND NOT fired"
-    return tx.run(sql, agent=agent, thread=thread, key=key)
+    return tx.execute(sql, agent=agent, thread=thread, key=key)
 
 
 def cancel(tx: Tx, agent: str, key: str, thread: str | None = None) -> int:
@@ -65,7 +65,7 @@ def next_due(tx: Tx) -> float | None:
 
 def fire_due(tx: Tx) -> int:
     """Queue or postpone up to `BATCH` runs that are due, and return how many that was."""
-    tx.run(
+    tx.execute(
         f"""DELETE FROM wakes WHERE number IN
         (SELECT number FROM wakes WHERE fired = true AND at <= :cutoff LIMIT :limit {tx.skip_locked})""",
         cutoff=tx.now - RATE_WINDOW,
@@ -84,7 +84,7 @@ def _fire(tx: Tx, scheduled: ScheduledRunRow) -> None:
     recent_fires = [at for at, fired in rows if fired and at + RATE_WINDOW > tx.now]
     allowed = len(recent_fires) < MAX_FIRES
     sql = "UPDATE wakes SET fired = :fired, at = :at WHERE number = :number"
-    tx.run(sql, number=scheduled.number, fired=allowed, at=tx.now if allowed else min(recent_fires) + RATE_WINDOW)
+    tx.execute(sql, number=scheduled.number, fired=allowed, at=tx.now if allowed else min(recent_fires) + RATE_WINDOW)
     if allowed:
         data = inbox.event_data("schedule", "schedule", scheduled.at, body={"key": key, "prompt": prompt})
         options = RunOptions(prompt=f"You scheduled this wake yourself, under the key {key!r}. {prompt}".strip())

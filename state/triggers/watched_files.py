@@ -62,14 +62,14 @@ def record_agent_write(tx: Tx, agent: str, path: str, digest: str, depth: int) -
     """Record that the agent, in a run of this depth, is about to give the file the content with this SHA-256."""
     now = time.time()  # Not `tx.now`, because this time is compared with the times of files.
     expired = f"SELECT number FROM agent_writes WHERE at < :cutoff LIMIT 2 {tx.skip_locked}"
-    tx.run(f"DELETE FROM agent_writes WHERE number IN ({expired})", cutoff=now - WRITES_KEPT_FOR)
-    tx.run(
+    tx.execute(f"DELETE FROM agent_writes WHERE number IN ({expired})", cutoff=now - WRITES_KEPT_FOR)
+    tx.execute(
         """DELETE FROM agent_writes WHERE path = :path AND number <=
         (SELECT number FROM agent_writes WHERE path = :path ORDER BY number DESC LIMIT 1 OFFSET :kept)""",
         path=fit_key(path),
         kept=WRITES_KEPT_PER_FILE - 1,
     )
-    tx.run(
+    tx.execute(
         """INSERT INTO agent_writes (path, digest, agent, depth, at, heeded)
         VALUES (:path, :digest, :agent, :depth, :now, '[]')""",
         path=fit_key(path),
@@ -95,7 +95,7 @@ def update_presence(tx: Tx, watch: TriggerKey, updates: Iterable[tuple[SeenFile,
     """Store each file's presence, unless its row has changed since `seen` returned it."""
     for file, presence in updates:
         change = "DELETE FROM seen_files" if presence is Presence.DELETED else "UPDATE seen_files SET absent_at = :at"
-        tx.run(
+        tx.execute(
             f"{change} WHERE {_BY_PATH} AND signature = :signature",
             agent=watch.agent,
             trigger=watch.trigger,
@@ -124,7 +124,7 @@ def _record(tx: Tx, watch: TriggerKey, file: SettledFile) -> bool:
         else """INSERT INTO seen_files (agent, trigger, path, signature, digest)
         VALUES (:agent, :trigger, :path, :signature, :digest) ON CONFLICT DO NOTHING"""
     )
-    if not tx.run(sql, **primary_key, signature=file.signature, digest=file.digest):
+    if not tx.execute(sql, **primary_key, signature=file.signature, digest=file.digest):
         return False
     write = _consume_agent_write(tx, watch, file)
     is_new = not old or old.absent_at is not None or old.digest != file.digest
@@ -149,5 +149,5 @@ def _consume_agent_write(tx: Tx, watch: TriggerKey, file: SettledFile) -> AgentW
             match = write
         if match:
             sql = "UPDATE agent_writes SET heeded = :seen_by WHERE number = :number"
-            tx.run(sql, number=write.number, seen_by=encode([*seen_by, this_watch]))
+            tx.execute(sql, number=write.number, seen_by=encode([*seen_by, this_watch]))
     return match

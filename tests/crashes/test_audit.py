@@ -40,10 +40,10 @@ def damages_outside(world):
 
 
 def audit_after(tx, world, sql):
-    tx.run("SAVEPOINT undamaged")
-    tx.run(sql)
+    tx.execute("SAVEPOINT undamaged")
+    tx.execute(sql)
     audit = Audit(tx, world)
-    tx.run("ROLLBACK TO undamaged")
+    tx.execute("ROLLBACK TO undamaged")
     return audit
 
 

@@ -12,7 +12,7 @@ from support.tool_calls import call
 from wakeful.agents import ToolError
 from wakeful.agents.sandbox.paths import command_problem, workspace_problem
 from wakeful.agents.sandbox.policy import Confinement
-from wakeful.agents.sandbox.process import KEPT_BYTES, Finished, run_command
+from wakeful.agents.sandbox.process import KEPT_BYTES, CommandResult, run_command
 from wakeful.agents.tools.base import UnknownOutcomeError
 from wakeful.agents.tools.config import SandboxConfig
 from wakeful.agents.tools.shell import shell_tool
@@ -31,7 +31,7 @@ def confine(home, sandboxed):
 async def test_input_output_environment_and_code(tmp_path):
     command = 'cat; echo "$GIVEN" > /dev/stderr; yes | head -1; exit 3'
     finished = await run_command(command, cwd=tmp_path, stdin="é\n", env={"GIVEN": "$(x)"}, timeout=30)
-    assert finished == Finished(3, "é\ny\n", "$(x)\n", False)
+    assert finished == CommandResult(3, "é\ny\n", "$(x)\n", False)
 
 
 async def test_input_that_is_never_read(tmp_path):
@@ -62,7 +62,7 @@ async def test_the_whole_tree_ends_with_the_call(tmp_path, sandboxed, ending):
     await asyncio.wait([running])
     assert not is_running(int((confinement.workspace / "pid").read_text()))
     if ending != "cancel":
-        assert running.result() == Finished(0 if ending == "exit" else None, "up\n", "", ending == "timeout")
+        assert running.result() == CommandResult(0 if ending == "exit" else None, "up\n", "", ending == "timeout")
 
 
 @either

@@ -154,8 +154,8 @@ async def test_the_month_is_projected(wakeful, home, store, triggers, projected)
 
     def spend_half_a_dollar(tx):
         ended_run(tx)
-        tx.run("UPDATE runs SET nanos = 500000000")
-        tx.run(
+        tx.execute("UPDATE runs SET nanos = 500000000")
+        tx.execute(
             """INSERT INTO spend (day, scope, node, limits, tokens, nanos)
             VALUES ('2027-04-20', 'a', 'n', '', 9, 500000000)"""
         )

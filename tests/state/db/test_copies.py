@@ -116,7 +116,7 @@ async def test_a_move_copies_everything_and_only_into_an_empty_database(store, t
 @pytest.mark.parametrize("database_url", [None])
 async def test_a_move_that_fails_leaves_the_target_empty(store, target):
     await store.write(fill)
-    await store.write(lambda tx: tx.run("UPDATE threads SET last = :text", text="PostgreSQL refuses \0"))
+    await store.write(lambda tx: tx.execute("UPDATE threads SET last = :text", text="PostgreSQL refuses \0"))
     with pytest.raises(DatabaseError, match="nothing was copied"):
         copy_tables(store.database, target)
     assert not any(contents(target).values())

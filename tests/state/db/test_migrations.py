@@ -35,7 +35,7 @@ async def test_the_migrations_build_the_tables_that_the_code_declares(store):
 
 
 async def test_a_newer_database_is_refused(store):
-    await store.write(lambda tx: tx.run("UPDATE alembic_version SET version_num = '9999'"))
+    await store.write(lambda tx: tx.execute("UPDATE alembic_version SET version_num = '9999'"))
     with pytest.raises(DatabaseError, match="newer release"):
         store.database.migrate()
     assert await column(store, "SELECT version_num FROM alembic_version") == ["9999"]

@@ -109,7 +109,9 @@ async def test_what_is_taken_up_again_during_a_pass_stays(store, clock):
 
 
 async def test_receipts_last_a_week_however_short_the_retention(store, clock):
-    await store.write(lambda tx: tx.run("INSERT INTO receipts (writer, batch, at) VALUES ('gone', 1, :t)", t=tx.now))
+    await store.write(
+        lambda tx: tx.execute("INSERT INTO receipts (writer, batch, at) VALUES ('gone', 1, :t)", t=tx.now)
+    )
     for days, kept in [(6, True), (2, False)]:
         clock.advance(days * DAY)
         await Pruner(store, lambda: 1).prune()

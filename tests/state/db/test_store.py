@@ -27,7 +27,7 @@ FULL_DISK = """
 import resource
 
 def put(tx, name, size):
-    tx.run("INSERT INTO setups (digest, body) VALUES (:name, :body)", name=name, body="x" * size)
+    tx.execute("INSERT INTO setups (digest, body) VALUES (:name, :body)", name=name, body="x" * size)
 
 async def main():
     await store.write(put, "before", 10)
@@ -86,7 +86,7 @@ async def test_a_bad_write_fails_alone_and_signals_nothing(store):
     def bad(tx):
         count(tx)
         tx.signal("ready", "bad")
-        tx.run("INSERT INTO nodes (id) VALUES (NULL)")
+        tx.execute("INSERT INTO nodes (id) VALUES (NULL)")
 
     heard = []
     with store.listening("ready", lambda subject, _: heard.append(subject)):

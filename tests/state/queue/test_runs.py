@@ -100,7 +100,7 @@ async def test_a_run_cut_off_five_times_fails_and_can_be_resumed(store):
 async def test_a_bad_write_fails_only_itself(store):
     def broken(tx):
         admin.pause(tx, "a", True)
-        tx.run("SELECT no_such_column FROM runs")
+        tx.execute("SELECT no_such_column FROM runs")
 
     good, bad, refused = await asyncio.gather(
         send(store), store.write(broken), store.write(admin.resume, "nothing"), return_exceptions=True

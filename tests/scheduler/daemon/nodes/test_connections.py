@@ -100,5 +100,5 @@ async def test_many_rows_in_one_message_stay_text(cluster, open_store):
     store = await open_store(cluster.new_database())
     rows = [{"digest": str(n), "body": body} for n, body in enumerate(["'; DROP TABLE runs; --", "100%s \\", "é"])]
     for some in (rows, []):
-        await store.write(lambda tx, some: tx.run_many("INSERT INTO setups VALUES (:digest, :body)", some), some)
+        await store.write(lambda tx, some: tx.execute_many("INSERT INTO setups VALUES (:digest, :body)", some), some)
     assert [row._asdict() for row in await store.read(lambda tx: tx.rows("SELECT * FROM setups ORDER BY 1"))] == rows
