@@ -11,12 +11,11 @@ from ...state.db.store import Store
 from ...state.outbox.subscriptions import Subscription
 from ...state.queue import inbox, runs
 from ...state.rows import MessageRow
+from ...state.triggers.keys import FOLLOWER_PREFIX
 from ...state.types import EndReason, MessageKind, MessageStatus
 from ..base import AgentTriggers, OutboxSource, triggers_of_kind
 from ..routing import route
 from .config import AfterTrigger
-
-_TARGET_PREFIX = "after:"
 
 
 class AfterSource(OutboxSource):
@@ -31,7 +30,7 @@ class AfterSource(OutboxSource):
 
     def configure(self, agents: Mapping[str, AgentTriggers]) -> set[Subscription]:
         subscriptions = {
-            Subscription(trigger.after, kind, _TARGET_PREFIX + follower.agent)
+            Subscription(trigger.after, kind, FOLLOWER_PREFIX + follower.agent)
             for follower, trigger in triggers_of_kind(AfterTrigger, agents.values())
             for kind in (MessageKind.DONE, MessageKind.QUIET)
         }
@@ -39,7 +38,7 @@ class AfterSource(OutboxSource):
         return subscriptions
 
     def owns(self, target: str) -> bool:
-        return target.startswith(_TARGET_PREFIX)
+        return target.startswith(FOLLOWER_PREFIX)
 
     def subscriber(self, subscription: Subscription) -> str:
         return _follower(subscription.target)
@@ -72,4 +71,4 @@ class AfterSource(OutboxSource):
 
 
 def _follower(target: str) -> str:
-    return target.removeprefix(_TARGET_PREFIX)
+    return target.removeprefix(FOLLOWER_PREFIX)
