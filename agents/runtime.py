@@ -1,5 +1,6 @@
 """What the stretches of one node share."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -8,11 +9,12 @@ from zoneinfo import ZoneInfo
 from ..state.common.secrets import Secrets
 from ..state.db.store import Store
 from ..state.queue.entries import JournalEntry
+from ..state.queue.options import RunOptions
 from ..state.rows import RunRow
 from .config import DailyBudget
 from .definition import Agent
 from .memory.service import Memory
-from .models.backoff import Backoff
+from .models.circuit_breaker import CircuitBreaker
 from .models.client import Models
 from .tools.mcp.servers import McpServers
 from .tools.registry import Toolbox
@@ -33,7 +35,13 @@ class Runtime:
     observe: Callable[[RunRow, list[JournalEntry]], None] = lambda run, entries: None
     """It is called with a stretch's new entries after each commit."""
     draining: bool = False
-    backoff: Backoff = field(default_factory=Backoff)
+    trigger_options: Callable[[str, str], RunOptions | None] = lambda agent, trigger: None
+    """It returns what a trigger, as the agent's file has it now, asks of its runs."""
+    breaker: CircuitBreaker = field(default_factory=CircuitBreaker)
+    recovers_from_outages: bool = False
+    """Whether this process wakes the runs that wait for a provider. If not, each of them needs a timer."""
+    awaiting_money: Counter[str] = field(default_factory=Counter)
+    """How many begun runs wait for other calls' reservations, by the scope of the daily limit that they need."""
     followed: dict[str, float] = field(default_factory=dict)
     """The time until which someone follows each run, by its id."""
     overshoot: dict[tuple[str, str], tuple[int, float]] = field(default_factory=dict)

@@ -29,7 +29,7 @@ else:
     MessageRow = _row_type("MessageRow", kind=MessageKind, status=MessageStatus)
     NodeRow = _row_type("NodeRow")
     RevisionRow = _row_type("RevisionRow")
-    RunRow = _row_type("RunRow", status=RunStatus, reason=WaitReason | EndReason | None, open=bool)
+    RunRow = _row_type("RunRow", status=RunStatus, reason=WaitReason | EndReason | None, open=bool, keeps_slot=bool)
     ScheduledRunRow = _row_type("ScheduledRunRow", fired=bool)
     SeenFileRow = _row_type("SeenFileRow")
     SpendRow = _row_type("SpendRow")

@@ -1,7 +1,7 @@
 """The closed sets of values that Wakeful stores and signals. A member's value is part of the stored format."""
 
 from collections.abc import Iterable
-from enum import StrEnum
+from enum import IntEnum, StrEnum
 from typing import Literal
 
 
@@ -19,6 +19,15 @@ class RunStatus(StrEnum):
 NOT_ENDED = (RunStatus.QUEUED, RunStatus.RUNNING, RunStatus.WAITING)
 ENDED = tuple(status for status in RunStatus if status not in NOT_ENDED)
 RESUMABLE = (RunStatus.STOPPED, RunStatus.FAILED)
+
+
+class Priority(IntEnum):
+    """Among an agent's ready runs, a higher priority goes first, so that begun work ends before more is begun."""
+
+    NEW = 0
+    SUBAGENT = 1
+    """The run has made no step, but a run that has begun waits for it."""
+    BEGUN = 2
 
 
 class WaitReason(StrEnum):
@@ -168,6 +177,8 @@ class Topic(StrEnum):
     """A run that an agent scheduled for itself is due at that time."""
     CHUNKS = "passages"
     """Notes or documents were added, and may need vectors."""
+    OUTAGE = "outage"
+    """A run has begun to wait for the end of a provider's outage."""
     MISSED = "missed"
     """Signals may have been lost, so listeners must look at the database."""
 

@@ -3,12 +3,13 @@
 import asyncio
 import math
 import random
-from datetime import datetime, time, timedelta, tzinfo
+import time
+from datetime import datetime, timedelta, tzinfo
 
 from ...state.common.formatting import money
 from ...state.queue import ledger
 from ...state.queue.entries import AllowanceEntry, RunBudget, WaitEntry
-from ...state.queue.ledger import HOME, NANOS_PER_USD, Amount, BudgetRefusal, Obstacle, Payers, Quote
+from ...state.queue.ledger import HOME, NANOS_PER_USD, Amount, Bill, BudgetRefusal, Obstacle, Payers, Quote
 from ...state.queue.options import RunOptions
 from ...state.rows import RunRow
 from ...state.types import EndReason, RunStatus, WaitReason
@@ -21,8 +22,8 @@ from ..runtime import Runtime
 from .recorder import Recorder
 from .waits import EndRun, Suspend, Wait
 
-# Other calls often release their reservations sooner than a run could be suspended and claimed again.
-_QUICK_RETRIES = (0.01, 0.04, 0.1)
+MAX_WAIT_IN_SLOT = 30.0
+_FIRST_PAUSE, _MAX_PAUSE = 0.01, 0.25
 # The columns hold 63 bits.
 _MAX_AMOUNT = 2**62
 
@@ -31,10 +32,9 @@ def amount(tokens: int, usd: float) -> Amount:
     return Amount(min(tokens, _MAX_AMOUNT), min(round(usd * NANOS_PER_USD), _MAX_AMOUNT))
 
 
-def grant(recorder: Recorder, config: AgentConfig, seconds_used: float) -> None:
-    """Give a new or resumed run its budget and its models, as the agent's file has them now."""
+def _run_budget(config: AgentConfig) -> RunBudget:
     given = config.budget
-    budget = RunBudget(
+    return RunBudget(
         steps=given.steps,
         tokens=given.tokens,
         usd=given.usd,
@@ -42,12 +42,21 @@ def grant(recorder: Recorder, config: AgentConfig, seconds_used: float) -> None:
         daily_usd=given.daily_usd,
         daily_tokens=given.daily_tokens,
     )
-    recorder.record(
-        AllowanceEntry(
-            steps_used=recorder.steps, seconds_used=round(seconds_used, 3), budget=budget, models=config.model
-        )
-    )
+
+
+def grant(recorder: Recorder, config: AgentConfig, seconds_used: float) -> None:
+    """Give a new or resumed run its budget and its models, as the agent's file has them now."""
+    budget, seconds = _run_budget(config), round(seconds_used, 3)
+    recorder.record(AllowanceEntry(steps_used=recorder.steps, seconds_used=seconds, budget=budget, models=config.model))
     recorder.stage(ledger.allow, recorder.run, amount(budget.tokens, budget.usd))
+
+
+def follow_file(recorder: Recorder, allowance: AllowanceEntry, config: AgentConfig) -> None:
+    """Give a run that wakes the models that its file has now, and the budget too if it has made no step."""
+    old, new = allowance.budget, allowance.budget if recorder.steps else _run_budget(config)
+    if (new.to_json(), config.model) != (old.to_json(), allowance.models):
+        recorder.record(allowance.model_copy(update={"budget": new, "models": config.model}))
+        recorder.stage(ledger.change_allowance, recorder.run, amount(old.tokens, old.usd), amount(new.tokens, new.usd))
 
 
 def quote(info: ModelInfo, input_tokens: int, output_tokens: int, hosted: list[str], overshoot: int) -> Quote:
@@ -83,27 +92,44 @@ def payers(runtime: Runtime, run: RunRow, agent: Agent, options: RunOptions) -> 
     return Payers(numbers, today, node, {HOME: home, **daily_limits(runtime, agent, options)})
 
 
-async def reserve(recorder: Recorder, payers: Payers, quote: Quote, zone: tzinfo) -> int:
-    """Commit the reservation and return the call's output limit. If it is refused, the run stops or waits."""
-    pauses = iter(_QUICK_RETRIES)
+async def reserve(runtime: Runtime, recorder: Recorder, payers: Payers, quote: Quote) -> int:
+    """Commit the reservation and return the call's output limit. If it is refused, the run stops or waits.
+
+    While only other calls' reservations are in the way, the run keeps its slot, so that no further run is begun to
+    compete for the same money. A run that has not begun lets those go first that have.
+    """
+    has_begun, waiting = bool(recorder.steps or recorder.run.parent), runtime.awaiting_money
+    pause, deadline = _FIRST_PAUSE, time.monotonic() + MAX_WAIT_IN_SLOT
     while True:
-        granted = await recorder.commit_before_effect(lambda tx: ledger.reserve(tx, payers, quote))
+        if not has_begun and any(waiting[scope] for scope in payers.daily):
+            granted = BudgetRefusal(Obstacle.RESERVED, "tokens")
+        else:
+            granted = await recorder.commit_before_effect(lambda tx: ledger.reserve(tx, payers, quote))
         if not isinstance(granted, BudgetRefusal):
             return granted
         if granted.obstacle in (Obstacle.RUN_SPENT, Obstacle.EXCEEDS_ANY_DAY):
             raise _stop(granted, quote)
-        if granted.obstacle == Obstacle.DAY_SPENT or not (pause := next(pauses, None)):
-            wait, last = _wait(granted, recorder.now(), zone), recorder.transcript.last_entry
+        if granted.obstacle == Obstacle.DAY_SPENT or runtime.draining or time.monotonic() > deadline:
+            wait, last = _wait(granted, recorder.now(), runtime.zone), recorder.transcript.last_entry
             raise Suspend(Wait(wait, recorded=isinstance(last, WaitEntry) and last.limit == wait.limit))
-        await asyncio.sleep(pause)
+        wanted = [granted.scope] if has_begun and granted.scope is not None else []
+        waiting.update(wanted)
+        try:
+            with recorder.timer.paused():
+                await asyncio.sleep(pause)
+        finally:
+            waiting.subtract(wanted)
+        pause = min(pause * 2, _MAX_PAUSE)
 
 
-def settle(recorder: Recorder, reserved: Amount, usage: Usage | None) -> Amount:
+def settle(recorder: Recorder, reserved: Amount, usage: Usage | None, *, interrupted: bool = False) -> Amount:
     """Stage the bill and return it. With no usage the bill is unknown, so all that was reserved is spent."""
-    spent = Amount(usage.input + usage.output, usage.nanos) if usage else reserved
-    counted = usage or Usage()
-    recorder.stage(ledger.settle, recorder.run, spent, input_tokens=counted.input, cached_tokens=counted.cache_read)
-    return spent
+    if usage:
+        bill = Bill(Amount(usage.input + usage.output, usage.nanos), usage.input, usage.cache_read)
+    else:
+        bill = Bill(interrupted=interrupted)
+    recorder.stage(ledger.settle, recorder.run, bill)
+    return bill.amount or reserved
 
 
 def _daily_limit(refusal: BudgetRefusal) -> str:
@@ -123,8 +149,8 @@ def _stop(refusal: BudgetRefusal, quote: Quote) -> EndRun:
 
 def _wait(refusal: BudgetRefusal, now: float, zone: tzinfo) -> WaitEntry:
     if refusal.obstacle == Obstacle.RESERVED:
-        text, until = "waits for calls in flight to be billed", now + random.uniform(0.5, 1.5)
+        text, until = "waits for calls in flight to be billed", now + random.uniform(1, 3)
         return WaitEntry(reason=WaitReason.BUDGET, text=text, until=until, limit="reserved")
-    midnight = datetime.combine(ledger.day_of(now, zone) + timedelta(days=1), time(), zone).timestamp()
+    midnight = datetime.combine(ledger.day_of(now, zone) + timedelta(days=1), datetime.min.time(), zone).timestamp()
     text = f"{_daily_limit(refusal)} is used up for today"
     return WaitEntry(reason=WaitReason.BUDGET, text=text, until=midnight, limit=f"{refusal.unit}:{refusal.scope}")

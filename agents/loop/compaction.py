@@ -41,16 +41,18 @@ async def compact(stretch: Stretch) -> None:
         raise EndRun(RunStatus.FAILED, EndReason.CONTEXT, detail)
     if transcript.summarised or len(transcript.conversation.turns) == 1:
         await opening.begin_prompt(stretch, None)
+    elif transcript.failed_summaries >= model_call.MAX_SUMMARY_ATTEMPTS:
+        detail = f"the conversation is too long, and the model gave no summary in {transcript.failed_summaries} tries"
+        raise EndRun(RunStatus.FAILED, EndReason.CONTEXT, detail)
     else:
-        await model_call.side_call(stretch, SummaryEntry, _SYSTEM, *_request(transcript, stretch.limits().digest_size))
+        request = _request(transcript, stretch.limits().digest_size)
+        await model_call.side_call(stretch, SummaryEntry, _SYSTEM, request, attempt=transcript.failed_summaries)
 
 
-def _request(transcript: Transcript, max_size: int) -> tuple[str, str]:
-    """Return the request for a summary, and the text to use if the model gives none."""
+def _request(transcript: Transcript, max_size: int) -> str:
     turns = list(transcript.conversation.turns)
     # The opening prompt is given again word for word, so the summary needs only enough of it to know the job.
     job = digest([turns.pop(transcript.opening)], max_size // 6)
     before = shorten(transcript.checkpoint.summary or "", max_size // 3)
     record = digest(turns, max_size - len(job) - len(before))
-    request = f"{job}\n\n{before and 'The summary before this part: '}{before}\n\n{record}\n\nWrite the summary now."
-    return request, shorten(f"{before}\n{record}", max_size // 4)
+    return f"{job}\n\n{before and 'The summary before this part: '}{before}\n\n{record}\n\nWrite the summary now."

@@ -25,12 +25,17 @@ async def work(stretch: Stretch) -> None:
     recorder, transcript = stretch.recorder, stretch.transcript
     try:
         await stretch.restore()
+        options = stretch.options
+        if not recorder.steps:
+            stretch.follow_trigger()
         if stretch.options.when and transcript.precheck is None and stretch.executor.runs_precheck:
             await precheck.run(stretch, stretch.options.when)
         await _begin(stretch)
+        if transcript.prompt and not recorder.steps:
+            await opening.renew_prompt(stretch, request_changed=stretch.options is not options)
         while transcript.unanswered or not stretch.runtime.draining:
             _stop_if_looping(transcript)
-            if transcript.snapshot_digest is None:
+            if transcript.prompt is None:
                 await opening.first_prompt(stretch)
             elif transcript.unanswered:
                 await _act(stretch)
@@ -52,6 +57,8 @@ async def _begin(stretch: Stretch) -> None:
         budget.grant(stretch.recorder, stretch.live_agent.config, stretch.timer.seconds)
         if transcript.reply and not transcript.unanswered:
             stretch.recorder.record(NoticeEntry(text="The owner has resumed this run with a fresh budget. Go on."))
+    else:
+        budget.follow_file(stretch.recorder, stretch.allowance, stretch.live_agent.config)
     stretch.timer.allow(stretch.allowance)
     await model_call.prepare(stretch.runtime.models, stretch.models[0], stretch.timer)
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,16 +10,26 @@ from typing import Any, NamedTuple
 
 from ...state.common.formatting import spell_duration
 from ...state.common.text import shorten
-from ...state.queue import inbox
-from ...state.queue.entries import FaultEntry, LessonEntry, ReplyEntry, StoredCall, SummaryEntry, TokenCounts, WaitEntry
+from ...state.queue import inbox, outages
+from ...state.queue.entries import (
+    FaultEntry,
+    LessonEntry,
+    ProbeEntry,
+    ReplyEntry,
+    StoredCall,
+    SummaryEntry,
+    TokenCounts,
+    WaitEntry,
+)
 from ...state.queue.ledger import Amount, Quote
 from ...state.types import EndReason, FaultKind, RunStatus, StopReason, WaitReason
-from ..models import backoff
+from ..models.circuit_breaker import pause_after
 from ..models.client import Models
 from ..models.messages import ModelFaultError, Prefix, Reply, Turn, Usage, UserMessage
 from ..prompt import snapshot
 from ..prompt.conversation import BYTES_PER_TOKEN
 from ..prompt.token_limits import MIN_USEFUL_OUTPUT
+from ..runtime import Runtime
 from . import budget
 from .recorder import Recorder
 from .streaming import publishing_text
@@ -31,7 +42,11 @@ PROVIDER_TIMEOUT = 86400.0
 OVERSHOOT_MEMORY = 3600.0
 """How long a reply that ran past the output limit is added to an agent's reservations."""
 MAX_SIDE_CALL_OUTPUT = 2000
+MAX_SUMMARY_ATTEMPTS = 3
 MIN_WINDOW = 1000
+# Some providers refuse an output limit below 16.
+PROBE_OUTPUT, PROBE_TIMEOUT = 16, 60.0
+_MIN_WAIT = 0.25
 
 
 @dataclass(slots=True)
@@ -43,6 +58,7 @@ class _Request:
     estimated_input: int
     max_output: int | None = None
     streams: bool = False
+    is_probe: bool = False
 
 
 class _Response(NamedTuple):
@@ -82,7 +98,7 @@ async def take_step(stretch: Stretch) -> None:
         lambda model: conversation.max_tokens(model, stretch.snapshot.prefix_tokens),
         stretch.estimate_input(),
         # Streaming is only a convenience, and may be what caused a fault.
-        streams=runtime.followed.get(stretch.run.id, 0) > recorder.now() and not stretch.transcript.faults,
+        streams=runtime.followed.get(stretch.run.id, 0) > recorder.now() and not stretch.transcript.checkpoint.faults,
     )
     if not (response := await _first_response(stretch, request)):
         return
@@ -100,54 +116,54 @@ async def take_step(stretch: Stretch) -> None:
 
 
 async def side_call(
-    stretch: Stretch, entry_type: type[SummaryEntry | LessonEntry], system: str, text: str, fallback: str = ""
+    stretch: Stretch, entry_type: type[SummaryEntry | LessonEntry], system: str, text: str, *, attempt: int = 0
 ) -> str | None:
-    """Make a call outside the conversation, and record its text. `fallback` replaces a reply that is of no use."""
-    prefix, size = Prefix(system, []), len(text.encode())
-    max_output = min(MAX_SIDE_CALL_OUTPUT, stretch.limits().window // 8)
-    max_input = snapshot.max_tokens(prefix) + size
-    request = _Request(prefix, [UserMessage(text)], lambda _: (max_input, 1), size // BYTES_PER_TOKEN, max_output)
-    if not (response := await _first_response(stretch, request)):
+    """Make a call outside the conversation, and record its text. That is empty if the reply is of no use.
+
+    Each further `attempt` gets a larger output limit, since reasoning may have used up the last one.
+    """
+    max_output = min(MAX_SIDE_CALL_OUTPUT, stretch.limits().window // 8) * 2**attempt
+    if not (response := await _first_response(stretch, _side_request(system, text, max_output))):
         return None
-    usable = response.reply.stop in (StopReason.COMPLETE, StopReason.TRUNCATED)
-    answer = shorten(stretch.scrub(response.reply.text.strip() if usable else ""), max_output * 5) or fallback
+    stop = response.reply.stop
+    # A summary that breaks off has lost the latest work, so only the last attempt makes do with one.
+    takes_part = entry_type is LessonEntry or attempt == MAX_SUMMARY_ATTEMPTS - 1
+    usable = stop == StopReason.COMPLETE or (stop == StopReason.TRUNCATED and takes_part)
+    answer = shorten(stretch.scrub(response.reply.text.strip() if usable else ""), max_output * 5)
     stretch.recorder.record(entry_type(text=answer, **response.bill()))
     return answer
 
 
+def _side_request(system: str, text: str, max_output: int, settings: dict[str, Any] | None = None) -> _Request:
+    prefix, size = Prefix(system, [], settings=settings or {}), len(text.encode())
+    max_input = snapshot.max_tokens(prefix) + size
+    return _Request(prefix, [UserMessage(text)], lambda _: (max_input, 1), size // BYTES_PER_TOKEN, max_output)
+
+
 async def _first_response(stretch: Stretch, request: _Request) -> _Response | None:
     """Return None if the prompt overflowed the window. If no model answers, the run waits or fails."""
-    runtime, recorder = stretch.runtime, stretch.recorder
-    retries: list[tuple[float, str]] = []
+    failing: dict[str, ModelFaultError | None] = {}
     refusals: list[ModelFaultError] = []
     for index, model in enumerate(stretch.models):
-        if outage := runtime.backoff.outage(model, recorder.now()):
-            retries.append((outage.until, outage.cause))
-            continue
         if index:
-            await prepare(runtime.models, model, stretch.timer)
+            await prepare(stretch.runtime.models, model, stretch.timer)
         try:
-            response = await _attempt(stretch, request, model)
+            if response := await _try_model(stretch, request, model):
+                _warn_of(stretch.recorder, refusals)
+                return response
+            failing[model] = None
         except ModelFaultError as fault:
             if fault.kind == FaultKind.OVERFLOW:
                 return None
             if fault.kind == FaultKind.TRANSIENT:
-                retries.append((_retry_time(runtime.backoff, recorder, model, len(stretch.models), fault), str(fault)))
+                failing[model] = fault
             else:
                 refusals.append(fault)
-            continue
-        runtime.backoff.succeeded(model, recorder.now())
-        _warn_of(recorder, refusals)
-        return response
-    if not retries:
+    if not failing:
         reason = EndReason.ACCOUNT if refusals[0].kind == FaultKind.ACCOUNT else EndReason.PROVIDER
         raise EndRun(RunStatus.FAILED, reason, str(refusals[0]))
-    _warn_of(recorder, refusals)
-    until, cause = min(retries)
-    failing_since = stretch.transcript.failing_since
-    if failing_since and recorder.now() - failing_since > PROVIDER_TIMEOUT:
-        raise EndRun(RunStatus.FAILED, EndReason.PROVIDER, f"no reply for {spell_duration(PROVIDER_TIMEOUT)}: {cause}")
-    raise Suspend(Wait(WaitEntry(reason=WaitReason.PROVIDER, text=cause, until=until)))
+    _warn_of(stretch.recorder, refusals)
+    raise _wait_for_provider(stretch.runtime, stretch.recorder, failing)
 
 
 def _warn_of(recorder: Recorder, refusals: list[ModelFaultError]) -> None:
@@ -155,12 +171,67 @@ def _warn_of(recorder: Recorder, refusals: list[ModelFaultError]) -> None:
         recorder.warn("model", f"a model of its list cannot be used: {refusals[0]}")
 
 
-def _retry_time(shared: backoff.Backoff, recorder: Recorder, model: str, models: int, fault: ModelFaultError) -> float:
-    now = recorder.now()
-    shared.failed(model, recorder.run.id, fault, now)
-    rounds = -(-recorder.transcript.faults // models)
-    outage = shared.outage(model, now)
-    return max(now + backoff.pause_after(rounds), outage.until if outage else 0)
+def _wait_for_provider(
+    runtime: Runtime, recorder: Recorder, failing: dict[str, ModelFaultError | None]
+) -> Suspend | EndRun:
+    """`failing` has the fault of each model that the run tried, and None for each that was held back."""
+    now, checkpoint = recorder.now(), recorder.transcript.checkpoint
+    own_turn = now + pause_after(math.ceil(checkpoint.faults / len(failing)))
+    outages_by_model = {model: runtime.breaker.outage(model) for model in failing}
+    retries = []
+    for model, fault in failing.items():
+        paused_until, cause = outages_by_model[model] or (0, f"{model} was not called")
+        retries.append((max(own_turn, paused_until), str(fault)) if fault else (max(now, paused_until), cause))
+    until, cause = min(retries)
+    if checkpoint.failing_since and now - checkpoint.failing_since > PROVIDER_TIMEOUT and any(failing.values()):
+        return EndRun(RunStatus.FAILED, EndReason.PROVIDER, f"no reply for {spell_duration(PROVIDER_TIMEOUT)}: {cause}")
+    has_timer = not (runtime.recovers_from_outages and all(outages_by_model.values()))
+    entry = WaitEntry(reason=WaitReason.PROVIDER, text=cause, until=max(until, now + _MIN_WAIT) if has_timer else until)
+    last = recorder.transcript.last_entry
+    return Suspend(
+        Wait(
+            entry,
+            recorded=isinstance(last, WaitEntry) and last.reason == WaitReason.PROVIDER,
+            on_commit=lambda tx: outages.wait_for(tx, recorder.run, list(failing), until, has_timer=has_timer),
+            has_timer=has_timer,
+        )
+    )
+
+
+async def _try_model(stretch: Stretch, request: _Request, model: str) -> _Response | None:
+    """Return None if the circuit breaker holds the call back. After failures that cost money, a probe goes first."""
+    runtime, recorder, breaker = stretch.runtime, stretch.recorder, stretch.runtime.breaker
+    while breaker.capacity(model, recorder.now()):
+        probing = breaker.needs_probe(model)
+        sent = _probe(stretch.limits(model).model.timeout) if probing else request
+        quote = await _quote(stretch, sent, model)
+        stretch.timer.check()
+        payers = budget.payers(runtime, stretch.run, stretch.live_agent, stretch.options)
+        limit = await budget.reserve(runtime, recorder, payers, quote)
+        if not breaker.capacity(model, recorder.now()) or breaker.needs_probe(model) != probing:
+            budget.settle(recorder, quote.cost(limit), Usage())  # Other calls ended while this one was reserved.
+            continue
+        try:
+            with breaker.calling(model):
+                response = await _call(stretch, sent, model, limit, quote.cost(limit))
+        except ModelFaultError as fault:
+            if fault.kind == FaultKind.TRANSIENT:
+                breaker.failed(model, stretch.run.id, fault, recorder.now())
+            raise
+        if not probing:
+            breaker.succeeded(model, recorder.now())
+            return response
+        breaker.probe_succeeded(model)
+        recorder.record(ProbeEntry(**response.bill()))
+    return None
+
+
+def _probe(model_timeout: float) -> _Request:
+    request = _side_request(
+        "Reply with one word.", "Are you there?", PROBE_OUTPUT, {"timeout": min(model_timeout, PROBE_TIMEOUT)}
+    )
+    request.is_probe = True
+    return request
 
 
 async def _quote(stretch: Stretch, request: _Request, model: str) -> Quote:
@@ -176,13 +247,9 @@ async def _quote(stretch: Stretch, request: _Request, model: str) -> Quote:
     return budget.quote(limits.model, max_input, max_output, request.prefix.hosted, overshoot)
 
 
-async def _attempt(stretch: Stretch, request: _Request, model: str) -> _Response:
-    runtime, recorder, timer = stretch.runtime, stretch.recorder, stretch.timer
-    quote = await _quote(stretch, request, model)
-    timer.check()
-    payers = budget.payers(runtime, stretch.run, stretch.live_agent, stretch.options)
-    limit = await budget.reserve(recorder, payers, quote, runtime.zone)
-    reserved, began = quote.cost(limit), time.monotonic()
+async def _call(stretch: Stretch, request: _Request, model: str, limit: int, reserved: Amount) -> _Response:
+    """Make a call that has been reserved, and settle it."""
+    runtime, recorder, timer, began = stretch.runtime, stretch.recorder, stretch.timer, time.monotonic()
     stream = publishing_text(runtime.store, stretch.scrub, recorder) if request.streams else contextlib.nullcontext()
     try:
         with stream as on_text:
@@ -190,7 +257,9 @@ async def _attempt(stretch: Stretch, request: _Request, model: str) -> _Response
                 reply = await runtime.models.ask(model, request.prefix, request.turns, limit, on_text)
     except ModelFaultError as fault:
         timer.refund(time.monotonic() - began)
-        tokens, nanos = budget.settle(recorder, reserved, None if fault.billed else Usage())
+        tokens, nanos = budget.settle(recorder, reserved, None if fault.billed else Usage(), interrupted=True)
+        if request.is_probe and fault.kind != FaultKind.TRANSIENT:  # A refusal, too, shows that the provider is there.
+            return _Response(Reply("", []), model, Amount(tokens, nanos), round((time.monotonic() - began) * 1000))
         entry = FaultEntry(model=model, fault=fault.kind, text=stretch.scrub(str(fault)), tokens=tokens, nanos=nanos)
         # A summary answers one overflow. A second in a row shows that the window is smaller than was thought.
         if fault.kind == FaultKind.OVERFLOW and stretch.transcript.checkpoint.overflows:
@@ -199,7 +268,7 @@ async def _attempt(stretch: Stretch, request: _Request, model: str) -> _Response
         raise
     usage = reply.usage
     spent = budget.settle(recorder, reserved, usage)
-    if usage and usage.output > limit:
+    if usage and usage.output > limit and not request.is_probe:
         runtime.overshoot[stretch.run.agent, model] = usage.output, recorder.now() + OVERSHOOT_MEMORY
         recorder.warn("overspend", f"{model} ignored the output limit of {limit:,} and billed {usage.output:,} tokens")
     elif spent.tokens > reserved.tokens:

@@ -24,6 +24,7 @@ from .waits import EndRun
 MAX_EVENTS = 40_000
 MAX_MEMORY = 16_000
 MAX_GUIDE = 16_000
+MAX_PROMPT_AGE = 60.0
 
 
 async def first_prompt(stretch: Stretch) -> None:
@@ -33,6 +34,27 @@ async def first_prompt(stretch: Stretch) -> None:
     if last and stretch.pinned.reflect and not stretch.transcript.reflected and stretch.executor.is_real:
         await reflection.reflect(stretch, last)
     stretch.pin(await _take_snapshot(stretch))
+    await _follow_last_run(stretch, last)
+
+
+async def renew_prompt(stretch: Stretch, *, request_changed: bool) -> None:
+    """Begin a new prompt for a run that had to wait before its first step, if the old one is out of date."""
+    transcript, old = stretch.transcript, stretch.unpin()
+    assert old and transcript.prompt
+    stretch.pin(await _take_snapshot(stretch))
+    is_recent = abs(stretch.recorder.now() - transcript.prompt.at) < MAX_PROMPT_AGE
+    if is_recent and not request_changed and stretch.snapshot.digest == old.digest:
+        return
+    if transcript.summarised or (transcript.checkpoint.summary and not transcript.prompt.after):
+        await begin_prompt(stretch, None)  # The run has paid for a summary of the kept conversation.
+    else:
+        transcript.checkpoint.summary = None
+        last = await stretch.runtime.store.read(threads.last_run, stretch.run.agent, stretch.run.thread)
+        await _follow_last_run(stretch, last)
+
+
+async def _follow_last_run(stretch: Stretch, last: LastRun | None) -> None:
+    store = stretch.runtime.store
     keeps_history = stretch.pinned.history == "keep"
     earlier = await store.read(journal.read_conversation, last.conversation_end) if keeps_history and last else []
     if not (last and earlier):
@@ -70,7 +92,7 @@ async def begin_prompt(
         needs_plan=bool(stretch.pinned.plan) and not checkpoint.planned,
     )
     keeps_history = stretch.pinned.history == "keep"
-    if keeps_history or run.length or stretch.transcript.snapshot_digest:
+    if keeps_history or run.length or stretch.transcript.prompt:
         conversation = last.conversation if after and last else run.number
         recorder.stage(journal.mark_prompt, run, recorder.position, conversation if keeps_history else None)
     recorder.record(

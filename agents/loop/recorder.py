@@ -33,7 +33,8 @@ class Recorder:
         """The position that the next entry gets."""
         self.closing = False
         """Whether the stretch's last commit is on its way."""
-        self._store, self._timer, self._observe, self._notifies = store, timer, observe, notifies
+        self.timer = timer
+        self._store, self._observe, self._notifies = store, observe, notifies
         self._entries: list[JournalEntry] = []
         self._changes: list[Change] = []
 
@@ -68,7 +69,7 @@ class Recorder:
     async def commit(self, last: Change = lambda tx: None) -> Any:
         """Write what was recorded and staged, then `last`, as one transaction. Return what `last` returns."""
         entries, changes, self._entries, self._changes = self._entries, self._changes, [], []
-        steps, seconds, began = self.steps, self._timer.seconds, time.monotonic()
+        steps, seconds, began = self.steps, self.timer.seconds, time.monotonic()
 
         def write(tx: Tx) -> Any:
             journal.extend(tx, self.run, entries, steps=steps, seconds=seconds)
@@ -78,7 +79,7 @@ class Recorder:
 
         result = await self._store.write(write)
         if (taken := time.monotonic() - began) > SLOW_COMMIT:
-            self._timer.refund(taken)
+            self.timer.refund(taken)
         self._observe(self.run, entries)
         return result
 
@@ -110,8 +111,9 @@ class Recorder:
                 self.stage(wait.on_commit)
         first, self.closing = waits[0].entry, True
         notify = self._notifies and first.reason in NEEDS_OWNER and not waits[0].recorded
+        until = first.until if waits[0].has_timer else None
         detail = "; ".join(dict.fromkeys(wait.entry.text for wait in waits))
-        await self.commit(lambda tx: runs.suspend(tx, self.run, first.reason, detail, first.until, notify=notify))
+        await self.commit(lambda tx: runs.suspend(tx, self.run, first.reason, detail, until, notify=notify))
 
     async def end(self, ending: Ending) -> None:
         ending.correction, self.closing = self.transcript.checkpoint.correction, True

@@ -1,7 +1,7 @@
 """One claimed run while it is awake: the parts that the loop's moves work with."""
 
 from ...state.db.transaction import Tx
-from ...state.queue import inbox, journal
+from ...state.queue import inbox, journal, runs
 from ...state.queue.entries import AllowanceEntry, JournalEntry, PromptEntry
 from ...state.queue.options import RunOptions
 from ...state.rows import RunRow
@@ -107,6 +107,24 @@ class Stretch:
         self.live_agent = self.runtime.agents.get(self.run.agent, self.live_agent)
         return self.live_agent
 
+    def follow_trigger(self) -> None:
+        """Give a run that has made no step the `prompt` and `when` that its trigger has now."""
+        options = self.runtime.trigger_options(self.run.agent, self.run.trigger)
+        # A run by hand may bear a trigger's name, but has options of its own.
+        if (
+            options
+            and self.events[-1]["kind"] != "manual"
+            and self.executor.is_real
+            and options.to_json() != self.options.to_json()
+        ):
+            self.options = options
+            self.recorder.stage(runs.set_options, self.run, options)
+
+    def unpin(self) -> Snapshot | None:
+        """Go back to the agent's file as it is now, and return the snapshot that the run had."""
+        old, self._snapshot = self._snapshot, None
+        return old
+
     def pin(self, new: Snapshot) -> None:
         self._snapshot = new
         self.recorder.stage(journal.save_snapshot, new.digest, new.body)
@@ -117,8 +135,8 @@ class Stretch:
             self.transcript.continue_from(earlier)
         for entry in entries:
             self.transcript.apply(entry)
-        if self.transcript.snapshot_digest:
-            self._snapshot = await snapshot.load(self.runtime.store, self.transcript.snapshot_digest)
+        if self.transcript.prompt:
+            self._snapshot = await snapshot.load(self.runtime.store, self.transcript.prompt.snapshot)
 
 
 def _read_run(tx: Tx, run: RunRow) -> tuple[list[list[JournalEntry]], list[JournalEntry], list[Event]]:

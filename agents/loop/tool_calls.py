@@ -9,6 +9,7 @@ from ...state.common.text import encode
 from ...state.queue.entries import IntentEntry, ResultEntry
 from ...state.types import Effect
 from ..tools.base import Arguments, Context, Tool, ToolError, UnknownOutcomeError, parse_arguments
+from .duplicates import find_original
 from .harness import CallHarness
 from .recorder import Recorder
 from .results import Results
@@ -17,6 +18,10 @@ from .transcript import PendingCall
 from .waits import Suspend, Wait
 
 MAX_PARALLEL = 32
+_COPY = (
+    "Not run: this is a duplicate of an earlier call in the same reply, whose result counts for both. "
+    "If you really need it done twice, call it again in your next reply."
+)
 _INTERRUPTED = {
     "unsafe": "The outcome is unknown: the call {} and may or may not have taken effect. Find out if you can. "
     "Another call of this tool will wait for the owner's approval.",
@@ -85,6 +90,11 @@ async def _check(stretch: Stretch, call: PendingCall) -> _CheckedCall | None:
             raise ToolError("Not run. First reply with your plan in plain text, calling no tool.")
         if effect != "read" and tool.group != "memory" and stretch.runtime.secrets.stands_in(encode(raw)):
             raise ToolError("Not run: `[secret …]` only stands for a value that is kept from you. Leave it out.")
+        if original := find_original(stretch.transcript.calls, call, tool, effect, stretch.runtime.agents):
+            stretch.results.record(
+                call, ResultEntry(call=call.name, text=_COPY, error=original.failed, ms=0), repeatable=True
+            )
+            return None
         if substitute := stretch.executor.substitute(tool.name, effect, checkpoint):
             stretch.results.record(call, ResultEntry(call=call.name, text=substitute.text, canned=substitute.canned))
             return None
@@ -102,7 +112,7 @@ async def _find_tool(stretch: Stretch, name: str) -> Tool:
     declared = [tool["name"] for tool in stretch.snapshot.prefix.tools]
     if name not in declared:
         raise ToolError(f"There is no tool {name[:80]!r}. You have: {', '.join(declared)}.")
-    if tool := (await stretch.runtime.toolbox(stretch.refresh_agent()).tools()).get(name):
+    if tool := await stretch.runtime.toolbox(stretch.refresh_agent()).find(name):
         return tool
     raise ToolError(f"The owner has taken {name} away. Do without it.")
 

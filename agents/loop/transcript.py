@@ -54,21 +54,22 @@ class PendingCall:
         return isinstance(self.outcome, FeedbackEntry) and self.outcome.error
 
     def fingerprint(self) -> int:
-        """Return a hash that is equal for calls of one tool with equal arguments."""
+        return zlib.crc32(self.canonical().encode())
+
+    def canonical(self) -> str:
+        """Return a text that is equal for calls of one tool with equal arguments."""
         assert self.tool_call
         try:
             arguments = json.dumps(decode(self.tool_call.arguments), sort_keys=True)
         except ValueError:
             arguments = self.tool_call.arguments
-        return zlib.crc32(f"{self.tool_call.name} {arguments}".encode())
+        return f"{self.tool_call.name} {arguments}"
 
 
 class Transcript:
     def __init__(self) -> None:
         self.checkpoint = Checkpoint()
         self.precheck: PrecheckEntry | None = None
-        self.snapshot_digest: str | None = None
-        """It is None until the run has a prompt."""
         self.conversation = Conversation()
         self.opening = 0
         """The index of this run's own prompt among the turns, which may begin with a kept conversation."""
@@ -80,9 +81,8 @@ class Transcript:
         self.reflected = False
         self.summarised = False
         self.must_compact = False
-        self.faults = 0
-        """How many model calls have failed in a row."""
-        self.failing_since: float | None = None
+        self.failed_summaries = 0
+        self.prompt: PromptEntry | None = None
         self._held_notices: list[str] = []
 
     def continue_from(self, parts: list[list[JournalEntry]]) -> None:
@@ -146,8 +146,7 @@ class Transcript:
                 call = self.call(entry.call)
                 call.intent, call.outcome = None, entry
             case SummaryEntry():
-                self.checkpoint.summary, self.summarised = entry.text or None, True
-                self._clear_faults()
+                self._on_summary(entry)
             case LessonEntry():
                 self.reflected = True
                 self._clear_faults()
@@ -162,7 +161,7 @@ class Transcript:
             self.conversation = Conversation()
         # The entry may not be written yet, so its checkpoint must not change.
         self.checkpoint = entry.checkpoint.fork()
-        self.snapshot_digest, self.opening, self.reply = entry.snapshot, len(self.conversation.turns), None
+        self.prompt, self.opening, self.reply = entry, len(self.conversation.turns), None
         self.summarised, self.must_compact = False, entry.summarise_first
         attachments = [Attachment(ref.name, ref.media_type, b"") for ref in entry.attachments]
         self.conversation.unloaded += zip(entry.attachments, attachments, strict=True)
@@ -183,13 +182,19 @@ class Transcript:
         self.checkpoint.overflows = 0
         self._clear_faults()
 
+    def _on_summary(self, entry: SummaryEntry) -> None:
+        if entry.text:
+            self.checkpoint.summary, self.summarised = entry.text, True
+        self.failed_summaries = 0 if entry.text else self.failed_summaries + 1
+        self._clear_faults()
+
     def _on_fault(self, entry: FaultEntry) -> None:
         if entry.fault == FaultKind.OVERFLOW:
             self.must_compact, self.checkpoint.window = True, entry.window or self.checkpoint.window
             self.checkpoint.overflows += 1
         else:
-            self.faults += 1
-            self.failing_since = self.failing_since or entry.at
+            self.checkpoint.faults += 1
+            self.checkpoint.failing_since = self.checkpoint.failing_since or entry.at
 
     def _on_result(self, entry: ResultEntry) -> None:
         call, checkpoint = self.calls[entry.call], self.checkpoint
@@ -217,6 +222,8 @@ class Transcript:
             self.call(entry.call).wait = entry
         if entry.reason in (WaitReason.SLEEP, WaitReason.REST):
             self.checkpoint.steps_since_rest = 0
+        if entry.reason == WaitReason.PROVIDER:
+            self.checkpoint.failing_since = self.checkpoint.failing_since or entry.at
         if entry.reason == WaitReason.SLEEP:
             self.checkpoint.recent_fingerprints = []
 
@@ -232,9 +239,10 @@ class Transcript:
     def _on_resume(self, entry: ResumeEntry) -> None:
         checkpoint = self.checkpoint
         if entry.afresh:
-            self.snapshot_digest, self.summarised, checkpoint.summary = None, False, None
+            self.prompt, self.summarised, checkpoint.summary = None, False, None
             self.conversation = Conversation()
         checkpoint.allowance, checkpoint.recent_fingerprints, checkpoint.overflows = None, [], 0
+        self.failed_summaries = 0
         self._clear_faults()
         # `verify` and `then` are tried again, but a `then` of unknown outcome still needs approval.
         for name, call in self.calls.items():
@@ -279,4 +287,4 @@ class Transcript:
             self.conversation.add(UserMessage(text), len(text.encode()))
 
     def _clear_faults(self) -> None:
-        self.faults, self.failing_since = 0, None
+        self.checkpoint.faults, self.checkpoint.failing_since = 0, None

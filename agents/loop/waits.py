@@ -16,6 +16,8 @@ class Wait:
     """Whether the journal already has the entry, because the run woke and must go on waiting."""
     on_commit: Change | None = None
     """A transaction that commits with the wait, such as the creation of a sub-agent's run."""
+    has_timer: bool = True
+    """Whether the run wakes by itself at the entry's `until`, if that is set."""
 
 
 class Suspend(BaseException):

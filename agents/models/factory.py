@@ -44,6 +44,7 @@ def _compatible_model(endpoint: Endpoint, options: dict[str, Any], pools: Pools)
 
     from openai import AsyncOpenAI
     from pydantic_ai.models.openai import OpenAIResponsesModel
+    from pydantic_ai.profiles.openai import OpenAIModelProfile
     from pydantic_ai.providers.openai_compatible import OpenAICompatibleProvider
 
     from .openai_compat import ChatModel, DirectClient
@@ -56,8 +57,11 @@ def _compatible_model(endpoint: Endpoint, options: dict[str, Any], pools: Pools)
     _drop_environment_headers(openai)
     openai.organization = openai.project = openai.admin_api_key = None
     provider = OpenAICompatibleProvider(endpoint.provider, openai_client=openai)
-    model_class = ChatModel if endpoint.api == "openai-chat" else OpenAIResponsesModel
-    return model_class(endpoint.model, provider=provider)
+    if endpoint.api != "openai-chat":
+        return OpenAIResponsesModel(endpoint.model, provider=provider)
+    # Some servers count reasoning in `total_tokens` alone, and bill it all the same.
+    profile = OpenAIModelProfile(openai_chat_completion_tokens_omit_reasoning=True)
+    return ChatModel(endpoint.model, provider=provider, profile=profile)
 
 
 def _drop_environment_headers(client: "AsyncAnthropic | AsyncOpenAI") -> None:

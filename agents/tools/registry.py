@@ -1,12 +1,14 @@
 """The tools that one agent's file lists, built on first use."""
 
+from functools import cached_property
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from ..definition import Agent
-from .base import Tool
+from .base import Tool, ToolError
 from .built_in import BUILT_INS
 from .finish import Finish
+from .mcp.servers import split_spec
 
 if TYPE_CHECKING:
     from ..runtime import Runtime
@@ -16,15 +18,28 @@ class Toolbox:
     def __init__(self, agent: Agent, runtime: "Runtime") -> None:
         self._agent = agent
         self._runtime = runtime
-        self._local: dict[str, Tool] | None = None
+        self._mcp_specs = [entry for entry in agent.config.tools if entry.startswith("mcp:")]
 
     async def tools(self) -> dict[str, Tool]:
         """Return the tools by the names that the model calls. An MCP server that cannot be asked raises `ToolError`."""
-        if self._local is None:
-            self._local = {tool.name: tool for tool in self._build_local()}
-        specs = [entry for entry in self._agent.config.tools if entry.startswith("mcp:")]
-        remote = [tool for spec in specs for tool in await self._runtime.mcp.pick(spec)]
-        return {tool.name: tool for tool in remote} | self._local if remote else self._local
+        remote = [tool for spec in self._mcp_specs for tool in await self._runtime.mcp.pick(spec)]
+        return {tool.name: tool for tool in remote} | self._local
+
+    async def find(self, name: str) -> Tool | None:
+        """Return one tool. An MCP server that is down raises `ToolError` only if no other source has the tool."""
+        if name in self._local:
+            return self._local[name]
+        errors = []
+        # The name of an MCP tool begins with its server's, so the likely servers are asked first.
+        for spec in sorted(self._mcp_specs, key=lambda spec: not name.startswith(split_spec(spec)[0])):
+            try:
+                if tool := next((tool for tool in await self._runtime.mcp.pick(spec) if tool.name == name), None):
+                    return tool
+            except ToolError as error:
+                errors.append(error)
+        if errors:
+            raise errors[0]
+        return None
 
     async def declarations(self, finish: Finish) -> list[dict[str, Any]]:
         listed = [(tool.name, tool.description, tool.parameters) for tool in (await self.tools()).values()]
@@ -33,11 +48,12 @@ class Toolbox:
             for name, description, parameters in [*listed, ("finish", finish.description, finish.parameters)]
         ]
 
-    def _build_local(self) -> list[Tool]:
+    @cached_property
+    def _local(self) -> dict[str, Tool]:
         # `use_skill` needs no listing: an agent has it whenever it has skills.
         listed = {*self._agent.config.tools, "skills"}
         offered: list[Tool] = []
         for built_in in BUILT_INS:
             if built_in.always_asked or not listed.isdisjoint((built_in.group, *built_in.names)):
                 offered += import_module(f".{built_in.module}", __package__).make_tools(self._agent, self._runtime)
-        return [tool for tool in offered if tool.name in listed or tool.group in listed]
+        return {tool.name: tool for tool in offered if tool.name in listed or tool.group in listed}

@@ -18,6 +18,7 @@ from ...state.queue.entries import (
     JournalEntry,
     LessonEntry,
     PrecheckEntry,
+    ProbeEntry,
     ReplyEntry,
     ResultEntry,
     ResumeEntry,
@@ -97,6 +98,8 @@ class RunPrinter:
             say(json_text(run["output"]))
         if request:
             print_request(request)
+        elif run["wakes_at"] and run["reason"] == WaitReason.PROVIDER:
+            say(f"It goes on when its provider answers, not before {local_time(run['wakes_at'], self._zone)}.")
         elif run["wakes_at"]:
             say(f"It goes on at {local_time(run['wakes_at'], self._zone)}.")
         elif run["status"] in RESUMABLE and not run["parent"]:
@@ -155,6 +158,8 @@ class RunPrinter:
                 return "The last step, `then`, ran", entry.text
             case SummaryEntry() | LessonEntry():
                 return f"{entry.kind.capitalize()} ({_bill(entry)})", entry.text
+            case ProbeEntry():
+                return f"A probe found that {entry.model} answers ({_bill(entry)})", ""
             case WarningEntry():
                 return "Warning", entry.text
             case InterruptionEntry():

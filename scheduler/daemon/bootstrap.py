@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import os
 import socket
+from functools import partial
 from pathlib import Path
 
 from ...agents.memory.service import Memory
@@ -16,6 +17,7 @@ from ...state.common.clock import Clock
 from ...state.db.store import Store
 from ...state.db.transaction import Tx, new_id
 from ...state.queue import definitions
+from ...state.queue.options import RunOptions
 from ..home.loader import Home, load_home
 from ..home.settings import open_store, read_settings
 from . import lock
@@ -101,10 +103,16 @@ async def preload_models(runtime: Runtime, home: Home) -> None:
                 await runtime.models.prepare(model)
 
 
+def _trigger_options(home: Home, agent: str, identity: str) -> RunOptions | None:
+    triggers = home.agents[agent].triggers.triggers if agent in home.agents else ()
+    return next((trigger.options for trigger in triggers if trigger.identity == identity), None)
+
+
 def update_runtime(runtime: Runtime, home: Home) -> None:
     settings = home.settings
     runtime.agents = {name: loaded.agent for name, loaded in home.agents.items() if loaded.agent.config.enabled}
     runtime.budget, runtime.zone, runtime.models.catalog = settings.budget, settings.zone, home.catalog
+    runtime.trigger_options = partial(_trigger_options, home)
     runtime.memory.configure(runtime.agents, home.catalog, settings.memory)
     runtime.mcp.configure(settings.mcp)
     runtime.toolbox.cache_clear()

@@ -14,7 +14,7 @@ from ...agents.tools.built_in import TRACKED_TOOLS
 from ...state.common.clock import Clock
 from ...state.outbox import alerts
 from ...state.outbox.subscriptions import EVERY_AGENT
-from ...state.queue import definitions
+from ...state.queue import definitions, outages
 from ...state.queue.entries import EndEntry, FaultEntry, JournalEntry, WaitEntry, WarningEntry
 from ...state.rows import RunRow
 from ...state.types import MessageKind
@@ -30,6 +30,7 @@ from ..web.server import WebServer
 from . import bootstrap, systemd
 from .dispatcher import Dispatcher
 from .pruner import Pruner
+from .recovery import OutageRecovery
 
 DRAIN_TIMEOUT = 60.0
 """How long the steps in flight may take to end when the daemon stops."""
@@ -88,6 +89,8 @@ class Daemon:
         for service in (self._triggers, web, self._sender):
             await self._start_service(service)
         self.url = web.url
+        await self._start_service(OutageRecovery(store, self._runtime.breaker))
+        self._runtime.recovers_from_outages = True
         await self.dispatcher.start()
         stack.push_async_callback(self.dispatcher.close, DRAIN_TIMEOUT)
         await self._start_service(Pruner(store, lambda: self.home.settings.retention))
@@ -132,6 +135,8 @@ class Daemon:
         await self._sender.configure(home)
         await bootstrap.save_definitions(self.store, home)
         await self.store.write(definitions.reconsider_budgets)
+        models = {name: agent.config.model for name, agent in self._runtime.agents.items()}
+        await self.store.write(outages.reconsider, models)
         await self._triggers.configure(home.enabled_triggers())
 
     def _observe(self, run: RunRow, entries: list[JournalEntry]) -> None:

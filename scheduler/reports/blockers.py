@@ -7,7 +7,8 @@ from ...state.db.transaction import Tx
 from ...state.queries import lookups
 from ...state.queue import runs
 from ...state.rows import RunRow
-from ...state.types import RunStatus, WaitReason
+from ...state.types import Priority, RunStatus, WaitReason
+from .history import wake_time
 
 SHORT_WAIT = 10.0
 _WAIT_PHRASES: dict[str | None, str] = {
@@ -43,6 +44,8 @@ def why_queued(tx: Tx, run: RunRow, exclusive: bool = False) -> str | None:
         return f"it gathers events for another {spell_duration(run.not_before - tx.now)}"
     if agent and agent.source is None:
         return f"{run.agent} has no definition that loads"
+    if run.priority < Priority.BEGUN and lookups.runs_keeping_slots(tx, run.agent):
+        return f"{run.agent} first finishes the runs that wait for its sub-agents"
     return None
 
 
@@ -53,7 +56,12 @@ def blocking_run(tx: Tx, run: RunRow, exclusive: bool = False) -> RunRow | None:
         if agent and agent.paused:
             return run
         ahead = _run_ahead_of(tx, run, exclusive)
-        return blocking_run(tx, ahead, exclusive) if ahead else None
+        if ahead:
+            return blocking_run(tx, ahead, exclusive)
+        earlier = lookups.runs_keeping_slots(tx, run.agent) if run.priority < Priority.BEGUN else []
+        # A run that a free slot would have let through has been claimed by now.
+        blockers = [blocking_run(tx, other) for other in earlier] if run.not_before < tx.now - SHORT_WAIT else []
+        return blockers[0] if blockers and all(blockers) else None
     if run.status != RunStatus.WAITING:
         return None
     if run.reason == WaitReason.SUBAGENT:
@@ -65,12 +73,13 @@ def blocking_run(tx: Tx, run: RunRow, exclusive: bool = False) -> RunRow | None:
 def retry_time(run: RunRow) -> float:
     """Return when a run that waits for its provider or for budget tries again, and infinity for any other run."""
     retries = run.status == RunStatus.WAITING and run.reason in (WaitReason.PROVIDER, WaitReason.BUDGET)
-    return run.ready_at if retries and run.ready_at is not None else math.inf
+    return (wake_time(run) or math.inf) if retries else math.inf
 
 
 def retries_soon(run: RunRow, now: float) -> bool:
     """Whether the run's wait is so short that a command which follows the run should wait too."""
-    return retry_time(run) <= now + SHORT_WAIT
+    is_overdue = run.ready_at is None and run.not_before < now - SHORT_WAIT  # Its provider's outage goes on.
+    return retry_time(run) <= now + SHORT_WAIT and not is_overdue
 
 
 def _run_ahead_of(tx: Tx, run: RunRow, exclusive: bool) -> RunRow | None:

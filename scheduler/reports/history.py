@@ -23,6 +23,13 @@ def iso_or_none(moment: float | None) -> str | None:
     return None if moment is None else iso(moment)
 
 
+def wake_time(run: RunRow) -> float | None:
+    """Return when a waiting run goes on. One that sleeps through an outage may go on later than this."""
+    if run.status != RunStatus.WAITING:
+        return None
+    return run.not_before if run.awaited_models and run.ready_at is None else run.ready_at
+
+
 def run_report(row: RunRow) -> RunReport:
     return {
         "id": row.id,
@@ -46,7 +53,7 @@ def run_report(row: RunRow) -> RunReport:
         "created_at": iso(row.created_at),
         "started_at": iso_or_none(row.started_at),
         "ended_at": iso_or_none(row.ended_at),
-        "wakes_at": iso_or_none(row.ready_at) if row.status == RunStatus.WAITING else None,
+        "wakes_at": iso_or_none(wake_time(row)),
     }
 
 

@@ -155,6 +155,11 @@ def agent(tx: Tx, name: str) -> AgentRow | None:
     return tx.fetch_one(AgentRow, "SELECT * FROM agents WHERE name = :name", name=name)
 
 
+def runs_keeping_slots(tx: Tx, agent: str) -> list[RunRow]:
+    sql = "SELECT * FROM runs WHERE agent = :agent AND keeps_slot ORDER BY number LIMIT 64"
+    return tx.fetch_all(RunRow, sql, agent=agent)
+
+
 def paused_agents(tx: Tx) -> set[str]:
     return set(tx.column("SELECT name FROM agents WHERE paused"))
 

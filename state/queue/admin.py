@@ -47,8 +47,8 @@ def resume(tx: Tx, run_id: str) -> None:
     # A run with no step has nothing to keep, and a new prompt shows it what has happened since.
     journal.append(tx, run, ResumeEntry(afresh=run.steps == 0))
     tx.execute(
-        """UPDATE runs SET status = 'queued', reason = NULL, detail = NULL, result = NULL, output = NULL,
-        ended_at = NULL, cuts = 0 WHERE number = :number""",
+        f"""UPDATE runs SET status = 'queued', reason = NULL, detail = NULL, result = NULL, output = NULL,
+        ended_at = NULL, cuts = 0, {runs.RAISE_PRIORITY} WHERE number = :number""",
         number=run.number,
     )
     threads.reorder(tx, run.agent, run.thread)

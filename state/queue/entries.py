@@ -95,6 +95,9 @@ class Checkpoint(Stored):
     window: Annotated[int | None, key("window")] = None
     """The size of the context window, where an overflow showed it to be smaller than was thought."""
     overflows: Annotated[int, key("overflows")] = 0
+    faults: Annotated[int, key("faults")] = 0
+    """How many model calls have failed in a row."""
+    failing_since: Annotated[float | None, key("failing_since")] = None
     correction: Annotated[str | None, key("correction")] = None
     """The latest refusal by the verifier or the owner, which the thread's next run is told."""
     summary: Annotated[str | None, key("summary")] = None
@@ -158,7 +161,7 @@ class ReplyEntry(ModelCallEntry):
 
 
 class SummaryEntry(ModelCallEntry):
-    """A summary that replaces the conversation in the next prompt."""
+    """A summary that replaces the conversation in the next prompt. With no text, the model gave none."""
 
     kind = "summary"
 
@@ -167,6 +170,12 @@ class LessonEntry(ModelCallEntry):
     """With `reflect`, what the model learnt from the thread's last run."""
 
     kind = "lesson"
+
+
+class ProbeEntry(ModelCallEntry):
+    """A tiny call has shown that a failing model answers again."""
+
+    kind = "probe"
 
 
 class FaultEntry(ModelCallEntry):
@@ -240,7 +249,13 @@ class WaitEntry(JournalEntry):
     tool: Annotated[str | None, key("tool")] = None
     arguments: Annotated[dict[str, Any], key("arguments")] = Field(default_factory=dict)
     limit: Annotated[str | None, key("limit")] = None
-    """In a wait for budget, which limit holds the run."""
+    """In a wait for budget, which limit holds the run: `reserved`, or a daily limit as `UNIT:SCOPE`."""
+
+    @property
+    def spent_scope(self) -> str | None:
+        """The agent, or the home, whose daily limit is used up."""
+        _, is_daily, scope = (self.limit or "").partition(":")
+        return scope if is_daily else None
 
     @property
     def text_adds_nothing(self) -> bool:

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 from ..db.transaction import Tx
 from ..rows import NodeRow, RunRow
-from ..types import EndReason, RunStatus
-from . import runs, threads
+from ..types import EndReason, Priority, RunStatus
+from . import ordering, runs, threads
+from .ordering import Candidate
 
 LEASE = 10.0
 
@@ -24,13 +25,7 @@ class Claimed(NamedTuple):
     """When to look at this agent again, if no signal comes first."""
 
 
-class _Candidate(NamedTuple):
-    number: int
-    ready_at: float
-    cuts: int
-
-
-def is_suspect(run: RunRow | _Candidate) -> bool:
+def is_suspect(run: RunRow | Candidate) -> bool:
     """Whether the run has crashed so often that one more crash fails it.
 
     A node works on one such run at a time, so that only the run that causes the crashes is failed.
@@ -47,7 +42,7 @@ def claim_all(tx: Tx, node: str, wanted: list[tuple[str, Capacity, int]], suspec
 
 
 def claim(tx: Tx, node: str, agent: str, capacity: Capacity, limit: int, suspect_allowed: bool = True) -> Claimed:
-    """Take up to `limit` of an agent's ready runs, oldest first."""
+    """Take up to `limit` of an agent's ready runs, in the order of `ordering.py`."""
     paused = tx.value(f"SELECT paused FROM agents WHERE name = :agent {tx.skip_locked}", agent=agent)
     if paused is None:  # Another node is claiming for this agent.
         return Claimed([], tx.now + 0.01)
@@ -59,11 +54,18 @@ def claim(tx: Tx, node: str, agent: str, capacity: Capacity, limit: int, suspect
     if free_slots <= 0:
         return Claimed([], None)
     limit = min(limit, free_slots)
-    candidates = _candidates(tx, agent, capacity, limit + 1)
+    if capacity.exclusive:
+        candidates, slots_for_new = ordering.exclusive_candidates(tx, agent, capacity.concurrency), free_slots
+    else:
+        candidates = ordering.candidates(tx, agent, limit + 1)
+        has_new = any(run.priority < Priority.BEGUN and run.ready_at <= tx.now for run in candidates)
+        slots_for_new = free_slots - (ordering.slots_kept_for_subagents(tx, agent) if has_new else 0)
     taken = []
     for candidate in candidates:
         if candidate.ready_at > tx.now or len(taken) == limit:
             return Claimed(taken, None if len(taken) == free_slots else candidate.ready_at)
+        if candidate.priority < Priority.BEGUN and len(taken) >= slots_for_new:
+            return Claimed(taken, tx.now + ordering.CLAIM_TIME)
         if is_suspect(candidate):
             if taken or not suspect_allowed:
                 return Claimed(taken, tx.now + 0.2)
@@ -72,23 +74,12 @@ def claim(tx: Tx, node: str, agent: str, capacity: Capacity, limit: int, suspect
     return Claimed(taken, None if len(taken) == len(candidates) else tx.now + 0.01)
 
 
-def _candidates(tx: Tx, agent: str, capacity: Capacity, limit: int) -> list[_Candidate]:
-    columns = "SELECT number, ready_at, cuts FROM runs WHERE agent = :agent"
-    in_order = "AND ready_at IS NOT NULL ORDER BY ready_at, number LIMIT :limit"
-    if not capacity.exclusive:
-        return tx.fetch_all(_Candidate, f"{columns} {in_order}", agent=agent, limit=limit)
-    opened = tx.fetch_all(_Candidate, f"{columns} AND open", agent=agent)
-    vacant = capacity.concurrency - len(opened)
-    unopened = f"{columns} AND NOT open {in_order}"
-    fresh = tx.fetch_all(_Candidate, unopened, agent=agent, limit=vacant) if vacant > 0 else []
-    return sorted([row for row in opened if row.ready_at is not None] + fresh, key=lambda row: row.ready_at)
-
-
 def _take(tx: Tx, node: str, number: int) -> list[RunRow]:
     return tx.fetch_all(
         RunRow,
         f"""UPDATE runs SET status = 'running', reason = NULL, detail = NULL, open = true, ready_at = NULL,
-        node = :node, epoch = epoch + 1, started_at = COALESCE(started_at, :now)
+        awaited_models = NULL, not_before = :now, node = :node, epoch = epoch + 1,
+        started_at = COALESCE(started_at, :now)
         WHERE number = (SELECT number FROM runs WHERE number = :number AND ready_at <= :now {tx.skip_locked})
         RETURNING *""",
         number=number,
@@ -102,6 +93,8 @@ def claim_one(tx: Tx, node: str, run_id: str, capacity: Capacity) -> list[RunRow
     run = runs.lock(tx, run_id)
     if not run or run.ended_at is not None:
         return []
+    if run.awaited_models:  # No daemon is there to end the wait.
+        tx.execute("UPDATE runs SET ready_at = not_before WHERE number = :number", number=run.number)
     if not run.open:
         opened = tx.value("SELECT COUNT(*) FROM runs WHERE agent = :agent AND open", agent=run.agent)
         if capacity.exclusive and opened >= capacity.concurrency:

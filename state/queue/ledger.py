@@ -16,6 +16,10 @@ HOME = ""
 """The scope of the home's own daily limits. An agent's scope is its name."""
 NANOS_PER_USD = 1_000_000_000
 _GRANT_LOCK = 0x77616B66
+# A call that breaks off costs its whole reservation. Once such calls have used a twentieth of a day's limit, only half
+# of what is left of a quarter of the limit may be in flight, so that repeated crashes and outages lose less each time.
+THROTTLE_TIME = 900.0
+_THROTTLE_FROM, _PRESUMED_CEILING, _MIN_IN_FLIGHT = 0.05, 0.25, 0.02
 
 Unit = Literal["tokens", "usd"]
 
@@ -44,6 +48,9 @@ class Quote:
         """Return the unit in which even the smallest form of the call costs more than is available."""
         need = self.cost(self.min_output)
         return "tokens" if need.tokens > available.tokens else "usd" if need.nanos > max(available.nanos, 0) else None
+
+    def fits(self, output: int, available: Amount) -> bool:
+        return not self.shortfall(available) and self.affordable_output(available) >= output
 
     def affordable_output(self, available: Amount) -> int:
         output = min(self.max_output, available.tokens - self.fixed.tokens)
@@ -86,12 +93,28 @@ class Obstacle(Enum):
 class BudgetRefusal(NamedTuple):
     obstacle: Obstacle
     unit: Unit
-    scope: str = HOME
+    scope: str | None = None
+    """The scope of the daily limit in the way, or None for the budget of a run."""
+
+
+class Bill(NamedTuple):
+    """What a model call cost. An `amount` of None is unknown, so all that was reserved is presumed to be spent."""
+
+    amount: Amount | None = None
+    input_tokens: int = 0
+    cached_tokens: int = 0
+    interrupted: bool = False
 
 
 def day_of(moment: float, zone: tzinfo) -> date:
     """Return the day whose limits a moment counts against."""
     return datetime.fromtimestamp(moment, zone).date()
+
+
+def change_allowance(tx: Tx, run: RunRow, old: Amount, new: Amount) -> None:
+    """Replace the run's budget. What it has spent under the old one still counts."""
+    sql = "UPDATE runs SET max_tokens = max_tokens + :tokens, max_nanos = max_nanos + :nanos WHERE number = :number"
+    tx.execute(sql, number=run.number, tokens=new.tokens - old.tokens, nanos=new.nanos - old.nanos)
 
 
 def allow(tx: Tx, run: RunRow, budget: Amount) -> None:
@@ -102,7 +125,8 @@ def allow(tx: Tx, run: RunRow, budget: Amount) -> None:
 
 def reserve(tx: Tx, payers: Payers, quote: Quote) -> int | BudgetRefusal:
     """Hold the worst case of a call, and return the output limit that it was given."""
-    output = quote.max_output
+    # Only spent money lowers the output limit. For money that other calls have reserved, this call waits.
+    output, free = quote.max_output, []
     for number in payers.runs:
         [(tokens, nanos, held_tokens, held_nanos)] = tx.rows(
             f"""SELECT max_tokens - tokens, max_nanos - nanos, held_tokens, held_nanos
@@ -111,13 +135,13 @@ def reserve(tx: Tx, payers: Payers, quote: Quote) -> int | BudgetRefusal:
         )
         if unit := quote.shortfall(Amount(tokens, nanos)):
             return BudgetRefusal(Obstacle.RUN_SPENT, unit)
-        free = Amount(tokens - held_tokens, nanos - held_nanos)
-        if unit := quote.shortfall(free):
-            return BudgetRefusal(Obstacle.RESERVED, unit)
-        output = min(output, quote.affordable_output(free))
+        output = min(output, quote.affordable_output(Amount(tokens, nanos)))
+        free.append(Amount(tokens - held_tokens, nanos - held_nanos))
     for scope, limits in payers.daily.items():
         if unit := quote.shortfall(limits):
             return BudgetRefusal(Obstacle.EXCEEDS_ANY_DAY, unit, scope)
+    if not all(quote.fits(output, amount) for amount in free):
+        return BudgetRefusal(Obstacle.RESERVED, "tokens")
     for scope in payers.daily:
         allowed = _secure_share(tx, payers, scope, quote, output)
         if isinstance(allowed, BudgetRefusal):
@@ -130,15 +154,17 @@ def reserve(tx: Tx, payers: Payers, quote: Quote) -> int | BudgetRefusal:
     return output
 
 
-def settle(tx: Tx, run: RunRow, spent: Amount | None, *, input_tokens: int = 0, cached_tokens: int = 0) -> Amount:
-    """Turn the run's reservation, if it has one, into what was spent. An unknown bill (None) costs all of it."""
+def settle(tx: Tx, run: RunRow, bill: Bill) -> Amount:
+    """Turn the run's reservation, if it has one, into what was spent, and return that."""
     stored = tx.value("SELECT hold FROM runs WHERE number = :number", number=run.number)
     if stored is None:
         return _NOTHING
     reservation = Reservation.from_json(stored)
-    spent = spent or reservation.amount
+    spent = bill.amount or reservation.amount
     released = Amount(-reservation.amount.tokens, -reservation.amount.nanos)
-    _book(tx, reservation, released, spent, input_tokens=input_tokens, cached_tokens=cached_tokens)
+    _book(tx, reservation, released, spent, input_tokens=bill.input_tokens, cached_tokens=bill.cached_tokens)
+    if bill.amount is None:
+        _book_as_presumed(tx, reservation, interrupted=bill.interrupted)
     return spent
 
 
@@ -149,8 +175,10 @@ def _secure_share(tx: Tx, payers: Payers, scope: str, quote: Quote, output: int)
     if tx.value(
         f"""SELECT 1 FROM spend WHERE day = :day AND scope = :scope AND node = :node AND limits = :limits
         AND granted_tokens - tokens - held_tokens >= :tokens AND granted_nanos - nanos - held_nanos >= :nanos
+        AND NOT EXISTS (SELECT 1 FROM spend WHERE day = :day AND scope = :scope AND throttled_until > :now)
         {tx.for_update}""",
         **row,
+        now=tx.now,
         tokens=need.tokens,
         nanos=need.nanos,
     ):
@@ -165,9 +193,8 @@ def _secure_share(tx: Tx, payers: Payers, scope: str, quote: Quote, output: int)
         unspent, free = _withdraw_shares(tx, row, limits, "")
     if unit := quote.shortfall(unspent):
         return BudgetRefusal(Obstacle.DAY_SPENT, unit, scope)
-    # Only spent money lowers the output limit. For money that other calls have reserved, this call waits.
     output = min(output, quote.affordable_output(unspent))
-    if quote.shortfall(free) or quote.affordable_output(free) < output:
+    if not quote.fits(output, free) or _is_throttled(tx, _shares(tx, payers.day, scope), limits, quote.cost(output)):
         return BudgetRefusal(Obstacle.RESERVED, "tokens", scope)
     need = quote.cost(output)
     tx.execute(
@@ -187,12 +214,48 @@ def _withdraw_shares(tx: Tx, row: dict[str, str], limits: Amount, which: str) ->
         AND node IN (SELECT node FROM spend WHERE day = :day AND scope = :scope {which} {tx.skip_locked})""",
         **row,
     )
-    shares = tx.fetch_all(SpendRow, "SELECT * FROM spend WHERE day = :day AND scope = :scope", **row)
+    shares = _shares(tx, row["day"], row["scope"])
     unspent = Amount(limits.tokens - sum(s.tokens for s in shares), limits.nanos - sum(s.nanos for s in shares))
     return unspent, Amount(
         limits.tokens - sum(max(s.granted_tokens, s.tokens + s.held_tokens) for s in shares),
         limits.nanos - sum(max(s.granted_nanos, s.nanos + s.held_nanos) for s in shares),
     )
+
+
+def _shares(tx: Tx, day: str, scope: str) -> list[SpendRow]:
+    return tx.fetch_all(SpendRow, "SELECT * FROM spend WHERE day = :day AND scope = :scope", day=day, scope=scope)
+
+
+def _presumed(shares: list[SpendRow]) -> Amount:
+    return Amount(sum(share.presumed_tokens for share in shares), sum(share.presumed_nanos for share in shares))
+
+
+def _is_throttled(tx: Tx, shares: list[SpendRow], limits: Amount, need: Amount) -> bool:
+    """Whether one more call would put too much at risk. One call at a time may always go."""
+    held = Amount(sum(share.held_tokens for share in shares), sum(share.held_nanos for share in shares))
+    if not held.tokens or all(share.throttled_until <= tx.now for share in shares):
+        return False
+    return any(
+        in_flight + more > max((limit * _PRESUMED_CEILING - presumed) / 2, limit * _MIN_IN_FLIGHT)
+        for limit, presumed, in_flight, more in zip(limits, _presumed(shares), held, need, strict=True)
+    )
+
+
+def _book_as_presumed(tx: Tx, reservation: Reservation, *, interrupted: bool) -> None:
+    for scope in reservation.scopes:
+        account = {"day": reservation.day, "scope": scope, "node": reservation.node}
+        where = "WHERE day = :day AND scope = :scope AND node = :node"
+        limits = tx.value(
+            f"""UPDATE spend SET presumed_tokens = presumed_tokens + :tokens, presumed_nanos = presumed_nanos + :nanos
+            {where} RETURNING limits""",
+            **account,
+            **reservation.amount._asdict(),
+        )
+        if not (interrupted and limits):
+            continue
+        totals = zip(_presumed(_shares(tx, reservation.day, scope)), map(int, limits.split()), strict=True)
+        if any(presumed >= limit * _THROTTLE_FROM for presumed, limit in totals):
+            tx.execute(f"UPDATE spend SET throttled_until = :until {where}", **account, until=tx.now + THROTTLE_TIME)
 
 
 def _book(

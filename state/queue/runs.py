@@ -7,12 +7,14 @@ from ..common.text import encode
 from ..db.transaction import Tx, new_id
 from ..outbox import alerts
 from ..rows import RunRow
-from ..types import EndReason, MessageKind, RunStatus, Topic, WaitReason
+from ..types import EndReason, MessageKind, Priority, RunStatus, Topic, WaitReason
 from . import journal, ledger, threads
 from .entries import AnswerEntry, EndEntry, InterruptionEntry
 from .options import NO_OPTIONS, RunOptions
 
 MAX_CRASHES = 5
+RAISE_PRIORITY = f"priority = CASE WHEN steps > 0 THEN {Priority.BEGUN} ELSE priority END"
+_NOT_WAITING = "keeps_slot = false, awaited_models = NULL"
 
 
 @dataclass(slots=True)
@@ -57,8 +59,9 @@ def enqueue(
     is_head = threads.join(tx, agent, thread, run_id)
     tx.execute(
         """INSERT INTO runs
-        (id, agent, thread, trigger, options, status, created_at, not_before, ready_at, depth, parent)
-        VALUES (:id, :agent, :thread, :trigger, :options, 'queued', :now, :not_before, :ready_at, :depth, :parent)""",
+        (id, agent, thread, trigger, options, status, created_at, not_before, ready_at, depth, parent, priority)
+        VALUES (:id, :agent, :thread, :trigger, :options, 'queued', :now, :not_before, :ready_at, :depth, :parent,
+        :priority)""",
         id=run_id,
         agent=agent,
         thread=thread,
@@ -69,22 +72,29 @@ def enqueue(
         ready_at=not_before if is_head else None,
         depth=depth,
         parent=parent,
+        priority=int(Priority.SUBAGENT if parent else Priority.NEW),
     )
     if is_head:
         tx.signal(Topic.READY, agent, not_before)
     return run_id
 
 
+def set_options(tx: Tx, run: RunRow, options: RunOptions) -> None:
+    tx.execute(
+        "UPDATE runs SET options = :options WHERE number = :number", number=run.number, options=options.to_json()
+    )
+
+
 def open_at_once(tx: Tx, run_id: str) -> None:
-    """Let a sub-agent's run skip the wait for its workspace. Agents that call one another could deadlock there."""
-    tx.execute("UPDATE runs SET open = true WHERE id = :id", id=run_id)
+    """Let a sub-agent's run skip the limits on new runs, at which agents that call one another could deadlock."""
+    tx.execute(f"UPDATE runs SET open = true, priority = {Priority.BEGUN} WHERE id = :id", id=run_id)
 
 
 def requeue(tx: Tx, run: RunRow) -> None:
     """Put an open run back in the queue, ready now."""
     tx.execute(
-        """UPDATE runs SET status = 'queued', reason = NULL, detail = NULL, node = NULL, epoch = epoch + 1,
-        ready_at = :now WHERE number = :number""",
+        f"""UPDATE runs SET status = 'queued', reason = NULL, detail = NULL, node = NULL, epoch = epoch + 1,
+        ready_at = :now, {RAISE_PRIORITY}, {_NOT_WAITING} WHERE number = :number""",
         number=run.number,
         now=tx.now,
     )
@@ -94,14 +104,18 @@ def requeue(tx: Tx, run: RunRow) -> None:
 def suspend(tx: Tx, run: RunRow, reason: WaitReason, detail: str, until: float | None, *, notify: bool) -> None:
     """Make the run wait until the time, or until it is requeued. It frees its slot and keeps its thread."""
     tx.execute(
-        """UPDATE runs SET status = 'waiting', reason = :reason, detail = :detail, node = NULL, epoch = epoch + 1,
-        ready_at = :until WHERE number = :number""",
+        f"""UPDATE runs SET status = 'waiting', reason = :reason, detail = :detail, node = NULL, epoch = epoch + 1,
+        ready_at = :until, {RAISE_PRIORITY}, keeps_slot = :keeps_slot WHERE number = :number""",
+        keeps_slot=reason == WaitReason.SUBAGENT,
         number=run.number,
         reason=reason,
         detail=detail,
         until=until,
     )
     tx.signal(Topic.READY, run.agent, tx.now)
+    if run.parent:  # The runs that it works for may now give up their slots.
+        for ancestor in RunOptions.from_json(run.options).ancestors:
+            tx.signal(Topic.READY, ancestor.agent, tx.now)
     if notify:
         alerts.announce(tx, run.agent, MessageKind.WAITING, run_id=run.id, cause=reason, detail=detail)
 
@@ -137,9 +151,9 @@ def end(tx: Tx, run: RunRow, ending: Ending) -> None:
     journal.append(tx, run, EndEntry(status=ending.status, reason=ending.reason, detail=ending.detail))
     ended = tx.fetch_one(
         RunRow,
-        """UPDATE runs SET status = :status, reason = :reason, detail = :detail, result = :result, output = :output,
-        ended_at = :now, ready_at = NULL, open = false, node = NULL, epoch = epoch + 1 WHERE number = :number
-        RETURNING *""",
+        f"""UPDATE runs SET status = :status, reason = :reason, detail = :detail, result = :result, output = :output,
+        ended_at = :now, ready_at = NULL, open = false, node = NULL, epoch = epoch + 1, {_NOT_WAITING}
+        WHERE number = :number RETURNING *""",
         number=run.number,
         status=ending.status,
         reason=ending.reason,
@@ -194,6 +208,6 @@ def _answer_parent(tx: Tx, parent_id: str, call: str, child_id: str, ending: End
 
 def _bill_call_in_flight(tx: Tx, run: RunRow, *, always_record: bool = False) -> None:
     """The bill of an interrupted model call is unknown, so the call costs all that was reserved for it."""
-    billed = ledger.settle(tx, run, None)
+    billed = ledger.settle(tx, run, ledger.Bill(interrupted=True))
     if billed.tokens or always_record:
         journal.append(tx, run, InterruptionEntry(tokens=billed.tokens, nanos=billed.nanos))

@@ -36,6 +36,17 @@ class RunRow(SQLModel, table=True):
         Index("runs_by_agent", "agent", "number"),
         Index("runs_by_status", "status", "agent", "number"),
         partial("runs_ready", "agent", "ready_at", "number", where="ready_at IS NOT NULL"),
+        partial(
+            "runs_ready_first", "agent", "priority", "ready_at", "number", where="priority > 0 AND ready_at IS NOT NULL"
+        ),
+        partial("runs_keeping_slots", "agent", where="keeps_slot"),
+        partial(
+            "runs_in_outage",
+            "awaited_models",
+            "priority",
+            "not_before",
+            where="awaited_models IS NOT NULL AND ready_at IS NULL",
+        ),
         partial("runs_in_line", "agent", "thread", "number", where="ended_at IS NULL"),
         partial("runs_one_open_per_thread", "agent", "thread", where="open", unique=True),
         partial("runs_by_parent", "parent", where="parent IS NOT NULL"),
@@ -61,7 +72,7 @@ class RunRow(SQLModel, table=True):
     started_at: float | None = moment()
     ended_at: float | None = moment()
     not_before: float = moment()
-    """The end of the run's debounce period."""
+    """The end of the run's debounce period or, while it waits for a provider, the earliest time for its next try."""
     ready_at: float | None = moment()
     """When the run may be claimed. Only the head of a thread has this set."""
     open: bool = flag()
@@ -94,6 +105,12 @@ class RunRow(SQLModel, table=True):
     """The pre-check's cursor as JSON, until the run is done. It may hold secrets, so it stays out of the journal."""
     hold: str | None
     """The `Reservation` of the model call in flight, as JSON."""
+    priority: int = counter()
+    """A `Priority`, which orders the agent's ready runs."""
+    keeps_slot: bool = flag()
+    """Whether the run waits for sub-agents that are at work, and so still counts against its agent's concurrency."""
+    awaited_models: str | None
+    """While the run waits for a provider: the models, separated by spaces, of which any could answer it."""
 
 
 class JournalRow(SQLModel, table=True):
@@ -170,6 +187,11 @@ class SpendRow(SQLModel, table=True):
     delegated_tokens: int = counter()
     delegated_nanos: int = counter()
     """The `delegated_` columns are the part that sub-agents spent, which their own rows hold too."""
+    presumed_tokens: int = counter()
+    presumed_nanos: int = counter()
+    """The `presumed_` columns are the part for which no bill came, so that the whole reservation was charged."""
+    throttled_until: float = moment(sa_column_kwargs={"server_default": "0"})
+    """Until then, fewer calls may be in flight, because broken calls have used up much of the day's limit."""
 
 
 class LiveOutputRow(SQLModel, table=True):

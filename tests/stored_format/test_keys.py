@@ -29,6 +29,7 @@ ENTRIES = {
     "intent": "call tool effect",
     "lesson": MODEL_CALL,
     "notice": f"{FEEDBACK} planned",
+    "probe": MODEL_CALL,
     "prompt": "setup text attachments after stale carried",
     "reply": f"{MODEL_CALL} calls stop native",
     "result": f"{FEEDBACK} unknown key canned ms",
@@ -42,7 +43,7 @@ ENTRIES = {
 KEYS = {ENTRY_TYPES[kind]: keys for kind, keys in ENTRIES.items()} | {
     AttachmentRef: "run event name media_type",
     Checkpoint: "checked_at allowance planned doubted unsettled marks steps_since_rest window overflows correction "
-    "summary warned canned",
+    "summary warned canned faults failing_since",
     LastRun: "id at status reason detail result correction span",
     PinnedConfig: "model model_settings history tools hosted_tools approve approval_timeout stretch plan reflect "
     "verify verify_timeout output then then_timeout",
@@ -74,7 +75,7 @@ VALUES = {
     types.FaultKind: "passing,account,overflow,rejected",
     types.MessageKind: "done,quiet,skipped,stopped,failed,cancelled,waiting,problem,recovered",
     types.MessageStatus: "held,pending,sending,sent,dropped,given up",
-    types.Topic: "ready,taken,followed,outbox,wake,passages,missed",
+    types.Topic: "ready,taken,followed,outbox,wake,passages,outage,missed",
 }
 
 

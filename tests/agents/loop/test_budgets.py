@@ -1,9 +1,11 @@
+import asyncio
 import itertools
 
 import pytest
 
 from support.home import until
-from support.model_server import call, fail, finish, hang_up, say, stall
+from support.model_server import call, calls, fail, finish, hang_up, say, stall
+from support.run_states import column
 from wakeful.state.queue import admin, leases
 
 
@@ -105,7 +107,7 @@ async def test_retry_after_holds_all_runs_on_that_model(home, model, clock):
     model.script(fail(429, headers={"Retry-After": "600"}), finish(), finish(), finish())
     first, second = await home.run(), await home.run("b")
     assert (first.reason, second.reason, len(model.requests)) == ("provider", "provider", 1)
-    assert min(first.ready_at, second.ready_at) > clock.now() + 590
+    assert min(first.not_before, second.not_before) > clock.now() + 590
     assert (await home.run("c")).status == "done"
     clock.advance(601)
     assert [(await home.ended(run.id)).status for run in (first, second)] == ["done", "done"]
@@ -147,9 +149,9 @@ async def test_a_server_that_ignores_the_output_limit_is_charged_and_reported(ho
 async def test_a_stall_leaves_the_event_owed_and_the_time_unspent(home, model, clock):
     home.settings(tables='timeout = "400ms"')
     home.agent(budget={"time": "1s"})
-    model.script(stall(), stall(), stall(), finish())
+    model.script(stall(), stall(), stall(), say("Here."), finish())
     run_id = await home.send()
-    await until(lambda: clock.advance(1) or len(model.requests) == 4)
+    await until(lambda: clock.advance(1) or len(model.requests) == 5)
     assert (await home.ended(run_id)).status == "done"
 
 
@@ -176,3 +178,42 @@ async def test_a_model_call_that_a_crash_cut_off_is_charged_its_whole_reservatio
     run = await home.ended(run_id)
     assert cut_off.held_tokens > 0 and run.status == "done"
     assert (run.tokens, run.nanos, run.held_tokens) == (cut_off.held_tokens + 110, cut_off.held_nanos + 120_000, 0)
+
+
+async def test_tokens_that_only_the_total_shows_are_charged(home, model):
+    usage = {"prompt_tokens": 35, "completion_tokens": 12, "total_tokens": 109}
+    message = {"role": "assistant", "content": "Done."}
+    home.agent()
+    model.script(fail(200, {"choices": [{"index": 0, "message": message, "finish_reason": "stop"}], "usage": usage}))
+    run = await home.run()
+    assert (run.status, run.tokens, run.nanos) == ("done", 109, (35 + 2 * 74) * 1000)
+
+
+async def test_a_reply_is_not_cut_short_by_its_siblings_reservations(home, model):
+    home.agent(tools=["agent:b"], budget={"usd": 0.05})
+    home.agent("b", instructions="Help.", tools=[])
+    model.script(calls(*[("agent_b", {"task": str(number)}) for number in range(8)]))
+    model.respond = lambda _: finish().but(delay=0.1, usage=(100, 10))
+    run = await home.ended(await home.send())
+    assert run.status == "done"
+    assert {request.max_tokens for request in model.requests if "Help." in request.system} == {8192}
+
+
+async def test_after_broken_calls_have_used_much_of_a_day_fewer_are_in_flight(home, model):
+    home.agent(concurrency=16, tools=[], model_settings={"max_tokens": 1000}, budget={"daily_tokens": 200_000})
+    in_flight = []
+
+    async def count(_):
+        in_flight.append(in_flight[-1] + 1 if in_flight else 1)
+        await asyncio.sleep(0.1)
+        in_flight.append(in_flight[-1] - 1)
+        return finish()
+
+    model.script(*[stall()] * 16)
+    model.respond = count
+    ids = [await home.send(thread=str(number)) for number in range(16)]
+    await until(lambda: len(model.requests) == 16)
+    await home.restart()
+    assert {(await home.ended(run_id)).status for run_id in ids} == {"done"}
+    [presumed] = await column(home.store, "SELECT SUM(presumed_tokens) FROM spend WHERE scope = 'a'")
+    assert 1 < max(in_flight) <= (50_000 - presumed) / 2 / (presumed / 16) < 8

@@ -1,5 +1,7 @@
 import itertools
 
+import pytest
+
 from support.home import until
 from support.model_server import call, fail, finish, say
 from wakeful.state.queue import admin, runs
@@ -165,3 +167,24 @@ async def test_resumed_runs_see_each_others_work_in_a_kept_conversation(home, mo
     await home.ended(failed[1].id)
     roles = [message["role"] for message in model.requests[-1].messages[1:]]
     assert roles == ["user", "assistant", "user"] and "shipped the first" in model.requests[-1].text
+
+
+@pytest.mark.parametrize("useless", [say(" "), say("I paid A and", finish_reason="length")])
+async def test_a_summary_that_is_of_no_use_is_asked_for_again(home, model, useless):
+    home.agent()
+    overflow = fail(400, {"error": {"code": "context_length_exceeded"}})
+    model.script(call("list_files"), overflow, useless, say("I paid A and B."), finish())
+    assert (await home.run()).status == "done"
+    assert model.requests[3].max_tokens > model.requests[2].max_tokens
+    assert model.requests[4].text.endswith("I paid A and B.")
+
+
+async def test_a_run_that_gets_no_summary_fails_with_its_work_kept(home, model):
+    home.agent()
+    overflow = fail(400, {"error": {"code": "context_length_exceeded"}})
+    model.script(call("list_files"), overflow, *[say("")] * 3, say("I listed the files."), finish())
+    run = await home.run()
+    assert (run.status, run.reason) == ("failed", "context")
+    await home.store.write(admin.resume, run.id)
+    assert (await home.ended(run.id)).status == "done"
+    assert "list_files" in model.requests[-2].text

@@ -88,3 +88,28 @@ async def test_approve_holds_what_it_names_and_nothing_else(mcp_home, model, ent
         run = await decide(mcp_home, run, "approved")
     pid, echoed = model.requests[-1].results
     assert pid.isdigit() and echoed == "hello"
+
+
+@pytest.mark.parametrize("entry", ["mcp:x:write", "mcp:x/write", "mcp:x:echo:write", "mcp:x/ech*"])
+async def test_each_spelling_of_an_approval_guards_the_tool(mcp_home, model, entry):
+    mcp_home.agent(tools=["mcp:x"], approve=[entry])
+    model.script(call("x_pid"), call("x_echo", text="hello"))
+    run = await mcp_home.run()
+    assert (run.reason, run.steps) == ("approval", 2)
+
+
+@pytest.mark.parametrize("tool", ["greet", "x_echo"])
+async def test_an_approved_call_runs_while_another_server_is_down(home, model, tool):
+    def servers(other):
+        command = json.dumps([sys.executable, mcp_stand_in.__file__])
+        home.settings(tables=f"[mcp.x]\ncommand = {command}\n[mcp.other]\ncommand = {other or command}")
+
+    servers(None)
+    home.tools('@tool\ndef greet(text: str) -> str:\n    "Greet."\n    return text')
+    home.agent(tools=["mcp:other", "mcp:x", "greet"], approve=["greet", "mcp:x", "mcp:other:echo"])
+    model.script(call(tool, text="hello"), finish())
+    run = await home.run()
+    servers('["false"]')
+    await home.restart()
+    assert (await decide(home, run, "approved")).status == "done"
+    assert model.requests[-1].results == ["hello"]
