@@ -23,17 +23,17 @@ def move_trigger_state(tx: Tx, old: str, new: str) -> None:
         return
     names = {"old": old, "new": new}
     for table, (collides, old_wins) in _TABLES.items():
-        tx.run(
+        tx.execute(
             f"""DELETE FROM {table} AS n WHERE agent = :new AND EXISTS
             (SELECT 1 FROM {table} o WHERE o.agent = :old AND {collides} AND ({old_wins}))""",
             **names,
         )
-        tx.run(
+        tx.execute(
             f"""DELETE FROM {table} AS o WHERE agent = :old AND EXISTS
             (SELECT 1 FROM {table} n WHERE n.agent = :new AND {collides})""",
             **names,
         )
-        tx.run(f"UPDATE {table} SET agent = :new WHERE agent = :old", **names)
+        tx.execute(f"UPDATE {table} SET agent = :new WHERE agent = :old", **names)
     tx.signal(Topic.SCHEDULED_RUN)
     _move_events(tx, old, new)
     _move_writes(tx, old, new)
@@ -42,19 +42,19 @@ def move_trigger_state(tx: Tx, old: str, new: str) -> None:
 
 def _move_events(tx: Tx, old: str, new: str) -> None:
     # Where both names have had an event, both stay on record, and one key is enough to recognise a repeat.
-    tx.run(
+    tx.execute(
         """UPDATE events AS o SET key = NULL WHERE agent = :old AND key IS NOT NULL AND EXISTS
         (SELECT 1 FROM events n WHERE n.agent = :new AND n.trigger = o.trigger AND n.key = o.key)""",
         old=old,
         new=new,
     )
-    tx.run("UPDATE events SET agent = :new WHERE agent = :old", old=old, new=new)
+    tx.execute("UPDATE events SET agent = :new WHERE agent = :old", old=old, new=new)
 
 
 def _move_writes(tx: Tx, old: str, new: str) -> None:
-    tx.run("UPDATE agent_writes SET agent = :new WHERE agent = :old", old=old, new=new)
+    tx.execute("UPDATE agent_writes SET agent = :new WHERE agent = :old", old=old, new=new)
     # `heeded` lists watches as `[AGENT, TRIGGER]`.
-    tx.run(
+    tx.execute(
         "UPDATE agent_writes SET heeded = REPLACE(heeded, :old, :new) WHERE heeded != '[]'",
         old=f"[{encode(old)},",
         new=f"[{encode(new)},",
@@ -62,13 +62,13 @@ def _move_writes(tx: Tx, old: str, new: str) -> None:
 
 
 def _move_follower(tx: Tx, old: str, new: str) -> None:
-    tx.run(
+    tx.execute(
         """INSERT INTO subscriptions (agent, kind, target) SELECT agent, kind, :new FROM subscriptions
         WHERE target = :old ON CONFLICT DO NOTHING""",
         old=old,
         new=new,
     )
-    tx.run("DELETE FROM subscriptions WHERE target = :old", old=old)
+    tx.execute("DELETE FROM subscriptions WHERE target = :old", old=old)
     sql = "UPDATE outbox SET target = :new, due_at = :now WHERE target = :old AND due_at IS NOT NULL"
-    if tx.run(sql, old=old, new=new, now=tx.now):
+    if tx.execute(sql, old=old, new=new, now=tx.now):
         tx.signal(Topic.OUTBOX, new, tx.now)
