@@ -1,7 +1,9 @@
 """Approvals: what an entry of `approve` means, whether a call needs the owner's word, and asking for it."""
 
+from __future__ import annotations
+
 import re
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from ...state.common.config_types import did_you_mean
 from ...state.queue.entries import WaitEntry, describe_call
@@ -11,8 +13,10 @@ from ..pinned import PinnedConfig
 from ..tools.base import Arguments, Tool
 from ..tools.built_in import GROUPS
 from ..tools.mcp.servers import McpServers, split_spec
-from .recorder import Recorder
-from .transcript import PendingCall
+
+if TYPE_CHECKING:  # `wakeful check` needs only the rules.
+    from .recorder import Recorder
+    from .transcript import PendingCall
 
 THEN = "then"
 
