@@ -140,7 +140,7 @@ class Checks:
         for index, rule in enumerate(config.network):
             yield from missing_secret(secrets, ("network", index, "token_env"), rule.token_env)
         for index, variable in enumerate([] if config.sandbox == "none" else config.sandbox.env):
-            if not secrets.plain(variable):
+            if not secrets.find(variable):
                 yield Finding(("sandbox", "env", index), str(MissingSecretError(variable)))
 
     def _finishing(self, agent: Agent) -> Iterator[Finding]:

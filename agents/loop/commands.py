@@ -8,6 +8,7 @@ from ..sandbox.process import CommandResult
 
 def owner_environment(secrets: Secrets, agent: Agent, run_id: str) -> dict[str, str]:
     """Return the environment of `when` and `then`, which are the owner's own and so get the home's `.env`."""
+    agent.workspace.mkdir(parents=True, exist_ok=True)
     own = {"WAKEFUL_RUN": run_id, "WAKEFUL_AGENT": agent.name, "WAKEFUL_WORKSPACE": str(agent.workspace)}
     return secrets.variables() | own
 

@@ -36,7 +36,9 @@ class CallHarness:
         return self._stretch.limits().page_size
 
     def secret(self, name: str) -> str:
-        return self._stretch.runtime.secrets.get(name)
+        value = self._stretch.runtime.secrets.get(name)
+        self._stretch.own_secrets.declare(name, value)
+        return value
 
     def scrub(self, text: str) -> str:
         return self._stretch.scrub(text)

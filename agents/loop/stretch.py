@@ -1,5 +1,6 @@
 """One claimed run while it is awake: the parts that the loop's moves work with."""
 
+from ...state.common.secrets import Secrets
 from ...state.db.transaction import Tx
 from ...state.queue import inbox, journal, runs
 from ...state.queue.entries import AllowanceEntry, JournalEntry, PromptEntry
@@ -30,7 +31,8 @@ class Stretch:
         self.timer = Timer(run.seconds)
         self.recorder = Recorder(runtime.store, run, self.timer, runtime.observe, notifies=self.executor.is_real)
         self.transcript = self.recorder.transcript
-        self.scrub = runtime.secrets.scrub
+        self.own_secrets = Secrets({})
+        """What this stretch's tools asked for by a computed name, which the home's files do not reveal."""
         self.events: list[Event] = []
         self.live_agent = agent
         """The agent as its file is now, which decides what the run may call and reach."""
@@ -88,6 +90,10 @@ class Stretch:
     @property
     def results(self) -> Results:
         return Results(self.recorder, self.scrub, self.limits().page_size, self.pinned.tools)
+
+    def scrub(self, text: str) -> str:
+        text = self.runtime.secrets.scrub(text)
+        return self.own_secrets.scrub(text) if self.own_secrets.occur_in(text) else text
 
     def limits(self, model: str | None = None) -> TokenLimits:
         """Return the run's limits on one of its models, by default the first."""

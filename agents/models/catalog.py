@@ -78,7 +78,7 @@ class Catalog:
             sdk = "anthropic" if custom.api == "anthropic" else "openai"
             return Endpoint(provider, model, sdk, custom.api, custom.base_url, self._key(provider))
         builtin = BUILTIN[provider]
-        url = self.secrets.plain(builtin.url_env) or builtin.url
+        url = self.secrets.find(builtin.url_env) or builtin.url
         if url and builtin.self_hosted:
             url = f"{'' if '://' in url else 'http://'}{url.rstrip('/').removesuffix('/v1')}/v1"
         return Endpoint(provider, model, builtin.sdk, builtin.api, url, self._key(provider))

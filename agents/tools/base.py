@@ -89,7 +89,7 @@ class Context:
     harness: Harness = field(repr=False)
 
     def secret(self, name: str) -> str:
-        """Return a variable from the environment or `.env`. Its value is redacted from then on."""
+        """Return a variable from the environment or `.env`. Its value is redacted."""
         return self.harness.secret(name)
 
 

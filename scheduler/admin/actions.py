@@ -47,11 +47,11 @@ def start(
     definition = find_definition(home, agent)
     if not definition.agent.config.enabled:
         raise RefusedError(f"{agent} is disabled; take `enabled: false` out of its file to run it")
-    try:  # The event has the same limits as a webhook's body, and is scrubbed of secrets in the same way.
-        event = parse_json(json.dumps(event), home.secrets)
+    try:  # The event has the same limits as a webhook's body.
+        event = parse_json(json.dumps(event))
     except (ValueError, RecursionError) as error:
         raise UsageError(f"the event is too large: {error}") from None
-    arrival = manual(definition.triggers, tx.now, text=text and home.secrets.scrub(text), event=event, dry_run=dry_run)
+    arrival = manual(definition.triggers, tx.now, text=text, event=event, dry_run=dry_run, secrets=home.secrets)
     if imitated := _trigger_to_imitate(definition, trigger, has_input=bool(text) or event is not None):
         arrival.trigger = arrival.data["trigger"] = imitated.identity
         arrival.options = imitated.options.model_copy(

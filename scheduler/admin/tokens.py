@@ -11,8 +11,7 @@ from typing import NamedTuple
 
 from ...state.common.secrets import Secrets
 from ...state.db.transaction import RefusedError
-
-TOKEN_VARIABLE = "WAKEFUL_TOKEN"
+from ..home.redaction import TOKEN_VARIABLE
 
 
 class ApprovalLink(NamedTuple):
@@ -39,7 +38,7 @@ def owner_token(home: Path, secrets: Secrets) -> str:
             print(token_urlsafe(32), file=draft, flush=True)
             os.link(draft.name, path)
     token = _read(path)
-    secrets.learn(TOKEN_VARIABLE, token)
+    secrets.declare(TOKEN_VARIABLE, token)
     return token
 
 

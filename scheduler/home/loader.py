@@ -18,6 +18,7 @@ from ...triggers.registry import trigger_problems
 from ..notify.config import NotifyConfig
 from .agent_file import AgentFile, find_agent_files, parse_agent_file
 from .problems import ConfigurationError, Problem
+from .redaction import declared_in_agent
 from .scripts import script_problems
 from .settings import Settings, read_settings, setting_problem
 from .text_files import read_text
@@ -151,6 +152,8 @@ class _HomeLoader:
         home.problems += problems
         home.broken[name] = str(problems[0])
         if last_good := self._last_good_file(name):
+            for variable in declared_in_agent(last_good.source):
+                home.secrets.declare(variable, home.secrets.find(variable) or "")
             definition = self._define(name, last_good)
             if not any(finding.fatal for finding in self._check(definition)):
                 home.agents[name] = definition

@@ -1,31 +1,75 @@
-"""Decides which values in a home's settings are secrets, and so are redacted from prompts, logs and notifications."""
+"""Finds a home's secrets, which are redacted from prompts, the journal, logs and notifications.
 
+They follow from the home's files alone. The files are searched as text, so that every command finds the same secrets
+without loading an agent or importing a tool, and so that a broken or disabled agent still counts.
+"""
+
+import contextlib
+import os
 import re
-from urllib.parse import unquote
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-_SECRET_NAME = re.compile(r"(?i)key|token|secret|pass|pwd|cred|auth|private|sign|hook|dsn|cookie|session")
-_NEVER_SECRET_NAME = re.compile(
-    r"(?i)WAKEFUL_(HOME|MODEL_CACHE)|\w+_BASE_URL|AZURE_OPENAI_ENDPOINT|TZ|LANG|LC_\w+|XDG_\w+"
+from ...state.common.credentials import passwords_in, secrets_in
+from .problems import ConfigurationError
+from .text_files import read_text
+
+if TYPE_CHECKING:
+    from .settings import Settings
+
+TOKEN_VARIABLE = "WAKEFUL_TOKEN"
+_ALWAYS_SECRET = (TOKEN_VARIABLE, "OTEL_EXPORTER_OTLP_HEADERS", "OTEL_EXPORTER_OTLP_TRACES_HEADERS")
+_NAME = r"""["']?\w+["']?"""
+_SECRET_KEY = re.compile(
+    rf"""_env(?:(?<=token_env)|(?<=secret_env)|(?<=url_env))["']?\s*:\s*(\[[^\]]*|(?:-\s+{_NAME}\s*$\s*)+|{_NAME})""",
+    re.MULTILINE,
 )
-_MAIL_ADDRESS = re.compile(r"^[\w.+-]+@[\w.-]+$")
-_SERVICE_URL = re.compile(r"(?!https?:)\w+://")
-_URL_PASSWORD = re.compile(r"://[^/:@]*:(.+)@|[?&]password=([^&]+)")
+_COMMENT = re.compile(r"(?m)(^|\s)#.*")
+_SECRET_CALL = re.compile(r"""\.secret\(\s*(?:name\s*=\s*)?(?:["'](\w+)["']|(?:\w+\.)*(\w+)\s*\))""")
 
 
-def may_be_secret(name: str, value: str) -> bool:
-    """Whether a variable in .env looks like a secret, by its name or by its value.
+def find_secrets(
+    home: Path, settings: "Settings", dotenv: Mapping[str, str], variables: Mapping[str, str]
+) -> Iterator[tuple[str, str]]:
+    """Yield each text to redact with its variable's name. `variables` is `dotenv` overridden by the environment."""
+    agents = "\n".join(_texts(home, (home / "agents").glob("*.[mM][dD]")))
+    tools = "\n".join(_texts(home, (home / "tools").rglob("*.py")))
+    declared = {*_ALWAYS_SECRET, *_declared_in_settings(settings), *declared_in_agent(agents), *_asked_for_in(tools)}
+    passed_on = [pair for server in settings.mcp.values() for pair in (server.env | server.headers_env).items()]
+    for name, value in sorted({*dotenv.items(), *variables.items()}):
+        found = secrets_in(name, value, declared=name in declared)
+        if found and name not in dotenv and not (name in agents or name in tools):
+            found = secrets_in(name, value, declared=name in declared, may_be_random=False)
+        if name.upper().startswith("WAKEFUL_") and name not in declared:
+            found = secrets_in(name, value, may_be_random=False)
+        yield from ((name, text) for text in found)
+    for alias, name in passed_on:  # The name under which a server gets a variable says as much as its own.
+        yield from ((name, text) for text in secrets_in(alias, variables.get(name, "")))
+    yield from (("database", password) for password in passwords_in(settings.database or ""))
+    yield from ((TOKEN_VARIABLE, token.strip()) for token in _texts(home, [home / "state" / "token"]))
 
-    Not every value counts: redacting `production` or a mail address would spoil instructions and results.
-    """
-    if _NEVER_SECRET_NAME.fullmatch(name):
-        return False
-    if _SECRET_NAME.search(name) or "secret" in value.lower():
-        return True
-    words = re.findall(r"[^\W_]{6,}", _MAIL_ADDRESS.sub("", value))
-    return any(len(word) >= 16 or not word.isalpha() for word in words) or bool(_SERVICE_URL.match(value))
+
+def declared_in_agent(source: str) -> Iterator[str]:
+    """Yield the variables that an agent's file names under `token_env`, `secret_env` and `url_env`."""
+    for names in _SECRET_KEY.findall(_COMMENT.sub("", source)):
+        yield from re.findall(r"\w+", names)
 
 
-def passwords_in(url: str) -> list[str]:
-    """The passwords in a URL, each both as it is written and percent-decoded."""
-    passwords = map("".join, _URL_PASSWORD.findall(url))
-    return [spelling for password in passwords for spelling in (password, unquote(password))]
+def _declared_in_settings(settings: "Settings") -> Iterable[str]:
+    names = [provider.api_key_env for provider in settings.providers.values()]
+    names += [server.token_env for server in settings.mcp.values()]
+    names += [name for entry in settings.notify for name in (entry.url_env, entry.secret_env)]
+    return filter(None, names)
+
+
+def _asked_for_in(source: str) -> Iterator[str]:
+    """Yield the names that Python source gives to `ctx.secret`, in quotes or through a constant."""
+    for name, constant in _SECRET_CALL.findall(source):
+        yield from [name] if name else re.findall(rf"""(?m)^\s*{constant}(?:: *\w+)? *= *["'](\w+)["']""", source)
+
+
+def _texts(home: Path, files: Iterable[Path]) -> Iterator[str]:
+    for file in files:
+        with contextlib.suppress(ConfigurationError):
+            yield read_text(home, os.fspath(file.absolute()))

@@ -21,7 +21,7 @@ from ...state.common.secrets import Secrets
 from ...triggers.schedule.config import ZoneName
 from ..notify.config import NotifyConfig
 from .problems import ConfigurationError, Problem, error_at
-from .redaction import may_be_secret, passwords_in
+from .redaction import find_secrets
 from .settings_files import DOTENV, TOML, read_dotenv, toml_line
 from .settings_sources import TomlSource, VariablesSource, setting_named_by
 from .validation import explain_errors
@@ -156,13 +156,7 @@ def read_settings(home: Path, secrets: Secrets | None = None) -> tuple[Settings,
     except _InvalidSettingsError as invalid:
         raise ConfigurationError(setting_problem(home, place, cause) for place, cause in invalid.errors) from None
     secrets = secrets or Secrets({})
-    secrets.replace(variables)
-    for name, value in dotenv.items():
-        if not setting_named_by(name, Settings) and may_be_secret(name, value):
-            secrets.learn(name, value)
-    for name, url in (*dotenv.items(), ("database", settings.database or "")):
-        for password in passwords_in(url):
-            secrets.learn(name, password)
+    secrets.replace(variables, find_secrets(home, settings, dotenv, variables))
     return settings, secrets
 
 

@@ -35,8 +35,6 @@ def subscriptions_of(home: "Home") -> set[Subscription]:
     for agent, configs, default_kinds in [(EVERY_AGENT, home.settings.notify, DEFAULT_HOME_EVENTS), *agent_lists]:
         for config in configs:
             target = Target(config.url_env, config.secret_env)
-            for variable in filter(None, target):
-                home.secrets.find(variable)  # Looking a variable up marks its value as a secret to redact.
             kinds = default_kinds if config.events is None else config.events
             subscriptions.update(Subscription(agent, MessageKind(kind), str(target)) for kind in kinds)
             if MessageKind.FAILED in kinds:

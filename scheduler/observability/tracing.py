@@ -34,10 +34,10 @@ log = structlog.get_logger()
 
 def tracer_from(secrets: Secrets) -> "Tracer | None":
     """Return a tracer if the standard variables name an OTLP endpoint."""
-    base = secrets.plain("OTEL_EXPORTER_OTLP_ENDPOINT")
-    endpoint = secrets.plain("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT") or (base and f"{base.rstrip('/')}/v1/traces")
-    disabled = (secrets.plain("OTEL_SDK_DISABLED") or "").lower() == "true"
-    if not endpoint or disabled or (secrets.plain("OTEL_TRACES_EXPORTER") or "").lower() == "none":
+    base = secrets.find("OTEL_EXPORTER_OTLP_ENDPOINT")
+    endpoint = secrets.find("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT") or (base and f"{base.rstrip('/')}/v1/traces")
+    disabled = (secrets.find("OTEL_SDK_DISABLED") or "").lower() == "true"
+    if not endpoint or disabled or (secrets.find("OTEL_TRACES_EXPORTER") or "").lower() == "none":
         return None
     if not (find_spec("opentelemetry.sdk") and find_spec("opentelemetry.exporter")):
         log.warning("an OTLP endpoint is set, but traces need the otel extra; in a clone: pip install '.[otel]'")
@@ -54,7 +54,7 @@ def _provider(endpoint: str, secrets: Secrets) -> "TracerProvider":
 
     # The SDK reads only the environment; these variables may also be in the home's .env.
     headers = secrets.find("OTEL_EXPORTER_OTLP_TRACES_HEADERS") or secrets.find("OTEL_EXPORTER_OTLP_HEADERS") or ""
-    resource = Resource.create({"service.name": secrets.plain("OTEL_SERVICE_NAME") or "wakeful"})
+    resource = Resource.create({"service.name": secrets.find("OTEL_SERVICE_NAME") or "wakeful"})
     exporter = OTLPSpanExporter(endpoint, headers=dict(parse_env_headers(headers, True)), timeout=EXPORT_SECONDS)
     provider = TracerProvider(resource=resource, shutdown_on_exit=False)
     provider.add_span_processor(BatchSpanProcessor(exporter))

@@ -1,16 +1,15 @@
 """Secrets by variable name, and their removal from any text that is stored, shown or sent."""
 
 import json
-import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, quote_plus
 
+from .credentials import secrets_in
 from .text import clean, map_strings
 
 # Shorter values would blank out ordinary words and numbers.
 MIN_SECRET_LENGTH = 6
-_SECRET_NAME = re.compile(r"(?i)(^|_)(api_?key|key|token|secret|password|passwd|credentials?)$")
 
 
 class MissingSecretError(LookupError):
@@ -19,44 +18,64 @@ class MissingSecretError(LookupError):
 
 
 class Secrets:
-    """The home's variables. A value is redacted once it was asked for by name, or if its name marks it as secret."""
+    """The home's variables, and the values to redact. Looking a variable up never changes what is redacted."""
 
     def __init__(self, variables: Mapping[str, str]) -> None:
-        self._labels: dict[str, str] = {}
-        self.replace(variables)
+        self._names: dict[str, str] = {}
+        """The name of the variable that each secret comes from."""
+        self.replace(variables, [(name, text) for name, value in variables.items() for text in secrets_in(name, value)])
 
-    def replace(self, variables: Mapping[str, str]) -> None:
-        """Take new variables. Earlier values stay known, since a rotated key may still work."""
+    def replace(self, variables: Mapping[str, str], secrets: Iterable[tuple[str, str]]) -> None:
+        """Take new variables, and the texts to redact with their variables' names.
+
+        A key that was rotated stays redacted, since it may still work and a running server may still quote it.
+        """
+        names: dict[str, str] = {}
+        for name, text in secrets:
+            names.setdefault(text, name)
+        secret_names = set(names.values())
+        rotated = {
+            text: name
+            for text, name in self._names.items()
+            if name in secret_names and not any(text in value for value in variables.values())
+        }
+        self._redact(rotated | names)
         self._variables = dict(variables)
-        for name, value in self._variables.items():
-            if _SECRET_NAME.search(name):
-                self.learn(name, value)
 
     def find(self, name: str) -> str | None:
-        value = self._variables.get(name) or None
-        if value:
-            self.learn(name, value)
-        return value
+        return self._variables.get(name) or None
 
     def get(self, name: str) -> str:
         if value := self.find(name):
             return value
         raise MissingSecretError(name)
 
-    def plain(self, name: str) -> str | None:
-        """Return a variable that is a setting and not a secret, without marking it for redaction."""
-        return self._variables.get(name) or None
-
     def variables(self) -> dict[str, str]:
         return dict(self._variables)
 
-    def learn(self, name: str, value: str) -> None:
-        """Redact this value from now on, also in its URL-encoded and JSON-escaped forms."""
-        if len(value) >= MIN_SECRET_LENGTH and value not in self._labels:
-            spellings = (value, quote(value, safe="", errors="replace"), json.dumps(value)[1:-1])
-            labels = self._labels | dict.fromkeys(spellings, f"[secret {name}]")
-            # Longest first, so that a secret which contains another leaves no remainder.
-            self._labels = dict(sorted(labels.items(), key=lambda item: -len(item[0])))
+    def declare(self, name: str, value: str) -> None:
+        """Redact this variable's value too, whatever it looks like."""
+        if new := [text for text in secrets_in(name, value, declared=True) if text not in self._names]:
+            self._redact(self._names | dict.fromkeys(new, name))
+
+    def _redact(self, names: dict[str, str]) -> None:
+        labels = {
+            spelling: f"[secret {name}]"
+            for text, name in names.items()
+            if len(text) >= MIN_SECRET_LENGTH
+            for spelling in _spellings(text)
+        }
+        # Longest first, so that a secret which contains another leaves no remainder.
+        self._names, self._labels = names, dict(sorted(labels.items(), key=lambda item: -len(item[0])))
+
+    def occur_in(self, text: str) -> bool:
+        return any(value in text for value in self._labels)
+
+    def scrub_bytes(self, content: bytes) -> bytes:
+        """Return the bytes of a text file without known secrets."""
+        for value, label in self._labels.items():
+            content = content.replace(value.encode(errors="replace"), label.encode())
+        return content
 
     def scrub(self, text: str) -> str:
         """Return the text without known secrets, and without characters that cannot be stored."""
@@ -72,3 +91,12 @@ class Secrets:
     def scrub_all(self, value: Any) -> Any:
         """Apply `scrub` to every string in a JSON value."""
         return map_strings(self.scrub, value)
+
+
+def _spellings(text: str) -> tuple[str, ...]:
+    """Return the text as it is, URL-encoded and JSON-escaped."""
+    in_urls = quote(text, safe="", errors="replace"), quote_plus(text, errors="replace")
+    return text, *in_urls, json.dumps(text)[1:-1], json.dumps(text, ensure_ascii=False)[1:-1]
+
+
+NO_SECRETS = Secrets({})

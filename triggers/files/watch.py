@@ -254,7 +254,16 @@ class Watch:
             shown = self._context.secrets.scrub(self.scope.shown(path))
             fields = {"path": shown, "size": pending.signature.size, "media_type": result.media_type}
             data = event_data(self.trigger.kind, self.trigger.identity, self._store.clock.now(), **fields)
-            arrival = route(self.agent, self.trigger, data, content=result.content, depth=depth)
+            as_sent = {"path": self.scope.shown(path)}
+            arrival = route(
+                self.agent,
+                self.trigger,
+                data,
+                content=result.content,
+                depth=depth,
+                as_sent=as_sent,
+                secrets=self._context.secrets,
+            )
             if result.links_outside:
                 skip(arrival, "link", f"{shown} links to outside the workspace; watch its target by an absolute path")
             if arrival.fate == Fate.FILTERED:

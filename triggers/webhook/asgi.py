@@ -13,6 +13,7 @@ from ...state.db.store import Store, UnavailableError
 from ...state.queue import inbox
 from ..backpressure import Backpressure, QueueFullError
 from ..base import AgentTriggers
+from .bodies import MULTIPART
 from .endpoints import Endpoint, endpoints_by_path
 from .signatures import Delivery, Handshake, Headers, VerificationError
 
@@ -89,7 +90,8 @@ class Webhooks:
         headers = {name.decode("latin-1").lower(): value.decode("latin-1") for name, value in scope["headers"]}
         self._check_headers(endpoint, headers)
         await self._read_body(receive, raw)
-        if len(raw) <= SMALL_BODY:
+        # A form of many parts is slow to parse even when it is small.
+        if len(raw) <= SMALL_BODY and MULTIPART not in headers.get("content-type", "").lower():
             return await self._store_event(endpoint.receive(Delivery(headers, bytes(raw), self._store.clock.now())))
         # A parsed body can take many times its size in memory, so large ones are handled one at a time.
         async with self._large_body_lock:

@@ -1,23 +1,32 @@
 """Parses the bytes of a webhook delivery into the `body` of its event."""
 
+import base64
+import codecs
 import contextlib
 import json
+import quopri
 import re
-from email import policy
+from collections.abc import Iterator
+from email.header import decode_header, make_header
 from email.message import Message
-from email.parser import BytesParser
+from email.parser import HeaderParser
+from email.utils import collapse_rfc2231_value
 from typing import Any, NamedTuple
-from urllib.parse import parse_qsl
+from urllib.parse import unquote_to_bytes
 
 from ...state.common import media
-from ...state.common.secrets import Secrets
 
 MAX_DEPTH = 100
 MAX_VALUES, MAX_CONTAINERS = 2_000_000, 500_000
 MAX_FIELDS = 10_000
 MAX_INTEGER_DIGITS = 100
+# The email library takes quadratic time to parse a header's parameters.
+MAX_CONTENT_TYPE, MAX_PART_HEADERS, MAX_ALL_PART_HEADERS = 1000, 8192, 2_000_000
+MULTIPART = "multipart/form-data"
 # A form begins with a field's name and an equals sign. Prose and XML may have equals signs too, but further on.
-_FORM = re.compile(r"\s*[^\s=<]+=")
+_FORM = re.compile(r"\s*+[^\s=<]++=")
+_ENCODED_PIECE = re.compile(r"(?s).{1,65536}(?:(?<=%)[^%]{0,2}|(?<=%.)[^%]?)?")
+_HEADERS_END = re.compile(rb"\n\r?\n")
 
 
 class ParsedBody(NamedTuple):
@@ -27,35 +36,37 @@ class ParsedBody(NamedTuple):
     content: bytes | None = None
     """The bytes of an upload, or of a body that is not text."""
     media_type: str | None = None
+    source: str | None = None
+    """A text that has every string of `value` in it as it is, and is quicker to search for secrets."""
 
 
-def parse(raw: bytes, content_type: str, secrets: Secrets) -> ParsedBody:
-    """Parse a body and scrub secrets from it. Text that cannot be parsed stays text, and anything else stays bytes."""
+def parse(raw: bytes, content_type: str) -> ParsedBody:
+    """Parse a body. Text that cannot be parsed stays text, and anything else stays bytes."""
+    content_type = content_type[:MAX_CONTENT_TYPE]
     media_type = content_type.partition(";")[0].strip().lower()
-    if media_type == "multipart/form-data" and raw.count(b"\n--") <= MAX_FIELDS:
+    if media_type == MULTIPART and raw.count(b"\n--") <= MAX_FIELDS:
         with contextlib.suppress(Exception):  # The email parser raises errors of many types for a malformed form.
-            return _multipart(raw, content_type, secrets)
+            return _multipart(raw, content_type)
     if detected_type := media.attachable(raw):
         return ParsedBody(None, content=raw, media_type=detected_type)
     try:
         text = raw.decode(_charset(content_type) or json.detect_encoding(raw)).removeprefix("\ufeff")
     except (ValueError, LookupError):
-        return ParsedBody(None, content=raw, media_type=media.type_of(raw, secrets.scrub(media_type)))
+        return ParsedBody(None, content=raw, media_type=media.type_of(raw, media_type))
     # `curl -d` labels every body as a form, so the content is trusted over the Content-Type.
     looks_like_json = text.lstrip().startswith(("{", "["))
     try:
         if looks_like_json or (text and media_type.endswith("json")):
-            return ParsedBody(parse_json(text, secrets))
+            return ParsedBody(parse_json(text), source=None if "\\" in text else text)
         if media_type == "application/x-www-form-urlencoded" and _FORM.match(text):
-            pairs = parse_qsl(text, keep_blank_values=True, max_num_fields=MAX_FIELDS)
-            return ParsedBody(secrets.scrub_all(_fields(pairs)))
+            return ParsedBody(_form(text))
     except ValueError as error:
-        return ParsedBody(secrets.scrub(text), parse_error=f"the body is kept as text: {error}")
-    return ParsedBody(secrets.scrub(text))
+        return ParsedBody(text, parse_error=f"the body is kept as text: {error}")
+    return ParsedBody(text)
 
 
-def parse_json(text: str, secrets: Secrets) -> Any:
-    """Parse JSON and scrub secrets from it. Raises `ValueError` if it is malformed, too large or nested too deep."""
+def parse_json(text: str) -> Any:
+    """Parse JSON. Raises `ValueError` if it is malformed, too large or nested too deep."""
     containers = text.count("{") + text.count("[")
     if containers > MAX_CONTAINERS or text.count(",") > MAX_VALUES:
         raise ValueError(f"more than {MAX_CONTAINERS:,} opening brackets or {MAX_VALUES:,} commas")
@@ -66,14 +77,14 @@ def parse_json(text: str, secrets: Secrets) -> Any:
         value, too_deep = None, True
     if too_deep:
         raise ValueError(f"nested deeper than {MAX_DEPTH}")
-    # Without escapes, a secret in any value would also show in the raw text, which is quicker to search.
-    return value if "\\" not in text and secrets.scrub(text) == text else secrets.scrub_all(value)
+    return value
 
 
 # Hooks written in Python let the parsing thread yield the GIL, so a large body does not stall the event loop.
 _DECODER = json.JSONDecoder(
     object_hook=lambda members: members,
     parse_int=lambda digits: int(digits) if len(digits) <= MAX_INTEGER_DIGITS else digits,
+    parse_float=lambda digits: float(digits),
     parse_constant=lambda _: None,
     strict=False,
 )
@@ -91,9 +102,29 @@ def _is_too_deep(value: Any) -> bool:
 def _charset(content_type: str) -> str | None:
     if "charset" not in content_type.lower():
         return None
+    charset = _header(content_type).get_content_charset()
+    if charset and codecs.lookup(charset).name in ("punycode", "idna"):
+        raise LookupError(charset)  # These are no charsets, and take quadratic time.
+    return charset
+
+
+def _header(content_type: str) -> Message:
     header = Message()
     header["content-type"] = content_type
-    return header.get_content_charset()
+    return header
+
+
+def _form(text: str) -> dict[str, Any]:
+    if text.count("&") >= MAX_FIELDS:
+        raise ValueError("Max number of fields exceeded")
+    pairs = (field.partition("=") for field in text.split("&") if field)
+    return _fields([(_unquote(name), _unquote(value)) for name, _, value in pairs])
+
+
+def _unquote(text: str) -> str:
+    """Decode a form's name or value in pieces, since `urllib` takes 80 bytes of memory for each escape."""
+    pieces = _ENCODED_PIECE.findall(text.replace("+", " "))
+    return b"".join(map(unquote_to_bytes, pieces)).decode(errors="replace")
 
 
 def _fields(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -104,21 +135,41 @@ def _fields(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return {name: values[0] if len(values) == 1 else values for name, values in fields.items()}
 
 
-def _multipart(raw: bytes, content_type: str, secrets: Secrets) -> ParsedBody:
+def _multipart(raw: bytes, content_type: str) -> ParsedBody:
     """Parse a multipart form. A single upload becomes the event's content; with several, the whole raw form does."""
-    message = BytesParser(policy=policy.HTTP).parsebytes(
-        f"content-type: {content_type}\r\n\r\n".encode("latin-1") + raw
-    )
     pairs, uploads = [], []
-    for part in message.iter_parts():
-        payload: Any = part.get_payload(decode=True) or b""
-        value = payload.decode(errors="replace") if part.get_filename() is None else None
-        if value is None:
-            value = {"filename": part.get_filename(), "media_type": part.get_content_type(), "size": len(payload)}
-            uploads.append((payload, part.get_content_type()))
-        pairs.append((str(part.get_param("name", "", "content-disposition")), value))
-    fields = secrets.scrub_all(_fields(pairs))
+    for headers, payload in _parts(raw, content_type):
+        if (filename := headers.get_filename()) is None:
+            value = payload.decode(errors="replace")
+        else:
+            filename = str(make_header(decode_header(filename))) if filename.startswith("=?") else filename
+            value = {"filename": filename, "media_type": headers.get_content_type(), "size": len(payload)}
+            uploads.append((payload, headers.get_content_type()))
+        name = headers.get_param("name", "", "content-disposition")
+        pairs.append((name if isinstance(name, str) else collapse_rfc2231_value(name), value))
     if pairs and not uploads:
-        return ParsedBody(fields)
-    content, media_type = uploads[0] if len(uploads) == 1 else (raw, "multipart/form-data")
-    return ParsedBody(fields, content=content, media_type=media.type_of(content, secrets.scrub(media_type)))
+        return ParsedBody(_fields(pairs))
+    content, media_type = uploads[0] if len(uploads) == 1 else (raw, MULTIPART)
+    return ParsedBody(_fields(pairs), content=content, media_type=media.type_of(content, media_type))
+
+
+def _parts(raw: bytes, content_type: str) -> Iterator[tuple[Message, bytes]]:
+    """Yield the headers and the bytes of each part. The email parser would keep an object for each line of them."""
+    boundary = re.escape((_header(content_type).get_boundary() or "").encode("latin-1"))
+    pieces = re.split(rb"\n--" + boundary + rb"(--)?[ \t]*+(?=\r?\n|\Z)", b"\n" + raw) if boundary else []
+    header_bytes = 0
+    for closing, part in zip(pieces[1::2], pieces[2::2], strict=True):
+        if closing:
+            return
+        end = _HEADERS_END.search(part, 0, MAX_PART_HEADERS)
+        head, payload = (part[: end.start()], part[end.end() :].removesuffix(b"\r")) if end else (part, b"")
+        header_bytes += len(head)
+        if len(head) > MAX_PART_HEADERS or header_bytes > MAX_ALL_PART_HEADERS:
+            raise ValueError("the headers of the parts are too long")
+        headers = HeaderParser().parsestr(head.decode(errors="replace").strip())
+        match headers.get("content-transfer-encoding", "").strip().lower():
+            case "base64":
+                payload = base64.b64decode(payload + b"==")
+            case "quoted-printable":
+                payload = quopri.decodestring(payload)
+        yield headers, payload

@@ -10,7 +10,7 @@ from ...state.common.secrets import Secrets
 from ...state.queue.inbox import Arrival, event_data
 from ...state.types import Fate
 from ..base import AgentTriggers
-from ..routing import record_only, route
+from ..routing import record_only, route, storable_key
 from . import bodies
 from .config import WebhookTrigger
 from .signatures import SCHEMES, Delivery, Handshake, Headers, Scheme, VerificationError
@@ -42,21 +42,27 @@ class Hook:
     def receive(self, delivery: Delivery) -> Arrival | Handshake:
         """Turn a verified delivery into an event. If it is a handshake, return the answer to it instead."""
         scheme, headers = self.scheme, delivery.headers
-        parsed = bodies.parse(delivery.body, headers.get("content-type", ""), self.secrets)
+        parsed = bodies.parse(delivery.body, headers.get("content-type", ""))
         body = self._unwrap_form(parsed.value)
         if isinstance(body, dict):
             for name in scheme.credential_fields:
                 body.pop(name, None)
             if (answer := scheme.handshake(body)) is not None:
                 return answer
-        safe_headers = {name: self.secrets.scrub(text) for name, text in headers.items() if not _is_credential(name)}
-        data = event_data("webhook", self.trigger.identity, delivery.now, body=body, headers=safe_headers)
+        as_sent = {"body": body, "headers": {name: text for name, text in headers.items() if not _is_credential(name)}}
         if parsed.content:
-            data |= {"size": len(parsed.content), "media_type": parsed.media_type}
-        delivery_id = scheme.delivery_id(headers, body)
+            as_sent |= {"size": len(parsed.content), "media_type": parsed.media_type}
+        secrets, data = self.secrets, event_data("webhook", self.trigger.identity, delivery.now, **as_sent)
+        body_is_clean = parsed.source and body is parsed.value and secrets.scrub(parsed.source) == parsed.source
+        data |= {name: secrets.scrub_all(data[name]) for name in as_sent if name != "body" or not body_is_clean}
+        key = scheme.delivery_id(headers, body)
         if reason := scheme.ping(headers):
-            return record_only(self.agent, self.trigger, data, Fate.FILTERED, reason, delivery_id)
-        arrival = route(self.agent, self.trigger, data, key=delivery_id, content=parsed.content)
+            return record_only(
+                self.agent, self.trigger, data, Fate.FILTERED, reason, key and storable_key(key, secrets)
+            )
+        arrival = route(
+            self.agent, self.trigger, data, key=key, content=parsed.content, as_sent=as_sent, secrets=secrets
+        )
         if parsed.parse_error:
             arrival.reason = "; ".join(filter(None, [arrival.reason, parsed.parse_error]))
         return arrival
@@ -66,7 +72,7 @@ class Hook:
         field = self.scheme.json_form_field
         if field and isinstance(body, dict) and body.keys() == {field} and isinstance(body[field], str):
             with contextlib.suppress(ValueError):
-                return bodies.parse_json(body[field], self.secrets)
+                return bodies.parse_json(body[field])
         return body
 
 

@@ -17,9 +17,9 @@ IDLE_SECONDS = 600
 
 
 def cache_folder(secrets: Secrets) -> Path:
-    if chosen := secrets.plain("WAKEFUL_MODEL_CACHE"):
+    if chosen := secrets.find("WAKEFUL_MODEL_CACHE"):
         return Path(chosen).expanduser().absolute()
-    return Path(secrets.plain("XDG_CACHE_HOME") or Path.home() / ".cache") / "wakeful" / "models"
+    return Path(secrets.find("XDG_CACHE_HOME") or Path.home() / ".cache") / "wakeful" / "models"
 
 
 class EmbeddedServer:

@@ -216,7 +216,6 @@ class _Client:
             token = self._secrets.get(rule.token_env).strip()
         except MissingSecretError as error:
             raise ToolError(f"The owner has to fix this: {error}.") from None
-        self._secrets.learn(rule.token_env, token)
         if not (token.isascii() and token.isprintable()):
             raise ToolError(f"The owner has to fix this: {rule.token_env} is not one line of ASCII.")
         name = rule.token_header.lower()

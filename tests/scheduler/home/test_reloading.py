@@ -12,18 +12,18 @@ def test_only_what_changed_is_new(folder):
     folder.agent(name="a")
     folder.agent(name="b")
     folder.agent(name="c")
-    folder.write(".env", "CHAT=first-value1")
+    folder.write(".env", "CHAT_KEY=first-value1")
     before = folder.load()
     folder.agent("plan: true", name="b")
     (folder.path / "agents/c.md").unlink()
-    folder.write(".env", "CHAT=second-value2")
+    folder.write(".env", "CHAT_KEY=second-value2")
     after = folder.load(previous=before)
     assert list(after.agents) == ["a", "b"]
     assert after.agents["a"] is before.agents["a"]
     assert after.agents["b"].agent.config.plan is True
     assert after.secrets is before.secrets
-    assert after.secrets.get("CHAT") == "second-value2"
-    assert after.secrets.scrub("first-value1") == "[secret CHAT]"
+    assert after.secrets.get("CHAT_KEY") == "second-value2"
+    assert after.secrets.scrub("first-value1") == "[secret CHAT_KEY]"
 
 
 def test_new_settings_reach_an_unchanged_agent(folder):
