@@ -13,7 +13,14 @@ if TYPE_CHECKING:
     from .tables.memory import ChunkRow, CollectionRow, RevisionRow, StateValueRow
     from .tables.outbox import AlarmRow, MessageRow
     from .tables.runs import AgentRow, EventRow, NodeRow, RunRow, SpendRow, ThreadRow
-    from .tables.triggers import AgentWriteRow, CursorRow, ScheduledRunRow, SeenFileRow
+    from .tables.triggers import (
+        AgentWriteRow,
+        CursorRow,
+        ReceivedFileRow,
+        ScheduledRunRow,
+        SeenFileRow,
+        ServedTriggerRow,
+    )
 else:
 
     def _row_type(name: str, **converted: object) -> type:
@@ -28,10 +35,12 @@ else:
     EventRow = _row_type("EventRow", fate=Fate)
     MessageRow = _row_type("MessageRow", kind=MessageKind, status=MessageStatus)
     NodeRow = _row_type("NodeRow")
+    ReceivedFileRow = _row_type("ReceivedFileRow", absent=bool)
     RevisionRow = _row_type("RevisionRow")
     RunRow = _row_type("RunRow", status=RunStatus, reason=WaitReason | EndReason | None, open=bool, keeps_slot=bool)
     ScheduledRunRow = _row_type("ScheduledRunRow", fired=bool)
     SeenFileRow = _row_type("SeenFileRow")
+    ServedTriggerRow = _row_type("ServedTriggerRow", retired=bool)
     SpendRow = _row_type("SpendRow")
     StateValueRow = _row_type("StateValueRow")
     ThreadRow = _row_type("ThreadRow")
@@ -46,10 +55,12 @@ __all__ = [
     "EventRow",
     "MessageRow",
     "NodeRow",
+    "ReceivedFileRow",
     "RevisionRow",
     "RunRow",
     "ScheduledRunRow",
     "SeenFileRow",
+    "ServedTriggerRow",
     "SpendRow",
     "StateValueRow",
     "ThreadRow",

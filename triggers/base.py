@@ -8,7 +8,7 @@ import asyncio
 import heapq
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice, repeat
 from pathlib import Path
@@ -24,11 +24,13 @@ from ..state.outbox.delivery import DeliveryHandler
 from ..state.outbox.subscriptions import Subscription
 from ..state.queue.inbox import fit_key
 from ..state.queue.options import RunOptions
+from ..state.triggers.keys import TriggerKey
 from . import filters
 
 if TYPE_CHECKING:
     from ..state.db.store import Store
     from .backpressure import Backpressure
+    from .roster import Roster
 
 
 def _valid_name(value: object) -> str:
@@ -86,6 +88,11 @@ class Trigger(Section):
     def canonical_value(self) -> str:
         """The value of the kind's key in one fixed spelling. It is stored, as part of `identity`."""
         return getattr(self, self.kind)
+
+    @property
+    def source(self) -> str:
+        """Where the trigger's events come from, whatever it is named. It is stored, to recognise a renamed trigger."""
+        return f"{self.kind}:{self.canonical_value}"
 
     def problems(self, secrets: Secrets) -> Iterable[tuple[Place, str]]:
         """Return what is wrong beyond single values, such as a missing secret, each with the key that it concerns."""
@@ -146,6 +153,12 @@ class AgentTriggers:
     workspace: Path
     zone: ZoneInfo
     keeps_history: bool
+    predecessors: Mapping[str, Sequence[TriggerKey]] = field(default_factory=dict)
+    """By identity, the triggers whose place each one has taken. The daemon fills it in."""
+
+    @property
+    def identities(self) -> list[str]:
+        return [trigger.identity for trigger in self.triggers]
 
     def next_fires(self, tx: Tx, after: float, count: int) -> list[UpcomingFire]:
         """Return the next fires of all its triggers, strictly after a time and soonest first."""
@@ -166,6 +179,7 @@ class SourceContext:
     backpressure: "Backpressure"
     tracked_tools: Collection[str]
     """The names of the tools that write no files, or that record each file before they write it."""
+    roster: "Roster"
 
 
 class Source(Protocol):
@@ -197,6 +211,10 @@ class OutboxSource(DeliveryHandler, Protocol):
 
     def configure(self, agents: Mapping[str, AgentTriggers]) -> set[Subscription]:
         """Serve the triggers of exactly these agents from now on, and return the subscriptions that they need."""
+        ...
+
+    def source_of(self, subscription: Subscription) -> str:
+        """Return the `Trigger.source` of the triggers that need the subscription."""
         ...
 
     def owns(self, target: str) -> bool:

@@ -41,8 +41,11 @@ def route(
         trigger.identity,
         data,
         key=key and storable_key(key, secrets),
+        siblings=agent.identities,
+        predecessors=agent.predecessors.get(trigger.identity, ()),
         content=content,
         overlap=trigger.overlap,
+        overlaps_all_threads=agent.own_threads,
         debounce=trigger.debounce.window if trigger.debounce else None,
         depth=depth,
         answers=agent.keeps_history,
@@ -70,7 +73,8 @@ def record_only(
     agent: AgentTriggers, trigger: Trigger, data: dict[str, Any], fate: Fate, reason: str, key: str | None
 ) -> Arrival:
     """Return an event that is put on record with this fate, and gets no run."""
-    return Arrival(agent.agent, trigger.identity, data, key=key and fit_key(key), fate=fate, reason=reason)
+    key = key and fit_key(key)
+    return Arrival(agent.agent, trigger.identity, data, key, siblings=agent.identities, fate=fate, reason=reason)
 
 
 def skip(arrival: Arrival, problem: str, reason: str) -> Arrival:

@@ -18,7 +18,11 @@ from ...state.db.store import Store
 from ...state.db.transaction import Tx, new_id
 from ...state.queue import definitions
 from ...state.queue.options import RunOptions
+from ...state.triggers import served
+from ...triggers.roster import Roster
+from ..home.agent_file import parse_agent_file
 from ..home.loader import Home, load_home
+from ..home.problems import ConfigurationError
 from ..home.settings import open_store, read_settings
 from . import lock
 
@@ -68,6 +72,19 @@ async def save_definitions(store: Store, home: Home) -> None:
 
     for batch in batched(changed, 500):
         await store.write(save, batch)
+
+
+async def open_roster(store: Store, home: Home, node: str) -> Roster:
+    """Return the record of served triggers. Call it before `save_definitions`, which forgets the earlier files."""
+    roster = Roster(store, served.Home(served.home_id(home.path), node) if store.database.shared else served.ONLY_HOME)
+    earlier = {}
+    for name, row in (await store.read(definitions.stored)).items():
+        if row.source and (name not in home.agents or home.agents[name].source != row.source):
+            with contextlib.suppress(ConfigurationError):
+                earlier[name] = parse_agent_file(row.source, name, home.settings.model).triggers
+    if earlier:
+        await roster.adopt(earlier)
+    return roster
 
 
 async def start_runtime(home: Home, store: Store, stack: contextlib.AsyncExitStack, prefix: str = "") -> Runtime:

@@ -80,7 +80,8 @@ class Daemon:
         self._tracer = tracer_from(home.secrets)
         if self._tracer:
             stack.callback(self._tracer.close)
-        self._triggers = TriggerService(store, home.secrets, TRACKED_TOOLS)
+        self._roster = await bootstrap.open_roster(store, home, self._runtime.node)
+        self._triggers = TriggerService(store, home.secrets, self._roster, TRACKED_TOOLS)
         self._sender = Sender(store)
         self.dispatcher = Dispatcher(self._runtime, home.settings.concurrency)
         webhooks = self._triggers.source(WebhookSource).app
@@ -132,12 +133,14 @@ class Daemon:
         for problem in home.problems:
             if before is None or problem not in before.problems:
                 log.error("problem in the home", problem=str(problem))
+        enabled = home.enabled_triggers()
+        await self._roster.update(enabled, disabled=home.agents.keys() - enabled, broken=home.broken)
         await self._sender.configure(home)
         await bootstrap.save_definitions(self.store, home)
         await self.store.write(definitions.reconsider_budgets)
         models = {name: agent.config.model for name, agent in self._runtime.agents.items()}
         await self.store.write(outages.reconsider, models)
-        await self._triggers.configure(home.enabled_triggers())
+        await self._triggers.configure(enabled)
 
     def _observe(self, run: RunRow, entries: list[JournalEntry]) -> None:
         if self._tracer:

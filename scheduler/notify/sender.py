@@ -14,7 +14,8 @@ from ...state.db.store import Store
 from ...state.outbox import messages, subscriptions
 from ...state.outbox.delivery import DeliveryHandler
 from ...state.outbox.subscriptions import EVERY_AGENT, Subscription
-from ...state.rows import MessageRow
+from ...state.rows import MessageRow, ServedTriggerRow
+from ...state.triggers import served
 from ...state.types import MessageStatus, Topic
 from ...triggers.registry import outbox_source_classes
 from ..due_times import DueTimes
@@ -61,6 +62,9 @@ class Sender:
         self._due.request_sweep()
         stored = await self._store.read(subscriptions.stored)
         removed = {subscription for subscription in stored - wanted if self._may_remove(subscription)}
+        if removed and self._store.database.shared:
+            elsewhere = await self._store.read(served.elsewhere, served.home_id(home.path))
+            removed = {subscription for subscription in removed if not self._is_needed(subscription, elsewhere)}
         if removed or wanted - stored:
             await self._store.write(subscriptions.update, wanted - stored, removed)
 
@@ -96,6 +100,14 @@ class Sender:
             return False
         # Another node may have an agent that this one has never seen.
         return agent in self._agents_seen or not self._store.database.shared
+
+    def _is_needed(self, subscription: Subscription, elsewhere: list[ServedTriggerRow]) -> bool:
+        """Whether another home has the trigger that needs the subscription, or its agent if this home has not."""
+        agent = self._handler_for(subscription.target).subscriber(subscription)
+        sources = {served.Traits.from_json(row.traits).source for row in elsewhere if row.agent == agent}
+        if handler := next((one for one in self._trigger_handlers if one.owns(subscription.target)), None):
+            return handler.source_of(subscription) in sources
+        return bool(sources) and agent not in self._home.agents
 
     def _can_deliver(self, target: str) -> bool:
         handler = self._handler_for(target)

@@ -1,6 +1,7 @@
 """The one way in for events: each is stored with its fate, and with its run if it gets one."""
 
 import hashlib
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -9,6 +10,7 @@ from ..common.text import clean, decode, encode
 from ..db.transaction import Tx, new_id
 from ..outbox import alerts
 from ..rows import RunRow
+from ..triggers.keys import TriggerKey
 from ..types import Decision, EndReason, Fate, MessageKind, RunStatus, WaitReason
 from . import journal, runs, threads
 from .entries import BY_EVENT, AnswerEntry, WaitEntry
@@ -29,11 +31,17 @@ class Arrival:
     """The event as filters, commands and the model see it, free of secrets. It starts from `event_data`."""
     key: str | None = None
     """A second arrival with the same agent, trigger and key is a repeat. It and `thread` must pass `fit_key`."""
+    siblings: Collection[str] | None = None
+    """The agent's present triggers. If they are given, the key of any other may be this trigger's, before an edit."""
+    predecessors: Sequence[TriggerKey] = ()
+    """The triggers whose place this one is known to have taken."""
     content: bytes | None = None
     thread: str = MAIN_THREAD
     fate: Fate = Fate.ACCEPTED
     reason: str | None = None
     overlap: Literal["queue", "skip", "replace"] = "queue"
+    overlaps_all_threads: bool = False
+    """Whether `overlap` looks beyond the event's thread, because the agent gives every event a thread of its own."""
     debounce: tuple[float, float] | None = None
     """The quiet period, and the longest that a batch stays open."""
     depth: int = 0
@@ -68,10 +76,8 @@ def accept(tx: Tx, arrival: Arrival) -> Receipt:
     if arrival.key is not None:
         if tx.postgres:  # Two nodes can be sent one delivery at once.
             tx.execute("SELECT pg_advisory_xact_lock(hashtextextended(:key, 0))", key=arrival.agent + arrival.key)
-        sql = "SELECT id, run_id, fate FROM events WHERE agent = :agent AND trigger = :trigger AND key = :key"
-        if first := tx.first(sql, **identity):
-            event_id, run_id, fate = first
-            return Receipt(event_id, run_id, Fate(fate), repeat=True)
+        if first := _first_delivery(tx, arrival):
+            return first
     fate, reason, run_id = arrival.fate, arrival.reason, None
     if fate == Fate.ACCEPTED:
         run_id, why = _place(tx, arrival)
@@ -93,6 +99,33 @@ def accept(tx: Tx, arrival: Arrival) -> Receipt:
         detail = f"{arrival.trigger}: {reason}"
         alerts.announce(tx, arrival.agent, MessageKind.PROBLEM, cause=arrival.problem, detail=detail)
     return Receipt(arrival.data["id"], run_id, fate)
+
+
+def _first_delivery(tx: Tx, arrival: Arrival) -> Receipt | None:
+    """Return the event that the arrival repeats, even if its trigger or its agent then had another name."""
+    sql = """SELECT number, id, run_id, fate, trigger FROM events WHERE agent = :agent AND key = :key
+        ORDER BY trigger = :trigger DESC"""
+    for agent in dict.fromkeys([arrival.agent, *(earlier.agent for earlier in arrival.predecessors)]):
+        for number, event_id, run_id, fate, trigger in tx.rows(
+            sql, agent=agent, key=arrival.key, trigger=arrival.trigger
+        ):
+            if _repeats(tx, arrival, TriggerKey(agent, trigger), number):
+                return Receipt(event_id, run_id, Fate(fate), repeat=True)
+    return None
+
+
+def _repeats(tx: Tx, arrival: Arrival, earlier: TriggerKey, event_number: int) -> bool:
+    """Whether an event that has the arrival's key is the same event."""
+    if earlier == (arrival.agent, arrival.trigger):
+        return True
+    if earlier.agent == arrival.agent:
+        if arrival.siblings is None or earlier.trigger in arrival.siblings:
+            return False
+        if earlier in arrival.predecessors:
+            return True
+    # Two senders can choose the same key, so without better evidence the bodies must agree too.
+    data = decode(tx.value("SELECT data FROM events WHERE number = :number", number=event_number))
+    return data.get("body") == arrival.data.get("body")
 
 
 def _place(tx: Tx, arrival: Arrival) -> tuple[str | None, str | None]:
@@ -120,8 +153,10 @@ def _place(tx: Tx, arrival: Arrival) -> tuple[str | None, str | None]:
 
 
 def _unfinished_runs(tx: Tx, arrival: Arrival, limit: int = 1000) -> list[str]:
-    """Return the trigger's runs in the event's thread, newest first; or in all threads, if each event has its own."""
+    """Return the trigger's runs in the event's thread, newest first; or in all, if the agent has `thread: null`."""
     shared = arrival.thread != arrival.data["id"]
+    if not shared and not arrival.overlaps_all_threads:
+        return []
     if shared:
         threads.lock(tx, arrival.agent, arrival.thread)
     return tx.column(

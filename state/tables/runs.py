@@ -137,7 +137,7 @@ class EventRow(SQLModel, table=True):
     __table_args__ = (
         Index("events_by_agent", "agent", "number"),
         Index("events_by_run", "run_id", "number"),
-        partial("events_once", "agent", "trigger", "key", where="key IS NOT NULL", unique=True),
+        partial("events_once", "agent", "key", "trigger", where="key IS NOT NULL", unique=True),
     )
 
     number: int = serial()

@@ -10,6 +10,8 @@ _TABLES = {
     "slot_cursors": ("n.trigger = o.trigger", "n.schedule = '' OR (n.schedule = o.schedule AND n.through < o.through)"),
     "check_cursors": ("n.trigger = o.trigger", "n.checked_at < o.checked_at"),
     "seen_files": ("n.trigger = o.trigger AND n.path = o.path", "false"),
+    "received_files": ("n.path = o.path", "false"),
+    "served_triggers": ("n.trigger = o.trigger AND n.home = o.home", "false"),
     "wakes": ("n.thread = o.thread AND n.key = o.key AND NOT n.fired AND NOT o.fired", "false"),
 }
 

@@ -39,10 +39,9 @@ class Advance(NamedTuple):
     arrivals: list[Arrival]
 
 
-def active(tx: Tx) -> dict[TriggerKey, ScheduleCursor]:
-    """Return the cursors of all schedules that have not been deactivated."""
-    sql = """SELECT agent, trigger, schedule, through FROM slot_cursors
-        WHERE schedule != '' AND substr(trigger, 1, 1) != :other_kinds"""
+def stored(tx: Tx) -> dict[TriggerKey, ScheduleCursor]:
+    """Return the cursors of all schedules. One that has been deactivated has an empty `schedule`."""
+    sql = "SELECT agent, trigger, schedule, through FROM slot_cursors WHERE substr(trigger, 1, 1) != :other_kinds"
     return {
         TriggerKey(agent, trigger): ScheduleCursor(schedule, through)
         for agent, trigger, schedule, through in tx.rows(sql, other_kinds=KEY_PREFIX)

@@ -13,7 +13,10 @@ from ..db.transaction import Tx
 from ..queue import inbox
 from ..queue.inbox import fit_key
 from ..rows import AgentWriteRow, SeenFileRow
+from ..types import Fate
+from . import received_files
 from .keys import TriggerKey
+from .received_files import Content, Receiver, Whereabouts
 
 WRITES_KEPT_FOR = 30 * 86400
 WRITES_KEPT_PER_FILE = 4
@@ -51,6 +54,8 @@ class SettledFile(NamedTuple):
     path: str
     real_path: str
     """The absolute path with links resolved."""
+    location: str
+    """The absolute path with only its folder's links resolved, so that two links to one file are two files."""
     changed_at: float
     depth: int
     """The depth of its event, unless a recorded write explains the content."""
@@ -91,11 +96,13 @@ def seen(tx: Tx, watch: TriggerKey, keys: Iterable[str] | None = None) -> dict[s
     return {file.path: file for file in files}
 
 
-def update_presence(tx: Tx, watch: TriggerKey, updates: Iterable[tuple[SeenFile, Presence]]) -> None:
+def update_presence(
+    tx: Tx, watch: TriggerKey, receiver: Receiver, updates: Iterable[tuple[SeenFile, Presence]]
+) -> None:
     """Store each file's presence, unless its row has changed since `seen` returned it."""
     for file, presence in updates:
         change = "DELETE FROM seen_files" if presence is Presence.DELETED else "UPDATE seen_files SET absent_at = :at"
-        tx.execute(
+        changed = tx.execute(
             f"{change} WHERE {_BY_PATH} AND signature = :signature",
             agent=watch.agent,
             trigger=watch.trigger,
@@ -103,17 +110,23 @@ def update_presence(tx: Tx, watch: TriggerKey, updates: Iterable[tuple[SeenFile,
             signature=file.signature,
             at=tx.now if presence is Presence.ABSENT else None,
         )
+        if changed and presence is Presence.DELETED:
+            received_files.forget(tx, receiver, file.path, file.signature)
+        elif changed:
+            whereabouts = Whereabouts(watch.agent, file.path, "", file.signature)
+            received_files.set_absent(tx, [whereabouts], presence is Presence.ABSENT)
 
 
-def record(tx: Tx, watch: TriggerKey, files: list[SettledFile]) -> list[str]:
-    """Store the files as seen, with an event for each one whose content is new.
+def record(tx: Tx, watch: TriggerKey, receiver: Receiver, files: list[SettledFile]) -> list[str]:
+    """Store the files as seen, with an event for each one whose content is new to the agent.
 
     Return the keys of the files that another node stored first. The caller must look at those again.
     """
-    return [file.key for file in files if not _record(tx, watch, file)]
+    received_files.lock(tx, watch.agent)
+    return [file.key for file in files if not _record(tx, watch, receiver, file)]
 
 
-def _record(tx: Tx, watch: TriggerKey, file: SettledFile) -> bool:
+def _record(tx: Tx, watch: TriggerKey, receiver: Receiver, file: SettledFile) -> bool:
     primary_key = {"agent": watch.agent, "trigger": watch.trigger, "path": file.key}
     old = tx.fetch_one(SeenFileRow, f"SELECT * FROM seen_files WHERE {_BY_PATH} {tx.for_update}", **primary_key)
     if (old.signature if old else None) != file.expected_signature:
@@ -127,9 +140,17 @@ def _record(tx: Tx, watch: TriggerKey, file: SettledFile) -> bool:
     if not tx.execute(sql, **primary_key, signature=file.signature, digest=file.digest):
         return False
     write = _consume_agent_write(tx, watch, file)
-    is_new = not old or old.absent_at is not None or old.digest != file.digest
-    if is_new and not (write and write.agent == watch.agent):
-        inbox.accept(tx, file.make_arrival(write.depth + 1 if write else file.depth))
+    content = Content(file.key, file.location, file.signature, file.digest)
+    if old and old.absent_at is None and old.digest == file.digest:
+        received_files.touch(tx, watch.agent, content)
+    elif write and write.agent == watch.agent:
+        received_files.receive(tx, receiver, content)
+    elif (arrival := file.make_arrival(write.depth + 1 if write else file.depth)).fate != Fate.ACCEPTED:
+        # The agent does not get the file, so it is still news to another watch.
+        received_files.pass_over(tx, watch.agent, content)
+        inbox.accept(tx, arrival)
+    elif received_files.receive(tx, receiver, content):
+        inbox.accept(tx, arrival)
     return True
 
 

@@ -16,6 +16,7 @@ from wakeful.state.queue.ledger import Reservation
 from wakeful.state.queue.options import RunOptions
 from wakeful.state.queue.threads import LastRun
 from wakeful.state.stored import Stored
+from wakeful.state.triggers.served import Traits
 
 MODEL_CALL = "model text usage ms tokens nanos"
 FEEDBACK = "call text whole error mark"
@@ -44,6 +45,7 @@ KEYS = {ENTRY_TYPES[kind]: keys for kind, keys in ENTRIES.items()} | {
     AttachmentRef: "run event name media_type",
     Checkpoint: "checked_at allowance planned doubted unsettled marks steps_since_rest window overflows correction "
     "summary warned canned faults failing_since",
+    Traits: "kind source when prompt filter predecessors",
     LastRun: "id at status reason detail result correction span",
     PinnedConfig: "model model_settings history tools hosted_tools approve approval_timeout stretch plan reflect "
     "verify verify_timeout output then then_timeout",

@@ -10,9 +10,11 @@ from wakeful.state.common.text import decode
 from wakeful.state.db.engine import Database
 from wakeful.state.db.store import Store
 from wakeful.state.queue import definitions, leases, runs
+from wakeful.state.triggers import served
 from wakeful.triggers import self_scheduled
 from wakeful.triggers.base import AgentTriggers
 from wakeful.triggers.registry import TriggerConfig
+from wakeful.triggers.roster import Roster
 from wakeful.triggers.schedule.source import ScheduleSource
 from wakeful.triggers.service import TriggerService
 from wakeful.triggers.webhook.source import WebhookSource
@@ -23,24 +25,31 @@ PARSE = TypeAdapter(list[TriggerConfig]).validate_python
 class Rig:
     """Triggers on a real store, with nothing that works their runs."""
 
-    def __init__(self, store, folder):
+    def __init__(self, store, folder, home="one"):
         self.store, self.folder = store, folder
         self.variables = {"HOOK": "whsec_c2VjcmV0LXNlY3JldC1zZWNyZXQ=", "OLD_HOOK": "whsec_b2xkZXItb2xkZXItb2xkZXI="}
         self.service = None
+        self.home = served.Home(home, f"node of {home}") if store.database.shared else served.ONLY_HOME
 
     def agent(self, *triggers, name="a", thread=None, own_threads=False, zone="UTC", keeps_history=False):
         workspace = self.folder / "work" / name
         return AgentTriggers(name, PARSE(triggers), thread, own_threads, workspace, ZoneInfo(zone), keeps_history)
 
-    async def start(self, *agents):
+    async def start(self, *agents, **others):
         """Start, or restart."""
         await self.stop()
-        self.service = TriggerService(self.store, Secrets(self.variables))
-        await self.reload(*agents)
+        self.roster = Roster(self.store, self.home)
+        self.service = TriggerService(self.store, Secrets(self.variables), self.roster)
+        await self.reload(*agents, **others)
         await self.service.start()
 
-    async def reload(self, *agents):
-        await self.service.configure({agent.agent: agent for agent in agents})
+    async def reload(self, *agents, **others):
+        by_name = {agent.agent: agent for agent in agents}
+        await self.roster.update(by_name, **others)
+        await self.service.configure(by_name)
+
+    def served(self, agent):
+        return self.roster.with_predecessors(agent)
 
     async def stop(self):
         if self.service:
@@ -98,7 +107,7 @@ async def rig(store, tmp_path):
 
 @pytest.fixture
 async def other_node(rig, database_url):
-    other = Rig(Store(Database(rig.folder / "state", database_url), rig.store.clock), rig.folder)
+    other = Rig(Store(Database(rig.folder / "state", database_url), rig.store.clock), rig.folder, "two")
     yield other
     await other.stop()
     await other.store.close()

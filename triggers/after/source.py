@@ -43,6 +43,9 @@ class AfterSource(OutboxSource):
     def subscriber(self, subscription: Subscription) -> str:
         return _follower(subscription.target)
 
+    def source_of(self, subscription: Subscription) -> str:
+        return AfterTrigger(after=subscription.agent).source
+
     def can_deliver(self, target: str) -> bool:
         # A node that lacks the follower would fail, and so delay the message for the nodes that have it.
         return target in self._targets or not self._store.database.shared

@@ -1,5 +1,6 @@
 """The keys of a `watch` trigger in an agent file."""
 
+import hashlib
 from typing import Annotated
 from zoneinfo import ZoneInfo
 
@@ -27,6 +28,11 @@ class WatchTrigger(Trigger):
     @property
     def canonical_value(self) -> str:
         return ", ".join(sorted(self.watch))
+
+    @property
+    def version(self) -> str:
+        """A short hash that changes when the watch is renamed, or may cover other files."""
+        return hashlib.sha256(repr((self.identity, sorted(self.watch), sorted(self.ignore))).encode()).hexdigest()[:8]
 
     def describe_event(self, home_zone: ZoneInfo) -> str:
         return f"On a new or changed file in {self.canonical_value}"

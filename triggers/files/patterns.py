@@ -76,6 +76,9 @@ class Scope:
         """Return the path as users see it: relative to the workspace if it lies inside."""
         return path.removeprefix(self.workspace + "/")
 
+    def absolute(self, shown: str) -> str:
+        return os.path.join(self.workspace, shown)
+
     def wants_file(self, path: str) -> bool:
         return any(self.root_wants_file(root, path) for root in self.roots)
 

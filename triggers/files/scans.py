@@ -106,6 +106,7 @@ def _walk(scope: Scope, root: Root, found: Scan, watch_folder: Callable[[str], N
 
 class ReadResult(NamedTuple):
     real_path: str
+    location: str
     digest: str
     content: bytes | None
     media_type: str
@@ -120,8 +121,10 @@ def read(scope: Scope, path: str, signature: Signature) -> ReadResult | None:
         # Where possible, the real path comes from the open file, so that no link can be swapped after the check.
         opened = f"/proc/self/fd/{file.fileno()}"
         real_path = os.readlink(opened) if os.path.islink(opened) else os.path.realpath(path)
+        folder, name = os.path.split(path)
+        location = path if real_path == path else os.path.join(os.path.realpath(folder), name)
         if real_path != path and not _may_read(scope, real_path):
-            return ReadResult(real_path, "outside", None, media.UNKNOWN, links_outside=True)
+            return ReadResult(real_path, location, "outside", None, media.UNKNOWN, links_outside=True)
         if abs(time.time() - signature.changed / 1e9) < OPEN_FILE_SETTLE and _has_writer(file.fileno()):
             return None
         fits = signature.size <= MAX_CONTENT
@@ -131,7 +134,7 @@ def read(scope: Scope, path: str, signature: Signature) -> ReadResult | None:
             return None
     type_by_name, encoding = mimetypes.guess_type(path)
     media_type = media.type_of(head, None if encoding else type_by_name)
-    return ReadResult(real_path, digest, head if fits else None, media_type)
+    return ReadResult(real_path, location, digest, head if fits else None, media_type)
 
 
 def _has_writer(descriptor: int) -> bool:

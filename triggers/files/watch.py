@@ -20,8 +20,9 @@ from ...state.common.tasks import stop
 from ...state.db.store import UnavailableError
 from ...state.outbox import alerts
 from ...state.queue.inbox import Arrival, event_data, fit_key
-from ...state.triggers import watched_files
+from ...state.triggers import received_files, watched_files
 from ...state.triggers.keys import TriggerKey
+from ...state.triggers.received_files import Receiver
 from ...state.triggers.watched_files import Presence, SeenFile, SettledFile
 from ...state.types import Fate, MessageKind
 from ..backpressure import QueueFullError
@@ -29,6 +30,7 @@ from ..base import AgentTriggers, SourceContext
 from ..routing import route, skip
 from . import loop_detection, scans
 from .config import WatchTrigger
+from .coverage import Coverage
 from .dirty_paths import Changes, DirtyPaths
 from .inotify import Inotify, WatchedFolders
 from .patterns import Scope, is_under
@@ -87,6 +89,8 @@ class Watch:
         self.dirty = DirtyPaths(self.scope, partial(asyncio.get_running_loop().call_soon_threadsafe, self._on_dirty))
         self._context, self._resources, self._store = context, resources, context.store
         self._key = TriggerKey(agent.agent, trigger.identity)
+        self._coverage = Coverage(agent, trigger, self.scope)
+        self._has_scanned = False
         self._folders = WatchedFolders(resources.inotify, self.dirty.add)
         self._pending: dict[str, _PendingFile] = {}
         self._task: asyncio.Task[None] | None = None
@@ -131,17 +135,35 @@ class Watch:
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._became_dirty.wait(), soonest - time.monotonic() - BATCH_DELAY / 2)
 
+    @property
+    def _receiver(self) -> Receiver:
+        roster, coverage = self._context.roster, self._coverage
+        return Receiver(
+            self.agent.agent, self.trigger.version, coverage.siblings, coverage.covers, roster.home.id, roster.agents
+        )
+
     def _file_key(self, path: str) -> str:
         """Return the path as it is stored. Inside the workspace it is relative, so that a home can be moved."""
         return fit_key(self.scope.shown(path))
 
+    async def _notice_earlier_removals(self) -> None:
+        """Mark the files that were had through other watches and are gone now, so that they fire if they return."""
+        folders = await self._resources.in_thread(self._coverage.resolve_links)
+        files = await self._store.read(received_files.unwatched, self._receiver, self._key.trigger, folders)
+        missing = await self._resources.in_thread(self._coverage.missing, files) if files else []
+        for batch in batched(missing, UPDATES_PER_COMMIT):
+            await self._store.write(received_files.set_absent, batch)
+
     async def _update_pending(self, changes: Changes) -> None:
+        if not self._has_scanned:
+            await self._notice_earlier_removals()
+            self._has_scanned = True
         # The database is read before the disk. Otherwise a file that another node stores in between would look deleted.
         keys = None if changes.paths is None else [self._file_key(path) for path in changes.paths]
         seen = await self._store.read(watched_files.seen, self._key, keys)
         scan, changed, presence = await self._resources.in_thread(self._compare, changes, seen)
         for batch in batched(presence, UPDATES_PER_COMMIT):
-            await self._store.write(watched_files.update_presence, self._key, batch)
+            await self._store.write(watched_files.update_presence, self._key, self._receiver, batch)
         for path in list(self._pending) if changes.paths is None else changes.paths:
             if path not in changed:
                 self._pending.pop(path, None)
@@ -186,8 +208,9 @@ class Watch:
         moved_out = {folder for folder in changes.moved_folders if not self.scope.leads_to_root(folder)}
         cutoff = self._store.clock.now() - ABSENT_KEPT_FOR
         for key, file in seen.items():  # The scan did not find these.
-            path = key if key.startswith("/") else f"{self.scope.workspace}/{key}"
-            if is_under(path, scan.unreadable):
+            path = self.scope.absolute(key)
+            # A file that a narrowed glob leaves out has not gone anywhere. A key with `…` is not a whole path.
+            if is_under(path, scan.unreadable) or not ("…" in key or self.scope.wants_file(path)):
                 continue
             if key in removed or is_under(path, moved_out) or (file.absent_at is not None and file.absent_at < cutoff):
                 presence.append((file, Presence.DELETED))
@@ -221,7 +244,7 @@ class Watch:
         if results:
             depths = await self._guess_depths({path: batch[path].signature for path in results})
             files = [self._settled_file(path, batch[path], result, depths[path]) for path, result in results.items()]
-            conflicts = await self._store.write(watched_files.record, self._key, files)
+            conflicts = await self._store.write(watched_files.record, self._key, self._receiver, files)
             retry |= {path for path in results if self._file_key(path) in conflicts}
         for path in batch:
             if path in retry:
@@ -277,6 +300,7 @@ class Watch:
             expected_signature=pending.stored_signature,
             path=path,
             real_path=result.real_path,
+            location=result.location,
             changed_at=pending.signature.changed / 1e9,
             depth=depth,
             make_arrival=make_arrival,

@@ -1,7 +1,7 @@
 """Decides the fate of each tick that is due: it runs, it runs late, or it is missed."""
 
 from dataclasses import dataclass
-from itertools import takewhile
+from itertools import islice, takewhile
 
 from ...state.common.clock import iso
 from ...state.common.formatting import spell_duration
@@ -12,7 +12,18 @@ from ...state.types import Fate
 from ..base import AgentTriggers
 from ..routing import record_only, route
 from .config import ScheduleTrigger
-from .schedules import MAX_CAUGHT_UP, MAX_MISSED_EVENTS, Once, Schedule, backlog, next_tick
+from .schedules import (
+    MAX_CAUGHT_UP,
+    MAX_MISSED_EVENTS,
+    Cron,
+    Every,
+    Once,
+    Schedule,
+    backlog,
+    first_shared_tick,
+    next_tick,
+    parse,
+)
 
 LATE_AFTER = 30
 # An `at` that is this little past when it is first loaded still runs, because its author surely meant it to.
@@ -35,8 +46,13 @@ class ActiveTrigger:
         """When the first tick that has no event is due. It may be in the past, and is infinite if there is none."""
         return self._due_at(next_tick(self.schedule, self.cursor))
 
-    def plan_start(self, now: float) -> CursorStart:
-        """Return where the cursor starts, for a trigger that has none for its present schedule."""
+    def plan_start(self, now: float, predecessors: list[ScheduleCursor]) -> CursorStart:
+        """Return where the cursor starts, for a trigger that has none for its present schedule.
+
+        It goes on from the cursors of the triggers that it replaces, as far as it has the same ticks.
+        """
+        if (since := self._inherited_cursor(now, predecessors)) is not None:
+            return CursorStart(self.key, str(self.schedule), since)
         if not isinstance(self.schedule, Once) or self.schedule.at > now:
             return CursorStart(self.key, str(self.schedule), now)
         if self.schedule.at > now - AT_GRACE:
@@ -59,6 +75,22 @@ class ActiveTrigger:
             for arrival in arrivals:
                 arrival.overlap = "queue"
         return Advance(self.key, self.cursor, ScheduleCursor(str(self.schedule), ticks[-1]), arrivals)
+
+    def _inherited_cursor(self, now: float, predecessors: list[ScheduleCursor]) -> float | None:
+        new = self.schedule
+        if isinstance(new, Once) and any(old == (text, new.at) for old in predecessors for text in ("", str(new))):
+            return new.at  # It has fired, perhaps under a trigger that was removed since.
+        if isinstance(new, Every):
+            return max((old.through for old in predecessors if old.schedule == str(new)), default=None)
+        owed = [first_shared_tick(new, parse(old.schedule), old.through, now) for old in predecessors if old.schedule]
+        return min((tick - 1 for tick in owed if tick is not None), default=None)
+
+    def has_same_ticks(self, old: ScheduleCursor) -> bool:
+        """Whether a cursor's schedule is this one, perhaps in another spelling."""
+        if not isinstance(self.schedule, Cron) or not old.schedule:
+            return old.schedule == str(self.schedule) or self.schedule == Once(old.through)
+        own, other = (islice(one.ticks_after(old.through), 8) for one in (self.schedule, parse(old.schedule)))
+        return list(own) == list(other)
 
     def _due_at(self, tick: float) -> float:
         return self.trigger.due_at(self.key.agent, tick)

@@ -19,6 +19,7 @@ MAX_CAUGHT_UP = 100
 MAX_MISSED_EVENTS = 20
 """How many missed ticks get an event each. More than that share one event."""
 _MAX_LISTED = MAX_CAUGHT_UP + MAX_MISSED_EVENTS
+_MAX_COMPARED = 1000
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,6 +59,27 @@ class Once:
 
 
 Schedule = Cron | Every | Once
+
+
+def parse(text: str) -> Schedule:
+    """Return the schedule that `str` gave this text for."""
+    kind, _, rest = text.partition(" ")
+    if kind in ("every", "at"):
+        return (Every if kind == "every" else Once)(float(rest))
+    expression, _, zone = text.rpartition(" ")
+    return Cron(expression, ZoneInfo(zone))
+
+
+def first_shared_tick(new: Cron | Once, old: Schedule, cursor: float, until: float) -> float | None:
+    """Return the first tick up to a time that the old schedule still owes, and that the new one has too."""
+    for _ in range(_MAX_COMPARED):
+        owed = next(old.ticks_after(cursor), math.inf)
+        if owed > until or (tick := next(new.ticks_after(owed - 1), math.inf)) > until:
+            return None
+        if tick == owed:
+            return tick
+        cursor = owed if isinstance(old, Every) else max(owed, tick - 1)
+    return None
 
 
 class Backlog(NamedTuple):

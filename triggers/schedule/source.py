@@ -22,6 +22,7 @@ from ...state.triggers.schedule_cursors import Advance
 from ..base import AgentTriggers, Source, SourceContext, triggers_of_kind
 from .catch_up import ActiveTrigger
 from .config import ScheduleTrigger
+from .handover import Handover
 from .jobs import JobTrigger, clock_offset, job_id
 
 # These sizes keep each commit, and each turn of the event loop, to a few milliseconds.
@@ -36,7 +37,8 @@ class ScheduleSource(Source):
     def __init__(self, context: SourceContext) -> None:
         self._store = context.store
         self._clock = context.store.clock
-        self._active: dict[TriggerKey, ActiveTrigger] | None = None
+        self._roster = context.roster
+        self._active: dict[TriggerKey, ActiveTrigger] = {}
         self._jobs: dict[str, JobTrigger] = {}
         self._dirty_jobs: set[str] = set()
         """The jobs that have run, or are new or changed. `run` fires their due ticks and corrects their next run."""
@@ -93,8 +95,8 @@ class ScheduleSource(Source):
 
     async def _load_cursors(self, agents: Mapping[str, AgentTriggers]) -> dict[TriggerKey, ActiveTrigger]:
         """Give each trigger its stored cursor or a new one, and deactivate the cursors of removed triggers."""
-        now, before = self._clock.now(), self._active or {}
-        stored = await self._store.read(schedule_cursors.active)
+        now, before = self._clock.now(), self._active
+        stored = await self._store.read(schedule_cursors.stored)
         loaded, new = {}, []
         for agent, trigger in triggers_of_kind(ScheduleTrigger, agents.values()):
             key = TriggerKey(agent.agent, trigger.identity)
@@ -104,13 +106,14 @@ class ScheduleSource(Source):
                 active.cursor = stored[key].through
             else:
                 new.append(active)
+        handover = Handover(self._roster, stored, before, loaded)
         for batch in batched(new, CURSORS_PER_COMMIT):
-            cursors = await self._store.write(schedule_cursors.activate, [active.plan_start(now) for active in batch])
+            starts = await asyncio.to_thread(handover.plan_starts, batch, now)
+            cursors = await self._store.write(schedule_cursors.activate, starts)
             for active, cursor in zip(batch, cursors, strict=True):
                 active.cursor = cursor
-        # At the start, any stored schedule may have been removed while the daemon was down.
-        known = stored if self._active is None else self._active
-        for keys in batched([key for key in known if key not in loaded], CURSORS_PER_COMMIT):
+        not_served = [key for key, cursor in stored.items() if cursor.schedule and key not in loaded]
+        for keys in batched(list(filter(self._roster.was_removed, not_served)), CURSORS_PER_COMMIT):
             await self._store.write(schedule_cursors.deactivate, keys)
         return loaded
 

@@ -27,6 +27,10 @@ class WebhookTrigger(Trigger):
     webhook: Annotated[str, BeforeValidator(_scheme_name)]
     secret_env: Many[Variable] = Field(default_factory=list)
 
+    @property
+    def source(self) -> str:
+        return " ".join([super().source, *sorted(self.secret_env)])
+
     def describe_event(self, home_zone: ZoneInfo) -> str:
         return f"On a {self.webhook} webhook"
 

@@ -1,5 +1,8 @@
 """The order of runs, waits for a provider, and presumed spend."""
 
+import hashlib
+import posixpath
+
 import sqlalchemy as sa
 from alembic import op
 
@@ -11,6 +14,9 @@ def upgrade() -> None:
     _order_of_runs()
     _provider_waits()
     _presumed_spend()
+    _received_files()
+    _trigger_edits()
+    _clock_steps()
 
 
 def _counter(name: str) -> sa.Column[int]:
@@ -43,3 +49,59 @@ def _presumed_spend() -> None:
     op.add_column("spend", _counter("presumed_tokens"))
     op.add_column("spend", _counter("presumed_nanos"))
     op.add_column("spend", sa.Column("throttled_until", sa.Double(), server_default="0", nullable=False))
+
+
+def _received_files() -> None:
+    table = op.create_table(
+        "received_files",
+        sa.Column("agent", sa.String(), primary_key=True),
+        sa.Column("path", sa.String(), primary_key=True),
+        sa.Column("location", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=False),
+        *(sa.Column(name, sa.String(), nullable=False) for name in ("stamp", "signature", "digest", "owed")),
+        sa.Column("absent", sa.Boolean(), server_default=sa.text("false"), nullable=False),
+    )
+    op.create_index("received_files_by_location", "received_files", ["location"])
+    op.create_index("received_files_by_stamp", "received_files", ["stamp", "digest"])
+    # Every earlier spelling of a watch has left its rows. The one with the latest change time knows a file best.
+    seen = op.get_bind().execute(sa.text("SELECT agent, path, signature, digest, absent_at FROM seen_files")).all()
+    files = {}
+    for row in sorted(seen, key=lambda row: (int(row.signature.split()[1]), row.absent_at is not None)):
+        modified, _, size, _ = row.signature.split()
+        stamp = f"{modified} {size} {posixpath.basename(row.path)}"
+        files[row.agent, row.path] = {
+            "agent": row.agent,
+            "path": row.path,
+            "location": row.path if row.path.startswith("/") else "",
+            "stamp": stamp if len(stamp) <= 500 else f"{stamp[:400]}…{hashlib.sha256(stamp.encode()).hexdigest()}",
+            "signature": row.signature,
+            "digest": row.digest,
+            "owed": "[]",
+            "absent": row.absent_at is not None,
+        }
+    op.bulk_insert(table, list(files.values()))
+
+
+def _trigger_edits() -> None:
+    op.create_table(
+        "served_triggers",
+        *(sa.Column(name, sa.String(), primary_key=True) for name in ("agent", "trigger", "home")),
+        *(sa.Column(name, sa.String(), nullable=False) for name in ("node", "traits")),
+        sa.Column("at", sa.Double(), nullable=False),
+        sa.Column("retired", sa.Boolean(), server_default=sa.text("false"), nullable=False),
+    )
+    # In this order, the index also finds a key that came to the agent under another trigger's name.
+    op.drop_index("events_once", "events")
+    keyed = sa.text("key IS NOT NULL")
+    op.create_index(
+        "events_once", "events", ["agent", "key", "trigger"], unique=True, sqlite_where=keyed, postgresql_where=keyed
+    )
+
+
+def _clock_steps() -> None:
+    op.create_table(
+        "clock_marks",
+        sa.Column("number", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), primary_key=True),
+        *(sa.Column(name, sa.Double(), nullable=False) for name in ("at", "leap")),
+    )
+    op.execute("INSERT INTO clock_marks (at, leap) SELECT at, 0 FROM receipts ORDER BY at DESC LIMIT 1")
+    op.add_column("wakes", sa.Column("made_at", sa.Double()))

@@ -8,6 +8,7 @@ from wakeful.scheduler.home.loader import Home, load_home
 from wakeful.scheduler.web.server import WebServer
 from wakeful.state.db.store import Store
 from wakeful.state.queue import definitions
+from wakeful.triggers.roster import Roster
 from wakeful.triggers.service import TriggerService
 from wakeful.triggers.webhook.source import WebhookSource
 
@@ -60,7 +61,7 @@ async def served(tmp_path, store, model):
     assert not served.home.problems
     for name, definition in served.home.agents.items():
         await store.write(definitions.save, name, definition.source, None)
-    triggers = TriggerService(store, served.home.secrets)
+    triggers = TriggerService(store, served.home.secrets, Roster(store))
     await triggers.configure(served.home.enabled_triggers())
     served.server = WebServer(store, lambda: served.home, triggers.source(WebhookSource).app, lambda: served.armed)
     await served.server.start()

@@ -23,6 +23,7 @@ from wakeful.triggers.backpressure import Backpressure
 from wakeful.triggers.base import SourceContext
 from wakeful.triggers.files import scans, source
 from wakeful.triggers.files.patterns import Scope
+from wakeful.triggers.roster import Roster
 
 WATCH = {"watch": "inbox/**/*.txt", "settle": "50ms"}
 
@@ -306,7 +307,8 @@ async def test_two_nodes_fire_each_file_once(rig, other_node, inbox):
 async def test_files_stay_outside_a_full_queue(rig, monkeypatch):
     monkeypatch.setattr("wakeful.triggers.files.watch.RETRY_DELAY", 0.1)
     monkeypatch.setattr("wakeful.triggers.backpressure.RECOUNT_INTERVAL", 0.05)
-    service = source.WatchSource(SourceContext(rig.store, Secrets({}), Backpressure(rig.store, max_queued=2), ()))
+    backpressure = Backpressure(rig.store, max_queued=2)
+    service = source.WatchSource(SourceContext(rig.store, Secrets({}), backpressure, (), Roster(rig.store)))
     await service.configure({"a": rig.agent(WATCH)})
     for number in range(3):
         (rig.folder / f"work/a/inbox/{number}.txt").write_text("x")

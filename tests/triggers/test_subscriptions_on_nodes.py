@@ -1,0 +1,26 @@
+import contextlib
+
+import pytest
+
+from support.home import Home
+from support.run_states import column
+
+
+@pytest.mark.postgres
+@pytest.mark.parametrize("database_url", ["postgres"], indirect=True)
+@pytest.mark.parametrize("lack", ["removed", "disabled"])
+async def test_a_subscription_lasts_until_no_home_needs_it(home, model, tmp_path, database_url, clock, lack):
+    other = Home(tmp_path / "other", model, database_url, clock)
+    async with contextlib.AsyncExitStack() as stack:
+        stack.push_async_callback(other.stop)
+        for node in (home, other):
+            node.agent("first")
+            node.agent("follower", triggers=[{"after": "first"}])
+            await node.start()
+        for node, left in ((home, 2), (other, 0)):
+            if lack == "removed":
+                (node.path / "agents/follower.md").unlink()
+            else:
+                node.agent("follower", triggers=[{"after": "first"}], enabled=False)
+            await node.daemon.reload()
+            assert await column(node.store, "SELECT target FROM subscriptions") == ["after:follower"] * left
