@@ -190,9 +190,9 @@ def _skill_problem(home: Path, name: str) -> str | None:
 
     if not (problem := skill_problem(home, name)):
         return None
-    path, line, cause = problem
+    path, cause = problem
     if os.path.isfile(path):
-        return f"{os.path.relpath(path, home)}:{line}: {cause}"
+        return f"{os.path.relpath(path, home)}:1: {cause}"
     return cause + did_you_mean(name, _folders_in(home / "skills") - {name})
 
 

@@ -16,7 +16,8 @@ from ..tools.base import Context, Tool, ToolError
 from ..tools.files.access import Workspace, open_file, replace_file, walk
 from ..tools.files.text import as_text, numbered_lines, paginate
 from ..tools.python.functions import as_tool
-from .skills import MAX_DESCRIPTION, MAX_SKILL, Skill, Skills, read_skill
+from .skill_format import MAX_DESCRIPTION
+from .skills import MAX_SKILL, Skill, Skills, read_skill
 
 MAX_FILES_LISTED = 40
 

@@ -6,10 +6,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
-import yaml
-
 from ...state.common.secrets import Secrets
-from ...state.common.text import front_matter
 from ...state.memory.collections import Chunk
 from ..definition import Agent
 from ..sandbox.paths import real_path
@@ -18,16 +15,9 @@ from ..tools.files.access import open_file
 from ..tools.files.text import as_text
 from .knowledge import file_fingerprint
 from .scopes import skills_collection
+from .skill_format import parse_skill
 
 MAX_SKILL = 2**20
-MAX_FRONT_MATTER = 32_000
-MAX_DESCRIPTION = 1024
-
-
-class SkillError(ToolError):
-    def __init__(self, cause: str, line: int = 1) -> None:
-        super().__init__(cause)
-        self.line = line
 
 
 class Skill(NamedTuple):
@@ -41,7 +31,6 @@ class Skill(NamedTuple):
 
 class SkillProblem(NamedTuple):
     file: Path
-    line: int
     cause: str
 
 
@@ -49,13 +38,13 @@ def skill_problem(home: Path, name: str) -> SkillProblem | None:
     """Return why the home's skill of this name cannot be used, or None if it can."""
     file = skill_file(home / "skills" / name)
     if "/" in name or name.startswith("."):
-        return SkillProblem(file, 1, f"{name!r} is not the name of a folder in skills/")
+        return SkillProblem(file, f"{name!r} is not the name of a folder in skills/")
     try:
         read_skill(real_path(file))
     except FileNotFoundError:
-        return SkillProblem(file, 1, f"there is no skill {name!r}: skills/{name}/SKILL.md is missing")
+        return SkillProblem(file, f"there is no skill {name!r}: skills/{name}/SKILL.md is missing")
     except (OSError, ToolError) as error:
-        return SkillProblem(file, error.line if isinstance(error, SkillError) else 1, str(error))
+        return SkillProblem(file, str(error))
     return None
 
 
@@ -70,21 +59,11 @@ def read_skill(path: Path) -> tuple[str, str]:
         stream = as_text(file)
         text = stream.read(MAX_SKILL + 1) if stream else ""
     if len(text) > MAX_SKILL:
-        raise SkillError("SKILL.md is larger than 1 MB")
-    front = front_matter(text[:MAX_FRONT_MATTER], closing=r"---|\.\.\.")
-    if not front:
-        raise SkillError("SKILL.md must begin with `name` and `description` between two lines of ---")
-    try:
-        keys = yaml.load(front.keys.removesuffix("\n"), yaml.BaseLoader)
-    except (yaml.YAMLError, RecursionError) as error:
-        mark = getattr(error, "problem_mark", None)
-        line = front.line + mark.line if mark else 1
-        cause = getattr(error, "problem", None) or type(error).__name__
-        raise SkillError(f"invalid YAML: {cause}; a value that holds `: ` needs quotes", line) from None
-    description = keys.get("description") if isinstance(keys, dict) else None
-    if not isinstance(description, str) or not description.strip():
-        raise SkillError("SKILL.md needs a `description` that says when the skill is of use")
-    return " ".join(description.split())[:MAX_DESCRIPTION], text[front.end :].strip()
+        raise ToolError("SKILL.md is larger than 1 MB")
+    description, body = parse_skill(text)
+    if not description:
+        raise ToolError("SKILL.md needs a `description` or instructions, as text")
+    return description, body
 
 
 def has_library(agent: Agent) -> bool:

@@ -20,18 +20,21 @@ from .yaml_text import YamlDocument, parse_yaml
 NAME = re.compile(r"\w[\w.-]{0,63}")
 NAME_RULE = "an agent's name has up to 64 letters, digits, dots, hyphens and underscores"
 
-_MAY_BE_BLANK = ("description", "budget", "model_settings")
+_MAY_BE_BLANK = ("name", "description", "budget", "model_settings")
 _FENCE = "-{3,}"
+_PLAIN_DESCRIPTION = re.compile(r"^description: +([^\s\"'|>].*)", re.MULTILINE)
 _MISTYPED_FENCE = re.compile(r"[-\u2013\u2014]+\s*|---.*|\+\+\+\s*|```ya?ml\s*")
 
 
 class FrontMatter(AgentConfig):
+    name: str = ""
     triggers: Many[TriggerConfig] = Field(default_factory=list)
     thread: Expression | None = None
     notify: Many[NotifyConfig] = Field(default_factory=list)
 
 
-_KEY = rf"(?:{'|'.join(FrontMatter.model_fields)}):"
+# Instructions may well begin with `name:`, so that key alone is no sign of front matter.
+_KEY = rf"(?:name:.*\n)?(?:{'|'.join(key for key in FrontMatter.model_fields if key != 'name')}):"
 # Finds front matter that has lost a `---` line. Its limits and approvals would otherwise be taken for instructions.
 _STRAY_KEYS = re.compile(rf"\A{_KEY}|^---+[ \t]*\n(?:[ \t]*(?:#.*)?\n)*{_KEY}|^{_KEY}.*\n---+[ \t]*$", re.MULTILINE)
 
@@ -97,6 +100,9 @@ def parse_agent_file(source: str, file: str, default_model: list[str]) -> AgentF
     if not isinstance(data, dict):
         raise error_at(file, document.line_of(()), "the front matter must be lines of `key: value`")
     data = {key: value for key, value in data.items() if value is not None or key not in _MAY_BE_BLANK}
+    if (name := data.pop("name", None)) is not None and str(name) != Path(file).stem:
+        cause = f"name: {name!r:.70} is not the file's name, {Path(file).stem!r}; change one, or leave the key out"
+        raise error_at(file, document.line_of(("name",)), cause)
     try:
         front = FrontMatter.model_validate(data)
     except ValidationError as error:
@@ -117,9 +123,18 @@ def parse_agent_file(source: str, file: str, default_model: list[str]) -> AgentF
     )
 
 
+def _parse_keys(keys: str, file: str, first_line: int) -> YamlDocument:
+    """Parse front matter. A description is prose, which published files seldom quote, even where YAML needs it."""
+    try:
+        return parse_yaml(keys, file, first_line)
+    except ConfigurationError:
+        quoted = _PLAIN_DESCRIPTION.sub(lambda found: "description: '{}'".format(found[1].replace("'", "''")), keys)
+        return parse_yaml(quoted, file, first_line)
+
+
 def _split_front_matter(source: str, file: str) -> tuple[YamlDocument, str]:
     if front := front_matter(source, _FENCE, _FENCE):
-        return parse_yaml(front.keys, file, front.line), source[front.end :].strip()
+        return _parse_keys(front.keys, file, front.line), source[front.end :].strip()
     text = source.lstrip()
     line = source.count("\n", 0, len(source) - len(text)) + 1
     first_line = text.partition("\n")[0]

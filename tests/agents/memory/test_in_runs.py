@@ -4,7 +4,6 @@ import pytest
 
 from support.home import HOOK_SECRET
 from support.model_server import call, calls, finish
-from wakeful.agents.memory.skills import skill_problem
 from wakeful.scheduler.admin import actions, memory
 from wakeful.state.memory import notes
 from wakeful.state.memory.collections import Collection
@@ -141,16 +140,6 @@ async def test_a_saved_skill_needs_approval_and_no_link_is_followed(home):
     saved, linked = await results(home, call("use_skill", name="weekly-report"), call("use_skill", name="linked"))
     assert saved == "Sum up." and "There is no skill" in linked
     assert "- weekly-report: When: Fridays" in home.model.requests[-1].system
-
-
-def test_a_broken_skill_is_named_with_its_line(tmp_path):
-    file = tmp_path / "skills/x/SKILL.md"
-    assert "is missing" in skill_problem(tmp_path, "x")[2]
-    file.parent.mkdir(parents=True)
-    file.write_text("---\nname: x\ndescription: Use when: ever\n---\n")
-    assert skill_problem(tmp_path, "x")[:2] == (file, 3)
-    file.write_text("---\nname: x\n---\n")
-    assert "needs a `description`" in skill_problem(tmp_path, "x")[2]
 
 
 @pytest.mark.sandbox
