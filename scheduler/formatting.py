@@ -1,7 +1,6 @@
 """Formatting that the commands, the page and notifications share."""
 
 import json
-import re
 from typing import TYPE_CHECKING
 
 from ..state.common.formatting import money
@@ -9,15 +8,9 @@ from ..state.common.formatting import money
 if TYPE_CHECKING:
     from .reports.types import Projection, RunReport, Spend
 
-# Control characters other than tab and newline, marks that reorder a line, and lone surrogates.
-_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _MAX_LINE = 200
 NO_PRICE = "no price"
-
-
-def escape_controls(text: str) -> str:
-    """Replace each character that a terminal would act on with its escape sequence."""
-    return _UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", text.replace("\r\n", "\n"))
+RESTORED_REQUEST = "The database was restored from a copy, so this may have been decided and done already."
 
 
 def one_line(text: str, limit: int = _MAX_LINE) -> str:
@@ -52,3 +45,9 @@ def unpriced_warning(models: list[str]) -> str:
         f"No price is known for {', '.join(models)}, so money figures and limits leave that out, and token limits "
         'hold it. Give input_usd and output_usd under [models."NAME"] in wakeful.toml.'
     )
+
+
+def decision_commands(run_id: str, call: str | None, *, is_question: bool) -> list[str]:
+    """Return the commands that settle one request, and no later one."""
+    target = f"{run_id} --call {call}"
+    return [f"wakeful answer {target} TEXT"] if is_question else [f"wakeful approve {target}", f"wakeful deny {target}"]

@@ -26,7 +26,7 @@ else:
     def _row_type(name: str, **converted: object) -> type:
         return type(name, (), {"__slots__": (), "__annotations__": converted, "__module__": __name__})
 
-    AgentRow = _row_type("AgentRow", paused=bool)
+    AgentRow = _row_type("AgentRow", paused=bool, renaming=bool, reported_stranded=bool)
     AgentWriteRow = _row_type("AgentWriteRow")
     AlarmRow = _row_type("AlarmRow", kind=MessageKind)
     ChunkRow = _row_type("ChunkRow")

@@ -38,6 +38,8 @@ class WaitReason(StrEnum):
     BUDGET = "budget"
     PROVIDER = "provider"
     SUBAGENT = "subagent"
+    RESTORED = "restored"
+    """The database is a restored copy, so the run may have been done already."""
 
 
 class EndReason(StrEnum):
@@ -160,6 +162,16 @@ class CollectionKind(StrEnum):
     """The documents of a `knowledge` folder."""
     SKILLS = "skills"
     """The descriptions of an agent's skills."""
+
+
+class Mark(StrEnum):
+    """What has happened to a copy of the database."""
+
+    BACKUP = "backup"
+    """It is a backup that no home has used yet."""
+    RESTORED = "restored"
+    MOVED = "moved"
+    """Its content lives on in another database."""
 
 
 class Topic(StrEnum):

@@ -12,8 +12,8 @@ import aiohttp
 
 from support.home import HOOK_SECRET
 from wakeful.state.db.transaction import RefusedError, Tx
-from wakeful.state.queue import admin, journal
-from wakeful.state.queue.entries import WaitEntry
+from wakeful.state.queue import admin, requests
+from wakeful.state.queue.requests import Request
 from wakeful.state.rows import RunRow
 from wakeful.state.types import Decision
 
@@ -75,12 +75,13 @@ class Owner:
 
     async def run(self, pause: float = 0.1) -> None:
         while True:
-            for run, wait in await self._world.store.read(_requests):
+            for run, request in await self._world.store.read(_requests):
                 with contextlib.suppress(RefusedError):
-                    await (self._decide(run, wait) if wait else self._world.store.write(admin.resume, run.id))
+                    await (self._decide(run, request) if request else self._world.store.write(admin.resume, run.id))
             await asyncio.sleep(pause)
 
-    async def _decide(self, run: RunRow, wait: WaitEntry) -> None:
+    async def _decide(self, run: RunRow, request: Request) -> None:
+        wait = request.wait
         seen = self._seen.setdefault((run.id, wait.position), time.monotonic())
         # A call that a frozen node had begun goes on when it thaws, so the ledger cannot be trusted until then.
         unsettled = time.monotonic() < seen + self._timeout or self._frozen_since() < seen
@@ -89,16 +90,16 @@ class Owner:
         tool = wait.tool
         effect = tool, run.id if tool == "then" else wait.arguments["job"]
         verdict = Decision.DENIED if " ".join(effect) + "\n" in self._world.ledger.read_text() else Decision.APPROVED
-        await self._world.store.write(admin.decide, run.id, verdict, call=wait.call)
+        await self._world.store.write(admin.decide, run.id, verdict, call=request.id)
         self._world.approved[effect] += verdict == Decision.APPROVED
 
 
-def _requests(tx: Tx) -> list[tuple[RunRow, WaitEntry | None]]:
+def _requests(tx: Tx) -> list[tuple[RunRow, Request | None]]:
     waiting = tx.fetch_all(RunRow, "SELECT * FROM runs WHERE status = 'waiting' AND reason = 'approval'")
     failed = tx.fetch_all(
         RunRow, "SELECT * FROM runs WHERE status = 'failed' AND reason = 'interrupted' AND parent IS NULL"
     )
-    return [(run, journal.latest(tx, run, WaitEntry)) for run in waiting] + [(run, None) for run in failed]
+    return [(run, requests.current(tx, run)) for run in waiting] + [(run, None) for run in failed]
 
 
 def unfinished(tx: Tx) -> int:

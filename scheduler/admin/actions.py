@@ -4,23 +4,28 @@ An action is a transaction: `await store.try_write(actions.approve, run_id)`. It
 returns the report of what it changed. `RefusedError` says that the run's state does not allow the action.
 """
 
+import contextlib
+import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ...state.common.batching import batched
 from ...state.common.secrets import Secrets
 from ...state.common.text import clean
-from ...state.db.store import Store
+from ...state.db.store import Store, UnavailableError
 from ...state.db.transaction import RefusedError, Tx
 from ...state.queries import lookups
-from ...state.queue import admin, inbox, live_output
+from ...state.queue import admin, inbox, live_output, requests, runs
+from ...state.rows import RunRow
 from ...state.triggers import scheduled_runs
-from ...state.types import RESUMABLE, Decision
-from ..reports import NotFoundError, UsageError, history
+from ...state.types import NEEDS_OWNER, RESUMABLE, Decision
+from ..formatting import one_line
+from ..invisible import reveal
+from ..reports import NotFoundError, UsageError, history, timeline
 from ..reports.lookup import check_agent, check_status, find_definition, find_run
-from ..reports.types import CancelledRuns, PauseResult, RunReport
+from ..reports.types import CancelledRuns, DecidedRun, PauseResult, RequestReport, RunReport
 
 if TYPE_CHECKING:
     from ...triggers.base import Trigger
@@ -39,8 +44,12 @@ def start(
     trigger: str | None = None,
     dry_run: bool = False,
     follow: bool = False,
+    idempotency_key: str | None = None,
 ) -> RunReport:
-    """Queue a manual run. With `follow`, the run streams its output from the first reply on."""
+    """Queue a manual run. With `follow`, the run streams its output from the first reply on.
+
+    The same request with the same `idempotency_key` gets the run that the first one started.
+    """
     from ...triggers.routing import manual
     from ...triggers.webhook.bodies import parse_json
 
@@ -57,6 +66,9 @@ def start(
         arrival.options = imitated.options.model_copy(
             update=arrival.options.model_dump(exclude_defaults=True, by_alias=False)
         )
+    if idempotency_key:
+        request = json.dumps([idempotency_key, text, event, trigger, dry_run])
+        arrival.key = f"manual:{hashlib.sha256(request.encode()).hexdigest()}"
     receipt = inbox.accept(tx, arrival)
     if receipt.run_id is None:
         raise RefusedError(f"the event starts no run: {arrival.reason}")
@@ -85,25 +97,54 @@ def _trigger_to_imitate(definition: "Definition", name: str | None, *, has_input
     return matching[0]
 
 
-def approve(tx: Tx, run_id: str, *, call: str | None = None) -> RunReport:
+def approve(tx: Tx, run_id: str, *, call: str | None = None) -> DecidedRun:
     """Approve the run's request. With `call`, it is approved only if the run still waits for that call."""
     return _decide(tx, run_id, Decision.APPROVED, "", call)
 
 
-def deny(tx: Tx, secrets: Secrets, run_id: str, text: str = "", *, call: str | None = None) -> RunReport:
+def deny(tx: Tx, secrets: Secrets, run_id: str, text: str = "", *, call: str | None = None) -> DecidedRun:
     return _decide(tx, run_id, Decision.DENIED, secrets.scrub(text), call)
 
 
-def answer(tx: Tx, secrets: Secrets, run_id: str, text: str, *, call: str | None = None) -> RunReport:
+def answer(tx: Tx, secrets: Secrets, run_id: str, text: str, *, call: str | None = None) -> DecidedRun:
     if not text.strip():
         raise UsageError("the answer is empty")
     return _decide(tx, run_id, Decision.ANSWERED, secrets.scrub(text), call)
 
 
-def _decide(tx: Tx, id_prefix: str, decision: Decision, text: str, call: str | None) -> RunReport:
-    run_id = find_run(tx, id_prefix).id
-    admin.decide(tx, run_id, decision, text, call)
-    return history.run(tx, run_id)
+def _decide(tx: Tx, id_prefix: str, decision: Decision, text: str, call: str | None) -> DecidedRun:
+    run = _lock_run(tx, id_prefix)
+    request = timeline.open_request(tx, run)
+    if request and call is None and decision in NEEDS_OWNER[request["reason"]] and requests.may_be_unread(tx, run):
+        raise RefusedError(
+            f"run {run.id} now waits for another call, not yet shown to you: {one_line(reveal(request['text']))}; "
+            f"read it with `wakeful show {run.id}`, or name its call, {request['call']}"
+        )
+    admin.decide(tx, run.id, decision, text, call and clean(call))
+    assert request
+    return {**history.run(tx, run.id), "decided": request}
+
+
+def _lock_run(tx: Tx, id_prefix: str) -> RunRow:
+    run = find_run(tx, id_prefix)
+    return runs.lock(tx, run.id) or run
+
+
+async def note_shown(store: Store, reports: Iterable[RunReport | RequestReport | None]) -> None:
+    """Record that the owner was shown these reports, so that a decision on their requests need not name its call."""
+    texts = {
+        (report["run_id"], report["text"]) if "run_id" in report else (report["id"], report["detail"])
+        for report in reports
+        if report and report["reason"] in NEEDS_OWNER
+    }
+
+    def find_unread(tx: Tx) -> list[RunRow]:
+        found = (run for run_id, text in texts if (run := runs.find(tx, run_id)) and run.detail == text)
+        return [run for run in found if requests.may_be_unread(tx, run)]
+
+    with contextlib.suppress(UnavailableError):  # The report is of use even while the disk is full.
+        if texts and (unread := await store.try_read(find_unread)):
+            await store.try_write(requests.mark_shown, unread)
 
 
 def cancel(tx: Tx, run_id: str) -> RunReport:
@@ -111,8 +152,12 @@ def cancel(tx: Tx, run_id: str) -> RunReport:
     return history.run(tx, run_id)
 
 
-def resume(tx: Tx, run_id: str) -> RunReport:
-    admin.resume(tx, find_run(tx, run_id).id)
+def resume(tx: Tx, run_id: str, *, seen_length: int | None = None) -> RunReport:
+    """With `seen_length`, the run is resumed only if its journal has not grown since the owner saw it."""
+    run = _lock_run(tx, run_id)
+    if seen_length not in (None, run.length):
+        raise RefusedError(f"run {run.id} has already been resumed, and is now {run.status}")
+    admin.resume(tx, run.id)
     return history.run(tx, run_id)
 
 

@@ -25,7 +25,7 @@ _COMMANDS: dict[str, tuple[Callable[..., None], list[str]]] = {
     "why": (status.why, ["digest"]),
     "next": (status.next_, ["digest", "digest --after 2027-03-27T12:00 --count 3 --json"]),
     "cost": (status.cost, ["", "--agent digest --days 7"]),
-    "approve": (control.approve, ["3f2a"]),
+    "approve": (control.approve, ["3f2a --call 2.0", "3f2a"]),
     "deny": (control.deny, ['3f2a "Not on a Friday"']),
     "answer": (control.answer, ['3f2a "Use the staging database"']),
     "cancel": (control.cancel, ["3f2a"]),

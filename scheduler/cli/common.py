@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, NoReturn, TypeVar
 
 import typer
 
-from ..formatting import escape_controls
+from ..invisible import escape_controls
 from .output import print_json, print_table, say
 
 if TYPE_CHECKING:

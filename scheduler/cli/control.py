@@ -2,28 +2,36 @@
 
 from collections.abc import Awaitable, Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, cast
 
 import typer
 
 from ..formatting import pluralise
 from .arguments import AgentArgument, AgentOption, OptionalRunArgument, RunArgument
 from .common import CommandContext, HomeOption, JsonOption, fail, print_json, say, with_store
+from .formatting import format_request
 
 if TYPE_CHECKING:
-    from ..reports.types import RunReport
+    from ..reports.types import RequestReport, RunReport
 
 
-def approve(run: RunArgument, home: HomeOption = None, as_json: JsonOption = False) -> None:
+CallOption = Annotated[
+    str | None,
+    typer.Option("--call", metavar="ID", help="Decide this request and no other. Printed commands have it."),
+]
+
+
+def approve(run: RunArgument, call: CallOption = None, home: HomeOption = None, as_json: JsonOption = False) -> None:
     """Let a run make the one call that it waits for."""
     from ..admin import actions
 
-    _act_on_run(home, as_json, "Approved", lambda context: context.store.try_write(actions.approve, run))
+    _act_on_run(home, as_json, "Approved", lambda context: context.store.try_write(actions.approve, run, call=call))
 
 
 def deny(
     run: RunArgument,
     text: Annotated[str, typer.Argument(metavar="TEXT", help="Why, for the model.", show_default=False)] = "",
+    call: CallOption = None,
     home: HomeOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -31,13 +39,17 @@ def deny(
     from ..admin import actions
 
     _act_on_run(
-        home, as_json, "Denied", lambda context: context.store.try_write(actions.deny, context.secrets, run, text)
+        home,
+        as_json,
+        "Denied",
+        lambda context: context.store.try_write(actions.deny, context.secrets, run, text, call=call),
     )
 
 
 def answer(
     run: RunArgument,
     text: Annotated[str, typer.Argument(metavar="TEXT", help="Your answer.")],
+    call: CallOption = None,
     home: HomeOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -45,7 +57,10 @@ def answer(
     from ..admin import actions
 
     _act_on_run(
-        home, as_json, "Answered", lambda context: context.store.try_write(actions.answer, context.secrets, run, text)
+        home,
+        as_json,
+        "Answered",
+        lambda context: context.store.try_write(actions.answer, context.secrets, run, text, call=call),
     )
 
 
@@ -115,6 +130,9 @@ def _act_on_run(
         run = await action(context)
         if as_json:
             print_json(run)
+        elif decided := cast("RequestReport | None", run.get("decided")):
+            say(f"{verb} call {decided['call']} of run {run['id']} of {run['agent']}:")
+            say(format_request(decided))
         else:
             say(f"{verb} run {run['id']} of {run['agent']}.")
         if run["status"] == RunStatus.QUEUED:

@@ -1,14 +1,16 @@
 """Formatting figures, times and runs for the terminal."""
 
 import json
+import textwrap
 from datetime import datetime, tzinfo
 from typing import TYPE_CHECKING, Any
 
 from ...state.common.formatting import money
 from ..formatting import NO_PRICE, format_cost, one_line, pluralise
+from ..invisible import exact_json, exact_key, exact_text, reveal
 
 if TYPE_CHECKING:
-    from ..reports.types import CallReport, RunReport, TodaySpend
+    from ..reports.types import CallReport, RequestReport, RunReport, TodaySpend
 
 _MAX_ARGUMENT = 120
 
@@ -39,7 +41,17 @@ def json_text(value: Any) -> str:
 
 
 def format_call(call: "CallReport") -> str:
-    return f"{call['tool']} {json_text(call['arguments'])}"
+    return f"{call['tool']} {exact_json(call['arguments'])}"
+
+
+def format_request(request: "RequestReport") -> str:
+    """Format a request as an indented block, unshortened, because the owner must see all that would be approved."""
+    from ...state.queue.entries import describe_call
+
+    lines, tool = [reveal(request["text"])], request["tool"]
+    if tool not in (None, "plan") and describe_call(tool, request["arguments"]) not in request["text"]:
+        lines.append(f"with {exact_json(request['arguments'])}")
+    return textwrap.indent("\n".join(lines), "    ")
 
 
 def summarise_call(call: "CallReport") -> str:
@@ -47,7 +59,5 @@ def summarise_call(call: "CallReport") -> str:
     arguments = call["arguments"]
     if not isinstance(arguments, dict):
         return one_line(format_call(call))
-    parts = (
-        f"{name}: {one_line(v if isinstance(v, str) else json_text(v), _MAX_ARGUMENT)}" for name, v in arguments.items()
-    )
+    parts = (f"{exact_key(name)}: {one_line(exact_text(value), _MAX_ARGUMENT)}" for name, value in arguments.items())
     return one_line(f"{call['tool']} {' · '.join(parts)}", 4 * _MAX_ARGUMENT)

@@ -8,7 +8,8 @@ from typing import Any
 
 import typer
 
-from ..formatting import escape_controls, one_line
+from ..formatting import one_line
+from ..invisible import escape_controls
 
 _COLOURS = {
     **dict.fromkeys(("done", "accepted", "passed"), "green"),

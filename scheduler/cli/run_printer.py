@@ -29,11 +29,11 @@ from ...state.queue.entries import (
     WarningEntry,
 )
 from ...state.types import NEEDS_OWNER, RESUMABLE, StopReason, WaitReason
-from ..formatting import format_cost, one_line, pluralise, result_repeats_output
+from ..formatting import RESTORED_REQUEST, decision_commands, format_cost, one_line, pluralise, result_repeats_output
 from ..reports.history import to_usd
 from ..reports.timeline import call_reports
 from ..reports.types import CallReport, EventDetail, RequestReport, RunReport
-from .formatting import format_call, format_status, format_usage, json_text, local_time, summarise_call
+from .formatting import format_call, format_request, format_status, format_usage, json_text, local_time, summarise_call
 from .output import colour_of, say
 
 _MAX_BLOCK = 600
@@ -181,15 +181,15 @@ class RunPrinter:
 
 
 def print_request(request: RequestReport) -> None:
-    """Print the request unshortened, because the owner must see all that would be approved."""
-    run_id = request["run_id"]
-    if request["reason"] == WaitReason.APPROVAL:
+    is_question = request["reason"] == WaitReason.QUESTION
+    if not is_question:
         say("It asks for approval of:")
-        say(textwrap.indent(request["text"], _INDENT), bold=True)
-        say(f"Decide with: wakeful approve {run_id}, or wakeful deny {run_id} [TEXT]", dim=True)
-    else:
-        say(textwrap.indent(request["text"], _INDENT), bold=True)
-        say(f"Reply with: wakeful answer {run_id} TEXT", dim=True)
+    say(format_request(request), bold=True)
+    if request["restored"]:
+        say(RESTORED_REQUEST, fg="yellow")
+    say("Reply with:" if is_question else "Decide with one of these; `deny` also takes a text for the model:", dim=True)
+    for command in decision_commands(request["run_id"], request["call"], is_question=is_question):
+        say(_INDENT + command, dim=True)
 
 
 def _bill(entry: BilledEntry) -> str:

@@ -1,7 +1,6 @@
 """Writes the notification for an outbox message: a JSON payload for programs, and a title and a body for people."""
 
 import hashlib
-import json
 import re
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -12,12 +11,14 @@ from ...state.db.transaction import Tx
 from ...state.outbox.alerts import SHARED_CAUSES, is_request
 from ...state.outbox.snapshot import RunSnapshot
 from ...state.outbox.subscriptions import EVERY_AGENT
-from ...state.queue import journal, runs
-from ...state.queue.entries import AnswerEntry, EndEntry, WaitEntry
+from ...state.queue import journal, requests, runs
+from ...state.queue.entries import EndEntry
+from ...state.queue.requests import Request
 from ...state.rows import MessageRow, RunRow
 from ...state.types import EndReason, MessageKind, WaitReason
 from ..admin.tokens import approval_link, owner_token
-from ..formatting import pluralise
+from ..formatting import RESTORED_REQUEST, decision_commands, pluralise
+from ..invisible import exact_json, reveal
 from ..reports.history import run_report
 
 if TYPE_CHECKING:
@@ -74,15 +75,16 @@ def compose(tx: Tx, message: MessageRow, home: "Home") -> Notification | None:
         snapshot = RunSnapshot.from_json(message.run).apply_to(run)
         payload = dict(run_report(snapshot))
         if message.cause and is_request(message.kind, message.cause):
-            if not (wait := _open_request(tx, run, snapshot)):
+            if not (request := _open_request(tx, run, snapshot)):
                 return None
+            wait = request.wait
             payload["request"] = {
-                "call": wait.call,
+                "call": request.id,
                 "tool": wait.tool,
                 "arguments": wait.arguments or None,
                 "text": wait.text,
-            }
-            links, subject = _approval_links(home, snapshot, wait, message), message.cause
+            } | ({"restored": True} if run.quarantine else {})
+            links, subject = _approval_links(home, snapshot, request.id, message), message.cause
     payload |= {"event": message.kind, "time": iso(message.created_at)}
     payload |= {"reason": message.cause, "detail": message.detail}
     if message.repeats:
@@ -100,22 +102,21 @@ def compose(tx: Tx, message: MessageRow, home: "Home") -> Notification | None:
     return Notification(f"msg_{identity}", title, body, _TONES.get(subject, "warning"), payload | links | text)
 
 
-def _open_request(tx: Tx, run: RunRow, snapshot: RunRow) -> WaitEntry | None:
-    """Return the wait that the message is about, unless it has since been answered or expired, or the run has ended."""
-    wait = journal.latest(tx, run, WaitEntry)
-    if not wait or wait.position >= snapshot.length or (snapshot.ready_at is not None and snapshot.ready_at <= tx.now):
+def _open_request(tx: Tx, run: RunRow, snapshot: RunRow) -> Request | None:
+    """Return the request that the message is about, unless it has since been settled, asked again or has expired."""
+    request = next(reversed(requests.history(tx, run)), None)
+    if not request or request.answer or request.wait.position >= snapshot.length:
         return None
-    for entry in journal.read(tx, run.number, snapshot.length):
-        if isinstance(entry, EndEntry) or (isinstance(entry, AnswerEntry) and entry.call == wait.call):
-            return None
-    return wait
+    has_expired = snapshot.ready_at is not None and snapshot.ready_at <= tx.now
+    has_ended = any(isinstance(entry, EndEntry) for entry in journal.read(tx, run.number, snapshot.length))
+    return None if has_expired or has_ended else request
 
 
-def _approval_links(home: "Home", run: RunRow, wait: WaitEntry, message: MessageRow) -> dict[str, str]:
+def _approval_links(home: "Home", run: RunRow, call: str, message: MessageRow) -> dict[str, str]:
     if not home.settings.public_url:
         return {}
     token, expires = owner_token(home.path, home.secrets), run.ready_at or message.created_at + LINK_LIFETIME
-    return {"approve_url": approval_link(home.settings.public_url, token, run.id, wait.call or "", expires)}
+    return {"approve_url": approval_link(home.settings.public_url, token, run.id, call, expires)}
 
 
 def _main_paragraphs(payload: Payload, subject: str) -> list[str]:
@@ -127,12 +128,16 @@ def _main_paragraphs(payload: Payload, subject: str) -> list[str]:
         paragraphs.append(f"This happened {pluralise(repeats, 'more time')}{among}. The latest:")
     request = payload.get("request") or {}
     if subject == WaitReason.APPROVAL and request.get("tool"):
-        paragraphs += [request["text"], f"{request['tool']} {_visible_json(request['arguments'] or {})}"]
+        paragraphs += [reveal(request["text"]), f"{request['tool']} {exact_json(request['arguments'] or {})}"]
+    elif request:
+        paragraphs += [reveal(request["text"])]
     elif subject in (MessageKind.FAILED, MessageKind.STOPPED):
         paragraphs += [": ".join(filter(None, (payload["reason"], payload["detail"])))]
         paragraphs += [payload.get("result")] if payload.get("result") != payload["detail"] else []
     elif subject != MessageKind.RECOVERED:
-        paragraphs += [request.get("text") or payload.get("result") or payload["detail"]]
+        paragraphs += [payload.get("result") or payload["detail"]]
+    if request.get("restored"):
+        paragraphs.append(RESTORED_REQUEST)
     hint = f"; `wakeful show {payload['id']}` has them" if payload["id"] else ""
     return [shorten(paragraph, MAX_TEXT, hint) for paragraph in paragraphs if paragraph]
 
@@ -140,21 +145,16 @@ def _main_paragraphs(payload: Payload, subject: str) -> list[str]:
 def _next_steps(payload: Payload, subject: str) -> list[str]:
     run_id = payload["id"]
     commands: dict[str, str] = {
-        WaitReason.APPROVAL: f"wakeful approve {run_id}\nwakeful deny {run_id}",
-        WaitReason.QUESTION: f"wakeful answer {run_id} TEXT",
         MessageKind.FAILED: f"To go on: wakeful resume {run_id}",
         MessageKind.STOPPED: f"To go on: wakeful resume {run_id}",
     }
+    if request := payload.get("request"):
+        is_question = subject == WaitReason.QUESTION
+        commands[subject] = "\n".join(decision_commands(run_id, request["call"], is_question=is_question))
     if payload["reason"] == EndReason.ACCOUNT:
         commands[MessageKind.FAILED] += _SHARED_ACCOUNT_NOTE
     summary = run_id and f"Run {run_id}: {pluralise(payload['steps'], 'step')}, {money(payload['usd'])}"
     return [payload.get("approve_url") or payload.get("url", ""), commands.get(subject, ""), summary]
-
-
-def _visible_json(arguments: object) -> str:
-    """Return JSON in which invisible characters are escaped, so that the owner sees exactly what they approve."""
-    text = json.dumps(arguments, ensure_ascii=False)
-    return text if text.isprintable() else json.dumps(arguments)
 
 
 def _escape_for_chat(text: str) -> str:

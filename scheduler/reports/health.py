@@ -14,7 +14,7 @@ from . import agents, history
 from .blockers import describe_state, why_queued
 from .history import iso_or_none, run_report
 from .spending import DAY, spent_today
-from .timeline import run_with_request
+from .timeline import open_request, run_with_request
 from .types import AgentDetail, EventReport, NodeReport, Overview, RunReport, UndeliveredMessage, WhyReport
 
 MAX_LISTED = 10
@@ -44,9 +44,11 @@ def overview(tx: Tx, home: Home) -> Overview:
 def why(tx: Tx, home: Home, name: str, *, limit: int = MAX_LISTED, omit_runs: Container[str] = ()) -> WhyReport:
     """Report on the agent, its recent events and its blockers. The waits of `omit_runs` are not listed as blockers."""
     agent = agents.agent(tx, home, name)
+    waiting = lookups.oldest_runs(tx, name, RunStatus.WAITING, MAX_LISTED)
     return {
         **agent,
         "holds": _blockers(tx, agent, home.agents.get(name), omit_runs),
+        "requests": [request for run in waiting if (request := open_request(tx, run))],
         "events": [{**event, "run": _run_of(tx, event)} for event in history.events(tx, agent=name, limit=limit)],
         "wakes": agents.self_scheduled_runs(tx, name),
         "undelivered": undelivered(tx, name),

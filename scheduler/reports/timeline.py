@@ -8,7 +8,7 @@ from ...state.common.clock import iso
 from ...state.common.text import decode
 from ...state.db.transaction import Tx
 from ...state.queries import lookups
-from ...state.queue import journal, live_output
+from ...state.queue import journal, live_output, requests
 from ...state.queue.entries import (
     BilledEntry,
     IntentEntry,
@@ -20,7 +20,7 @@ from ...state.queue.entries import (
     WaitEntry,
 )
 from ...state.rows import RunRow
-from ...state.types import NEEDS_OWNER, RunStatus
+from ...state.types import RunStatus
 from . import NotFoundError
 from .blockers import blocking_run, why_queued
 from .history import event_detail, iso_or_none, run_report, to_usd
@@ -102,17 +102,21 @@ def progress(tx: Tx, run_id: str, start: int, exclusive: bool = False) -> Progre
 
 def open_request(tx: Tx, run: RunRow) -> RequestReport | None:
     """Return the call for which the run awaits approval, or the question to which it awaits an answer."""
-    needs_owner = run.status == RunStatus.WAITING and run.reason in NEEDS_OWNER
-    if not needs_owner or not (wait := journal.latest(tx, run, WaitEntry)):
-        return None
+    request = requests.current(tx, run)
+    return request and request_report(run, request)
+
+
+def request_report(run: RunRow, request: requests.Request) -> RequestReport:
+    wait = request.wait
     return {
         "run_id": run.id,
         "reason": wait.reason,
-        "call": wait.call,
+        "call": request.id,
         "tool": wait.tool,
         "arguments": wait.arguments,
         "text": wait.text,
         "expires_at": iso_or_none(run.ready_at),
+        "restored": run.quarantine is not None,
     }
 
 

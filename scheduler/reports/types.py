@@ -66,11 +66,18 @@ class RequestReport(TypedDict):
 
     run_id: str
     reason: WaitReason
-    call: str | None
+    call: str
+    """The id by which a decision names this request."""
     tool: str | None
     arguments: dict[str, Any]
     text: str
     expires_at: str | None
+    restored: bool
+    """Whether the request comes from a restored copy of the database, and may have been decided since."""
+
+
+class DecidedRun(RunReport):
+    decided: RequestReport
 
 
 class RunWithRequest(RunReport):
@@ -242,6 +249,7 @@ class Overview(TypedDict):
 class WhyReport(AgentDetail):
     holds: list[str]
     """One sentence for each thing that blocks the agent."""
+    requests: list[RequestReport]
     events: list[EventWithRun]
     wakes: list[ScheduledRunReport]
     undelivered: list[UndeliveredMessage]

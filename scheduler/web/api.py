@@ -2,7 +2,7 @@
 
 from typing import Annotated, TypeVar
 
-from fastapi import APIRouter, Depends, Query, Request, Response
+from fastapi import APIRouter, Depends, Header, Query, Request, Response
 from fastapi.security import HTTPBearer
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from pydantic import AwareDatetime, NaiveDatetime
@@ -50,7 +50,9 @@ def _with_next_link(response: Response, page: list[T], next_url: str | None) -> 
 @router.get("/api/status", response_model=JsonObject, include_in_schema=False)
 @router.get("/api/overview", response_model=JsonObject)
 async def overview(site: SiteDep) -> Overview:
-    return await site.read(health.overview, site.home)
+    found = await site.read(health.overview, site.home)
+    await actions.note_shown(site.store, found["needs_owner"])
+    return found
 
 
 @router.get("/api/agents", response_model=list[JsonObject])
@@ -69,7 +71,9 @@ async def show_agent(site: SiteDep, name: str) -> AgentDetail:
 
 @router.get("/api/agents/{name}/why", response_model=JsonObject)
 async def why(site: SiteDep, name: str, limit: Limit = health.MAX_LISTED) -> WhyReport:
-    return await site.read(health.why, site.home, name, limit=limit)
+    found = await site.read(health.why, site.home, name, limit=limit)
+    await actions.note_shown(site.store, found["requests"])
+    return found
 
 
 @router.get("/api/agents/{name}/next")
@@ -112,8 +116,12 @@ async def list_wakes(site: SiteDep, name: str) -> list[ScheduledRunReport]:
 
 
 @router.post("/api/agents/{name}/run", status_code=202, response_model=Run)
-async def start_run(site: SiteDep, name: str, body: Start | None = None) -> RunReport:
-    return await site.store.try_write(actions.start, site.home, name, **dict(body or Start()))
+async def start_run(
+    site: SiteDep, name: str, body: Start | None = None, idempotency_key: Annotated[str | None, Header()] = None
+) -> RunReport:
+    """Queue a run. The same request with the same `Idempotency-Key` gets the run that the first one started."""
+    options = dict(body or Start())
+    return await site.store.try_write(actions.start, site.home, name, idempotency_key=idempotency_key, **options)
 
 
 @router.post("/api/agents/{name}/pause", response_model=JsonObject)
@@ -137,6 +145,7 @@ async def list_runs(
     limit: Limit = PAGE,
 ) -> list[RunReport]:
     found = await site.read(history.runs, agent=agent, status=status, before=before, limit=limit + 1)
+    await actions.note_shown(site.store, found[:limit])
     return _with_next_link(response, *page_by_number(request, found, limit))
 
 
@@ -155,7 +164,9 @@ async def show_run(
     before: Annotated[int | None, Query(ge=1, description="Keep only the steps before this one.")] = None,
 ) -> RunDetail:
     """Show the run with its `events`, `children`, open `request` and `timeline`."""
-    return await site.read(timeline.show, run_id, steps=steps, before=before)
+    found = await site.read(timeline.show, run_id, steps=steps, before=before)
+    await actions.note_shown(site.store, [found])
+    return found
 
 
 @router.get("/api/runs/{run_id}/prompts", response_model=list[JsonObject])

@@ -7,10 +7,10 @@ from fastapi import APIRouter, Form, Request
 from starlette.responses import Response
 
 from ...state.db.transaction import RefusedError, Tx
-from ...state.queue import runs
+from ...state.queue import requests, runs
 from ..admin.tokens import ApprovalLink, read_link
 from ..reports.timeline import open_request
-from ..reports.types import RequestReport
+from ..reports.types import DecidedRun, RequestReport
 from .dependencies import SiteDep
 from .forms import Choice, Text, decide
 from .rendering import render
@@ -22,9 +22,10 @@ def _linked_request(tx: Tx, link: ApprovalLink) -> tuple[str, RequestReport]:
     """Return the agent's name and the request that the link is for, or raise if that is no longer open."""
     run = runs.find(tx, link.run_id)
     request = run and open_request(tx, run)
-    # One call can be put to the owner twice, as after a crash. The expiry tells the two requests apart.
+    # After a restore, a run can give another request the same id. The expiry tells the two apart.
     if not run or not request or (request["call"], ceil(run.ready_at or link.expires)) != (link.call, link.expires):
-        raise RefusedError("this request is no longer open: it has been decided or withdrawn")
+        answer = run and next((each.answer for each in requests.history(tx, run) if each.id == link.call), None)
+        raise RefusedError(f"this request is no longer open: it has been {answer.verdict if answer else 'withdrawn'}")
     return run.agent, request
 
 
@@ -42,10 +43,10 @@ async def decide_request(
 ) -> Response:
     link = read_link(site.token, token, site.store.clock.now())
 
-    def change(tx: Tx) -> str:
+    def change(tx: Tx) -> DecidedRun:
         runs.lock(tx, link.run_id)
-        agent, _ = _linked_request(tx, link)
-        decide(tx, site.home.secrets, link.run_id, decision, link.call, text)
-        return agent
+        _linked_request(tx, link)
+        return decide(tx, site.home.secrets, link.run_id, decision, link.call, text)
 
-    return await render(request, "approval.html", decision=decision, agent=await site.store.try_write(change))
+    run = await site.store.try_write(change)
+    return await render(request, "approval.html", decision=decision, agent=run["agent"], request=run["decided"])

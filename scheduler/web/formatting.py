@@ -13,6 +13,7 @@ from ...state.common.formatting import money, spell_duration
 from ...state.common.text import shorten
 from ...state.queue.entries import WaitEntry
 from ..formatting import format_cost, format_projection, one_line, pluralise, result_repeats_output, unpriced_warning
+from ..invisible import exact_key, exact_text, reveal
 from ..reports.types import RequestReport
 
 MAX_TEXT = 100_000
@@ -80,6 +81,7 @@ def text_adds_nothing(request: RequestReport) -> bool:
 _FUNCTIONS = (
     *(money, compact, duration, relative, local, day, as_text, summarise, upper_first, text_adds_nothing, budget),
     *(format_cost, pluralise, one_line, format_projection, result_repeats_output, unpriced_warning),
+    *(exact_key, exact_text, reveal),
 )
 FILTERS = {
     **{function.__name__: function for function in _FUNCTIONS},

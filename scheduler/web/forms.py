@@ -9,8 +9,9 @@ from starlette.responses import Response
 from ...state.common.secrets import Secrets
 from ...state.db.transaction import Tx
 from ..admin import actions
-from ..reports.types import RunReport
-from . import sessions
+from ..invisible import reveal
+from ..reports.types import DecidedRun
+from . import flash, sessions
 from .dependencies import SiteDep
 from .login import redirect_to
 
@@ -19,6 +20,7 @@ Field = Annotated[str, Form()]
 Text = Annotated[str, Form(), AfterValidator(lambda text: text.replace("\r\n", "\n"))]
 Choice = Literal["approve", "deny", "answer"]
 """The value of the button that the owner pressed on a request."""
+_VERBS = {"approve": "Approved", "deny": "Denied", "answer": "Answered"}
 
 
 async def _check_form_key(request: Request, form_key: Field = "") -> None:
@@ -30,7 +32,7 @@ async def _check_form_key(request: Request, form_key: Field = "") -> None:
 router = APIRouter(dependencies=[Depends(_check_form_key)])
 
 
-def decide(tx: Tx, secrets: Secrets, run_id: str, decision: Choice, call: str, text: str) -> RunReport:
+def decide(tx: Tx, secrets: Secrets, run_id: str, decision: Choice, call: str, text: str) -> DecidedRun:
     """Apply the owner's decision, if the run still waits for the call that the owner was shown."""
     if decision == "approve":
         return actions.approve(tx, run_id, call=call)
@@ -41,21 +43,31 @@ def decide(tx: Tx, secrets: Secrets, run_id: str, decision: Choice, call: str, t
 async def decide_run(
     site: SiteDep, run_id: str, decision: Annotated[Choice, Form()], call: Field, text: Text = "", back: Field = "/"
 ) -> Response:
-    await site.store.try_write(decide, site.home.secrets, run_id, decision, call, text)
+    run = await site.store.try_write(decide, site.home.secrets, run_id, decision, call, text)
+    return flash.attach(redirect_to(back), f"{_VERBS[decision]} for {run['agent']}: {reveal(run['decided']['text'])}")
+
+
+@router.post("/runs/{run_id}/cancel")
+async def cancel_run(site: SiteDep, run_id: str, back: Field = "/") -> Response:
+    await site.store.try_write(actions.cancel, run_id)
     return redirect_to(back)
 
 
-@router.post("/runs/{run_id}/{action}")
-async def cancel_or_resume_run(
-    site: SiteDep, run_id: str, action: Literal["cancel", "resume"], back: Field = "/"
+@router.post("/runs/{run_id}/resume")
+async def resume_run(
+    site: SiteDep, run_id: str, length: Annotated[int | None, Form()] = None, back: Field = "/"
 ) -> Response:
-    await site.store.try_write(actions.cancel if action == "cancel" else actions.resume, run_id)
+    await site.store.try_write(actions.resume, run_id, seen_length=length)
     return redirect_to(back)
 
 
 @router.post("/agents/{name}/run")
-async def start_run(site: SiteDep, name: str, text: Text = "", dry_run: Annotated[bool, Form()] = False) -> Response:
-    run = await site.store.try_write(actions.start, site.home, name, text=text or None, dry_run=dry_run, follow=True)
+async def start_run(
+    site: SiteDep, name: str, text: Text = "", dry_run: Annotated[bool, Form()] = False, once: Field = ""
+) -> Response:
+    run = await site.store.try_write(
+        actions.start, site.home, name, text=text or None, dry_run=dry_run, follow=True, idempotency_key=once
+    )
     return redirect_to(f"/runs/{run['id']}")
 
 

@@ -7,7 +7,7 @@ from starlette.responses import PlainTextResponse, Response
 
 from ...state.common.text import clean
 from ...state.db.store import UnavailableError
-from ...state.db.transaction import Tx
+from ...state.db.transaction import Tx, new_id
 from ...state.queries import lookups, metrics
 from ...state.queue import journal, live_output
 from ...state.types import RESUMABLE, RunStatus, WaitReason
@@ -15,6 +15,7 @@ from ..admin import memory
 from ..home.loader import Home
 from ..reports import agents, health, history, spending, timeline
 from ..reports.history import PAGE
+from ..reports.lookup import find_run
 from ..reports.types import AgentReport, RunReport
 from .dependencies import SiteDep
 from .paging import Before, Number, Offset, page_by_name, page_by_number, page_of_notes
@@ -82,6 +83,7 @@ def _agent_context(tx: Tx, home: Home, name: str) -> dict[str, object]:
         "notes": memory.list_notes(tx, definition.agent, limit=PAGE + 1) if definition else [],
         "state": memory.newest_state(tx, name, PAGE + 1),
         "page": PAGE,
+        "once": new_id(),
     }
 
 
@@ -105,13 +107,20 @@ async def runs_page(
 @router.get("/runs/{run_id}")
 async def run_page(request: Request, site: SiteDep, run_id: str, before: Before = None) -> Response:
     run = await site.read(timeline.show, run_id, steps=PAGE, before=before)
-    partial_reply = ""
+    partial_reply, length = "", (await site.read(find_run, run_id)).length if run["ended_at"] else None
     if run["status"] == RunStatus.RUNNING and not before:
         with suppress(UnavailableError):
             await site.store.try_write(live_output.follow, run["id"])
         partial_reply = (await site.read(timeline.progress, run["id"], journal.END)).partial_reply
     return await render(
-        request, "run.html", run=run, partial_reply=partial_reply, before=before, page=PAGE, resumable=RESUMABLE
+        request,
+        "run.html",
+        run=run,
+        partial_reply=partial_reply,
+        before=before,
+        page=PAGE,
+        resumable=RESUMABLE,
+        length=length,
     )
 
 

@@ -10,8 +10,9 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, JSONResponse, Response
 
-from ..formatting import escape_controls
-from . import formatting
+from ..formatting import RESTORED_REQUEST
+from ..invisible import escape_controls
+from . import flash, formatting
 
 
 def _finalize(value: Any) -> Any:
@@ -29,6 +30,7 @@ _templates = Environment(
     lstrip_blocks=True,
 )
 _templates.filters.update(formatting.FILTERS)
+_templates.globals.update(RESTORED_REQUEST=RESTORED_REQUEST)
 
 
 async def render(request: Request, template: str, status: int = 200, /, **values: Any) -> HTMLResponse:
@@ -42,8 +44,15 @@ async def render(request: Request, template: str, status: int = 200, /, **values
         "path": path,
         "current_url": f"{path}?{query}" if query else path,
         "outage": site.store.outage,
+        "flash": flash.read(request),
+        # The tap that led here may be the first of two.
+        "follows_tap": "referer" in request.headers or request.headers.get("sec-fetch-site", "none") != "none",
     }
-    return HTMLResponse(await asyncio.to_thread(lambda: _templates.get_template(template).render(values)), status)
+    page = HTMLResponse(await asyncio.to_thread(lambda: _templates.get_template(template).render(values)), status)
+    # A refresh by the page's script shows only `main`, and must leave the line for the page that is being loaded.
+    if values["flash"] and "x-refresh" not in request.headers:
+        flash.clear(page)
+    return page
 
 
 def is_api_request(request: Request) -> bool:

@@ -3,8 +3,8 @@
 from ..db.transaction import RefusedError, Tx
 from ..rows import RunRow
 from ..types import NEEDS_OWNER, RESUMABLE, Decision, Topic
-from . import journal, runs, threads
-from .entries import BY_OWNER, AnswerEntry, ResumeEntry, WaitEntry
+from . import journal, requests, runs, threads
+from .entries import BY_OWNER, AnswerEntry, ResumeEntry
 
 
 def _lock(tx: Tx, run_id: str) -> RunRow:
@@ -18,18 +18,29 @@ def _describe(run: RunRow) -> str:
 
 
 def decide(tx: Tx, run_id: str, decision: Decision, text: str = "", call: str | None = None) -> None:
-    """Settle the request of a waiting run. With `call`, it is settled only if the run still waits for that call."""
+    """Settle the request of a waiting run. With `call`, it is settled only if that is the request's id."""
     run = _lock(tx, run_id)
-    wait = journal.latest(tx, run, WaitEntry) if run.reason in NEEDS_OWNER else None
-    if not wait or not wait.call or decision not in NEEDS_OWNER.get(wait.reason, ()):
+    request = requests.current(tx, run)
+    if call is not None and not (request and request.id == call):
+        raise RefusedError(_why_not_open(tx, run, call))
+    if not request or not request.wait.call or decision not in NEEDS_OWNER[request.wait.reason]:
         wanted = "answer" if decision == Decision.ANSWERED else "approval"
         raise RefusedError(f"{_describe(run)}; it waits for no {wanted}")
-    if call is not None and call != wait.call:
-        raise RefusedError(f"run {run.id} now waits for another call")
     if run.ready_at is not None and run.ready_at <= tx.now:
         raise RefusedError(f"the request of run {run.id} has expired")
-    journal.append(tx, run, AnswerEntry(call=wait.call, by=BY_OWNER, verdict=decision, text=text))
+    journal.append(tx, run, AnswerEntry(call=request.wait.call, by=BY_OWNER, verdict=decision, text=text))
     runs.requeue(tx, run)
+
+
+def _why_not_open(tx: Tx, run: RunRow, call: str) -> str:
+    named = next((request for request in requests.history(tx, run) if request.id == call), None)
+    if named and named.answer:
+        fate = f"call {call} was already {named.answer.verdict}, by the {named.answer.by}"
+    else:
+        fate = f"call {call} was withdrawn" if named else f"there is no request {call!r}"
+    if requests.is_waiting(run):
+        return f"{fate}; run {run.id} now waits for another call, which `wakeful show {run.id}` prints"
+    return f"{fate}; {_describe(run)}"
 
 
 def cancel(tx: Tx, run_id: str) -> None:

@@ -3,7 +3,7 @@
 from sqlalchemy import Index, Text
 from sqlmodel import Field, SQLModel
 
-from ..types import NEEDS_OWNER, EndReason, Fate, RunStatus, WaitReason, sql_list
+from ..types import NEEDS_OWNER, EndReason, Fate, Mark, RunStatus, WaitReason, sql_list
 from .columns import big, choice, counter, flag, moment, partial, serial
 
 
@@ -15,6 +15,13 @@ class AgentRow(SQLModel, table=True):
     """The last file that loaded, which stays in use while the present one is broken. It is None once removed."""
     problem: str | None
     paused: bool = flag()
+    removed_source: str | None = Field(sa_type=Text)
+    """The file as it was when it was removed, by which the agent is recognised under a new name."""
+    renamed_to: str | None
+    renaming: bool = flag()
+    """Whether the agent's runs and data have yet to be moved to `renamed_to`."""
+    reported_stranded: bool = flag()
+    """Whether the owner has been told that no node works on the agent's runs."""
 
 
 class ThreadRow(SQLModel, table=True):
@@ -52,6 +59,7 @@ class RunRow(SQLModel, table=True):
         partial("runs_by_parent", "parent", where="parent IS NOT NULL"),
         partial("runs_needing_owner", "number", where=f"reason IN {sql_list(NEEDS_OWNER)}"),
         partial("runs_by_outcome", "status", "number", where="ended_at IS NOT NULL"),
+        partial("runs_in_quarantine", "number", where="quarantine IS NOT NULL"),
         partial("runs_by_end", "ended_at", where="ended_at IS NOT NULL"),
     )
 
@@ -111,6 +119,10 @@ class RunRow(SQLModel, table=True):
     """Whether the run waits for sub-agents that are at work, and so still counts against its agent's concurrency."""
     awaited_models: str | None
     """While the run waits for a provider: the models, separated by spaces, of which any could answer it."""
+    shown_length: int = counter()
+    """The length of the journal when a command or the API last showed the run's request."""
+    quarantine: str | None
+    """While the run is held after a restore: its `HeldState` as JSON."""
 
 
 class JournalRow(SQLModel, table=True):
@@ -211,6 +223,32 @@ class NodeRow(SQLModel, table=True):
     id: str = Field(primary_key=True)
     started_at: float = moment()
     expires_at: float = moment()
+
+
+class NodeAgentsRow(SQLModel, table=True):
+    """The agents of one node of a shared database. Each set of names is a JSON array."""
+
+    __tablename__ = "node_agents"  # pyright: ignore[reportAssignmentType]
+
+    node: str = Field(primary_key=True)
+    home: str
+    """The path of the node's home."""
+    enabled: str
+    present: str
+    """The agents that have a file there."""
+    known: str
+    """The agents that have or once had a file there."""
+    at: float = moment()
+
+
+class MarkRow(SQLModel, table=True):
+    """A fact about this copy of the database, such as that it is a backup."""
+
+    __tablename__ = "marks"  # pyright: ignore[reportAssignmentType]
+
+    name: Mark = choice(primary_key=True)
+    at: float = moment()
+    detail: str
 
 
 class LastCommitRow(SQLModel, table=True):

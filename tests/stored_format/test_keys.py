@@ -68,7 +68,7 @@ DEFAULTS = {
 }
 VALUES = {
     types.RunStatus: "queued,running,waiting,done,skipped,stopped,failed,cancelled",
-    types.WaitReason: "approval,question,sleep,rest,budget,provider,subagent",
+    types.WaitReason: "approval,question,sleep,rest,budget,provider,subagent,restored",
     types.EndReason: "quiet,no output,unchanged,steps,tokens,usd,time,repetition,declared,account,provider,context,"
     "when,verify,then,tools,interrupted,error,cancelled,replaced",
     types.Decision: "approved,denied,answered,expired",
@@ -77,6 +77,7 @@ VALUES = {
     types.FaultKind: "passing,account,overflow,rejected",
     types.MessageKind: "done,quiet,skipped,stopped,failed,cancelled,waiting,problem,recovered",
     types.MessageStatus: "held,pending,sending,sent,dropped,given up",
+    types.Mark: "backup,restored,moved",
     types.Topic: "ready,taken,followed,outbox,wake,passages,outage,missed",
 }
 

@@ -1,10 +1,9 @@
 // Keeps a page current by fetching it again and changing only what differs, so that focus, typed text, scroll,
 // selection and opened details stay. A hidden tab asks for nothing. Every page also works without this file.
 
-const FIELDS = "input:not([type=hidden]), textarea, select";
-const SETTLING_MS = 700;
+const FIELDS = "input:not([type=hidden]), textarea, select, [data-keep]";
+const SETTLING_MS = 1200;
 let timer;
-let settledAt = 0;
 let shown = "";
 
 function sameNode(node, fresh) {
@@ -55,20 +54,25 @@ function show(html) {
   shown = html;
   const fresh = new DOMParser().parseFromString(html, "text/html");
   document.title = fresh.title;
-  const before = openRequests();
+  const before = buttonPlaces();
   patch(document.querySelector("main"), fresh.querySelector("main"));
-  if (before && before !== openRequests()) settledAt = performance.now() + SETTLING_MS;
+  // A button that has just come under the finger may not be the one that the owner was about to press.
+  for (const [button, top] of buttonPlaces()) {
+    if (Math.abs(before.get(button) - top) < 4) continue;
+    button.animate({ pointerEvents: ["none", "none"], opacity: [0.45, 0.45] }, SETTLING_MS);
+  }
 }
 
-function openRequests() {
-  return [...document.querySelectorAll(".request")].map((card) => card.id).join();
+function buttonPlaces() {
+  const buttons = [...document.querySelectorAll("main form[method=post] button")];
+  return new Map(buttons.map((button) => [button, button.getBoundingClientRect().top]));
 }
 
 async function refresh() {
   const began = performance.now();
   let current = false;
   try {
-    const answer = await fetch(location.href, { signal: AbortSignal.timeout(15000) });
+    const answer = await fetch(location.href, { headers: { "x-refresh": "1" }, signal: AbortSignal.timeout(15000) });
     if (answer.redirected || answer.status === 401) return location.reload();
     current = answer.ok;
     if (current) show(await answer.text());
@@ -92,10 +96,9 @@ document.addEventListener("visibilitychange", () => {
 });
 
 document.addEventListener("click", (event) => {
-  // The second click of a double click would start a second run.
-  if (event.detail > 1 && event.target.closest("button")) event.preventDefault();
-  // A request card that has just moved under the pointer may not be the one that the owner read.
-  if (event.detail && performance.now() < settledAt && event.target.closest(".request button")) event.preventDefault();
+  // The second click of a double click is ignored, and so is a click on a button that is still settling.
+  const button = event.target.closest("button");
+  if (button && (event.detail > 1 || (event.detail && button.getAnimations().length))) event.preventDefault();
 });
 
 document.addEventListener("submit", (event) => {

@@ -14,6 +14,7 @@ def upgrade() -> None:
     _order_of_runs()
     _provider_waits()
     _presumed_spend()
+    _decisions_renames_and_restores()
     _received_files()
     _trigger_edits()
     _clock_steps()
@@ -105,3 +106,25 @@ def _clock_steps() -> None:
     )
     op.execute("INSERT INTO clock_marks (at, leap) SELECT at, 0 FROM receipts ORDER BY at DESC LIMIT 1")
     op.add_column("wakes", sa.Column("made_at", sa.Double()))
+
+
+def _decisions_renames_and_restores() -> None:
+    op.add_column("runs", _counter("shown_length"))
+    op.add_column("runs", sa.Column("quarantine", sa.String()))
+    _partial_index("runs_in_quarantine", "runs", "number", where="quarantine IS NOT NULL")
+    op.add_column("agents", sa.Column("removed_source", sa.Text()))
+    op.add_column("agents", sa.Column("renamed_to", sa.String()))
+    for name in ("renaming", "reported_stranded"):
+        op.add_column("agents", sa.Column(name, sa.Boolean(), server_default=sa.text("false"), nullable=False))
+    op.create_table(
+        "node_agents",
+        sa.Column("node", sa.String(), primary_key=True),
+        *(sa.Column(name, sa.String(), nullable=False) for name in ("home", "enabled", "present", "known")),
+        sa.Column("at", sa.Double(), nullable=False),
+    )
+    op.create_table(
+        "marks",
+        sa.Column("name", sa.String(), primary_key=True),
+        sa.Column("at", sa.Double(), nullable=False),
+        sa.Column("detail", sa.String(), nullable=False),
+    )
