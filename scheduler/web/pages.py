@@ -1,6 +1,8 @@
 """The handlers of the pages. Each reads its reports and passes them to a template."""
 
+from collections.abc import Iterable
 from contextlib import suppress
+from typing import Any
 
 from fastapi import APIRouter, Request
 from starlette.responses import PlainTextResponse, Response
@@ -11,15 +13,15 @@ from ...state.db.transaction import Tx, new_id
 from ...state.queries import lookups, metrics
 from ...state.queue import journal, live_output
 from ...state.types import RESUMABLE, RunStatus, WaitReason
-from ..admin import memory
+from ..admin import actions, memory
 from ..home.loader import Home
 from ..reports import agents, health, history, spending, timeline
 from ..reports.history import PAGE
 from ..reports.lookup import find_run
 from ..reports.types import AgentReport, RunReport
-from .dependencies import SiteDep
+from .dependencies import Site, SiteDep
 from .paging import Before, Number, Offset, page_by_name, page_by_number, page_of_notes
-from .rendering import render
+from .rendering import is_refresh, render
 
 AGENTS_PER_PAGE = 48
 # How many recent runs the strip of coloured bars shows: on an agent's card, and on its own page.
@@ -37,10 +39,17 @@ class _AgentCard(AgentReport):
 
 @router.get("/")
 async def overview_page(request: Request, site: SiteDep) -> Response:
-    return await render(request, "overview.html", **await site.read(_overview_context, site.home))
+    context = await site.read(_overview_context, site.home)
+    await _note_shown(request, site, context["needs_owner"])
+    return await render(request, "overview.html", **context)
 
 
-def _overview_context(tx: Tx, home: Home) -> dict[str, object]:
+async def _note_shown(request: Request, site: Site, runs: Iterable[RunReport]) -> None:
+    if not is_refresh(request):  # A tab that was left open shows nothing to anyone.
+        await actions.note_shown(site.store, runs)
+
+
+def _overview_context(tx: Tx, home: Home) -> dict[str, Any]:
     return {
         **health.overview(tx, home),
         "max_listed": health.MAX_LISTED,
@@ -63,10 +72,12 @@ async def agents_page(request: Request, site: SiteDep, q: str = "", after: str =
 
 @router.get("/agents/{name}")
 async def agent_page(request: Request, site: SiteDep, name: str) -> Response:
-    return await render(request, "agent.html", **await site.read(_agent_context, site.home, name))
+    context = await site.read(_agent_context, site.home, name)
+    await _note_shown(request, site, context["needs_owner"])
+    return await render(request, "agent.html", **context)
 
 
-def _agent_context(tx: Tx, home: Home, name: str) -> dict[str, object]:
+def _agent_context(tx: Tx, home: Home, name: str) -> dict[str, Any]:
     definition = home.agents.get(name)
     waiting = (
         timeline.run_with_request(tx, run) for run in lookups.runs(tx, PAGE, None, clean(name), RunStatus.WAITING)
@@ -107,6 +118,7 @@ async def runs_page(
 @router.get("/runs/{run_id}")
 async def run_page(request: Request, site: SiteDep, run_id: str, before: Before = None) -> Response:
     run = await site.read(timeline.show, run_id, steps=PAGE, before=before)
+    await _note_shown(request, site, [run])
     partial_reply, length = "", (await site.read(find_run, run_id)).length if run["ended_at"] else None
     if run["status"] == RunStatus.RUNNING and not before:
         with suppress(UnavailableError):

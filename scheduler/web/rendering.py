@@ -50,9 +50,14 @@ async def render(request: Request, template: str, status: int = 200, /, **values
     }
     page = HTMLResponse(await asyncio.to_thread(lambda: _templates.get_template(template).render(values)), status)
     # A refresh by the page's script shows only `main`, and must leave the line for the page that is being loaded.
-    if values["flash"] and "x-refresh" not in request.headers:
+    if values["flash"] and not is_refresh(request):
         flash.clear(page)
     return page
+
+
+def is_refresh(request: Request) -> bool:
+    """Whether the page's script sent the request, to bring an open page up to date."""
+    return "x-refresh" in request.headers
 
 
 def is_api_request(request: Request) -> bool:
