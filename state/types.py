@@ -191,6 +191,8 @@ class Topic(StrEnum):
     """Notes or documents were added, and may need vectors."""
     OUTAGE = "outage"
     """A run has begun to wait for the end of a provider's outage."""
+    CLOCK = "clock"
+    """A clock has jumped, so schedules must read their cursors and set their timers again."""
     MISSED = "missed"
     """Signals may have been lost, so listeners must look at the database."""
 

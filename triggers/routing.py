@@ -45,7 +45,7 @@ def route(
         predecessors=agent.predecessors.get(trigger.identity, ()),
         content=content,
         overlap=trigger.overlap,
-        overlaps_all_threads=agent.own_threads,
+        overlaps_all_threads=agent.own_threads or trigger.is_schedule,
         debounce=trigger.debounce.window if trigger.debounce else None,
         depth=depth,
         answers=agent.keeps_history,

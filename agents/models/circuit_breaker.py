@@ -99,6 +99,11 @@ class CircuitBreaker:
             health.paused_until, health.window = now + min(pause_after(health.rounds), longest), 1
         health.last_failed_run = run_id
 
+    def set_back(self, seconds: float) -> None:
+        """Follow a clock that has gone back, so that no pause grows longer."""
+        for health in self._health.values():
+            health.paused_until -= seconds
+
     def probe_succeeded(self, model: str) -> None:
         """Allow one real call. The outage goes on until that succeeds, since a proxy may drop only long requests."""
         if health := self._health.get(model):

@@ -103,7 +103,7 @@ class SmallModelStyle(Style):
         if file_text is not None:
             return file_text
         if "body" in event:
-            return event["body"] if isinstance(event["body"], str) else encode(event["body"])
+            return (event["body"] or "(empty)") if isinstance(event["body"], str) else encode(event["body"])
         return "It is time for your scheduled run." if event["kind"] in _SCHEDULED else encode(event)
 
     def attribute(self, event: Event, text: str) -> str:

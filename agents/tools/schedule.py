@@ -39,8 +39,8 @@ def schedule_tool(store: Store, zone: ZoneInfo) -> Tool:
                 f"A thread has at most {scheduled_runs.MAX_PENDING} pending wakes. Cancel one, or reuse its key."
             )
         else:
-            pending[key] = _moment(str(at).strip(), now, zone)
-            ctx.harness.stage(scheduled_runs.put, run.agent, run.thread, key, pending[key], prompt, run.depth)
+            pending[key], is_delay = _moment(str(at).strip(), now, zone)
+            ctx.harness.stage(scheduled_runs.put, run.agent, run.thread, key, pending[key], prompt, run.depth, is_delay)
             done = f"Scheduled {key!r}."
         lines = [f"- {name}: {iso(moment, zone)}" for name, moment in sorted(pending.items(), key=lambda item: item[1])]
         return "\n".join([done, "Pending wakes:" if lines else "No wakes are pending.", *lines])
@@ -48,14 +48,15 @@ def schedule_tool(store: Store, zone: ZoneInfo) -> Tool:
     return as_tool(schedule, effect="idempotent")
 
 
-def _moment(text: str, now: float, zone: ZoneInfo) -> float:
+def _moment(text: str, now: float, zone: ZoneInfo) -> tuple[float, bool]:
+    """Return the time that the text names, and whether it is a delay."""
     try:
-        moment = parse_moment(text, zone).timestamp()
+        moment, is_delay = parse_moment(text, zone).timestamp(), False
     except ValueError:
         try:
-            moment = now + parse_duration(text.lower().removeprefix("in ").removeprefix("+"))
+            moment, is_delay = now + parse_duration(text.lower().removeprefix("in ").removeprefix("+")), True
         except ValueError:
             raise ToolError(f"`at` is a time such as {iso(now + 3600, zone)}, or a delay such as 90s or 2h.") from None
     if not now - JUST_PAST <= moment <= now + MAX_DELAY:
         raise ToolError(f"`at` must be in the future, and within ten years. It is now {iso(now, zone)}.")
-    return max(moment, now)
+    return max(moment, now), is_delay

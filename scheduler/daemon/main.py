@@ -12,6 +12,7 @@ import structlog
 
 from ...agents.tools.built_in import TRACKED_TOOLS
 from ...state.common.clock import Clock
+from ...state.common.tasks import keep_going, stop
 from ...state.outbox import alerts
 from ...state.outbox.subscriptions import EVERY_AGENT
 from ...state.queue import definitions, outages
@@ -28,12 +29,15 @@ from ..observability import logs
 from ..observability.tracing import tracer_from
 from ..web.server import WebServer
 from . import bootstrap, systemd
+from .clock_monitor import ClockMonitor
 from .dispatcher import Dispatcher
 from .pruner import Pruner
 from .recovery import OutageRecovery
 
 DRAIN_TIMEOUT = 60.0
 """How long the steps in flight may take to end when the daemon stops."""
+START_GRACE = 5.0
+"""How long a daemon that is told to stop while it starts may take to finish the start."""
 _SETTINGS_NEEDING_RESTART = ("listen", "hooks_listen", "database")
 log = structlog.get_logger()
 
@@ -80,6 +84,7 @@ class Daemon:
         self._tracer = tracer_from(home.secrets)
         if self._tracer:
             stack.callback(self._tracer.close)
+        await self._start_service(ClockMonitor(self._runtime))
         self._roster = await bootstrap.open_roster(store, home, self._runtime.node)
         self._triggers = TriggerService(store, home.secrets, self._roster, TRACKED_TOOLS)
         self._sender = Sender(store)
@@ -94,10 +99,15 @@ class Daemon:
         self._runtime.recovers_from_outages = True
         await self.dispatcher.start()
         stack.push_async_callback(self.dispatcher.close, DRAIN_TIMEOUT)
-        await self._start_service(Pruner(store, lambda: self.home.settings.retention))
+        await self._start_service(Pruner(store, lambda: self.home.settings.retention, self._keeps_history))
         await self._start_service(watcher)
         await bootstrap.preload_models(self._runtime, home)
         self._ready = True
+
+    def _keeps_history(self, agent: str) -> bool | None:
+        if definition := self.home.agents.get(agent):
+            return definition.triggers.keeps_history
+        return True if agent in self.home.broken else None
 
     async def _start_service(self, service: Service) -> None:
         await service.start()
@@ -159,18 +169,39 @@ async def serve(path: Path) -> None:
     _, hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
     with contextlib.suppress(ValueError, OSError):  # Each model call in flight takes a file descriptor.
         resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard_limit, 65536), hard_limit))
-    loop, stopping = asyncio.get_running_loop(), asyncio.Event()
-    async with Daemon(path) as daemon:
+    loop, stopping, hung_up = asyncio.get_running_loop(), asyncio.Event(), asyncio.Event()
+    daemon, main_task = Daemon(path), asyncio.current_task()
+    assert main_task
+    has_started = False
 
-        def on_stop_signal() -> None:
-            if stopping.is_set():
-                daemon.dispatcher.abort_steps()
-            stopping.set()
+    def give_up_start() -> None:
+        if not has_started:
+            main_task.cancel()
 
-        for number in (signal.SIGTERM, signal.SIGINT):
-            loop.add_signal_handler(number, on_stop_signal)
-        loop.add_signal_handler(signal.SIGHUP, lambda: background.append(asyncio.create_task(daemon.reload())))
-        background = [asyncio.create_task(systemd.ping_watchdog())]
+    def on_stop_signal() -> None:
+        if not has_started:
+            loop.call_later(0 if stopping.is_set() else START_GRACE, give_up_start)
+        elif stopping.is_set():
+            daemon.dispatcher.abort_steps()
+        stopping.set()
+
+    async def reload_on_hangup() -> None:
+        while await hung_up.wait():
+            hung_up.clear()
+            await daemon.reload()
+
+    for number in (signal.SIGTERM, signal.SIGINT):
+        loop.add_signal_handler(number, on_stop_signal)
+    loop.add_signal_handler(signal.SIGHUP, hung_up.set)
+    async with contextlib.AsyncExitStack() as stack:
+        try:
+            await stack.enter_async_context(daemon)
+        except asyncio.CancelledError:
+            log.info("stopped before the start was complete")
+            return
+        has_started = True
+        stack.push_async_callback(stop, keep_going("reload", reload_on_hangup))
+        watchdog = asyncio.create_task(systemd.ping_watchdog())
         # Most of what exists now lives as long as the process, so the collector need not look at it again.
         gc.freeze()
         log.info("ready", url=daemon.url, home=str(daemon.home.path), agents=len(daemon.home.agents))
@@ -178,4 +209,5 @@ async def serve(path: Path) -> None:
         await stopping.wait()
         systemd.notify("STOPPING=1")
         log.info("stopping")
+    await stop(watchdog)
     log.info("stopped")

@@ -5,17 +5,24 @@ from collections.abc import Callable
 
 from ...state.common.batching import batched
 from ...state.common.tasks import keep_going, stop
-from ...state.db import retention
+from ...state.db import clock_marks, retention
 from ...state.db.store import Store
+from ...state.triggers import served
 
 MAX_INTERVAL = 3600
 SNAPSHOT_INTERVAL = 86400
 # This is longer than any transaction stays open, and than the clocks of two nodes differ.
 MARGIN = 60
 
+KeepsHistory = Callable[[str], bool | None]
+"""Whether an agent has `history: keep`, or None if this home has no such agent."""
+
 
 class Pruner:
-    def __init__(self, store: Store, retention: Callable[[], float]) -> None:
+    def __init__(
+        self, store: Store, retention: Callable[[], float], keeps_history: KeepsHistory = lambda agent: True
+    ) -> None:
+        self._keeps_history = keeps_history
         self._store = store
         self._retention = retention
         self._pruned_at = self._snapshots_pruned_at = 0.0
@@ -31,7 +38,9 @@ class Pruner:
     async def prune(self) -> None:
         """Make one pass over all that is too old."""
         now = self._pruned_at = self._store.clock.now()
-        cutoff = now - self._retention()
+        # A clock that has leapt ahead may be wrong, and what is pruned does not come back.
+        cutoff = await self._store.write(clock_marks.mark) - self._retention()
+        await self._end_conversations(cutoff)
         last = None
         while runs := await self._store.read(retention.old_runs, cutoff, last):
             for numbers in retention.quick_groups(runs):
@@ -44,6 +53,15 @@ class Pruner:
             self._snapshots_pruned_at, self._runs_were_pruned = now, False
             await self._prune_snapshots()
 
+    async def _end_conversations(self, cutoff: float) -> None:
+        """Let the old conversations go that their agents will not continue."""
+        for agent in await self._store.read(retention.agents_with_conversations):
+            keeps_history = self._keeps_history(agent)
+            if keeps_history or (keeps_history is None and await self._store.read(served.is_served, agent)):
+                continue
+            for threads in batched(await self._store.read(retention.conversations, agent), retention.BATCH):
+                await self._store.write(retention.end_conversations, agent, threads, cutoff)
+
     async def _prune_snapshots(self) -> None:
         since = self._store.clock.now() - MARGIN
         unused = await self._store.read(retention.unused_snapshots)
@@ -54,7 +72,7 @@ class Pruner:
         timer = asyncio.Event()
         while True:
             due = self._pruned_at + min(max(self._retention() / 4, 1), MAX_INTERVAL)
-            if self._store.clock.now() < due:
+            if self._pruned_at <= self._store.clock.now() < due:
                 await self._store.clock.wait(timer, due)
             else:
                 await self.prune()

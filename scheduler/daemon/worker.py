@@ -109,7 +109,7 @@ class Worker:
                 steady_since = time.monotonic()
                 self.check_claims()
             renewed = time.monotonic()
-            if renewed - steady_since > 1.5 * HEARTBEAT:
+            if renewed - steady_since > 1.5 * HEARTBEAT and self._store.clock.is_steady:
                 await self._recover(alone=False)
 
     async def _recover(self, *, alone: bool) -> None:

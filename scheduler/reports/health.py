@@ -4,6 +4,7 @@ import heapq
 from collections.abc import Container
 
 from ...state.common.clock import iso
+from ...state.db import clock_marks
 from ...state.db.transaction import Tx
 from ...state.queries import lookups
 from ...state.queue import leases, runs
@@ -27,7 +28,7 @@ def overview(tx: Tx, home: Home) -> Overview:
     return {
         "needs_owner": [run_with_request(tx, run) for run in lookups.runs_needing_owner(tx, MAX_REQUESTS)],
         "failed": _recent_failures(tx),
-        "problems": [str(problem) for problem in home.problems],
+        "problems": [str(problem) for problem in home.problems] + clock_marks.recent_warning(tx),
         "undelivered": undelivered(tx, None),
         "today": spent_today(tx, home.settings.zone, HOME, home.settings.budget),
         "next": [

@@ -70,11 +70,42 @@ def _delete_idle_thread(tx: Tx, run: RunRow) -> None:
         tx.execute("DELETE FROM threads WHERE agent = :agent AND key = :key", **key)
 
 
+def agents_with_conversations(tx: Tx) -> list[str]:
+    return tx.column("SELECT DISTINCT agent FROM threads WHERE conversation IS NOT NULL")
+
+
+def conversations(tx: Tx, agent: str) -> list[str]:
+    """Return the agent's threads that have a kept conversation."""
+    return tx.column("SELECT key FROM threads WHERE agent = :agent AND conversation IS NOT NULL", agent=agent)
+
+
+def end_conversations(tx: Tx, agent: str, threads: list[str], cutoff: float) -> None:
+    """End these threads' conversations if even their last part is old, so that their runs can be pruned together."""
+    by_key = "agent = :agent AND key = :key"
+    for key in threads:
+        thread = tx.fetch_one(ThreadRow, f"SELECT * FROM threads WHERE {by_key} {tx.for_update}", agent=agent, key=key)
+        last = LastRun.from_json(thread.last) if thread and thread.last else None
+        if not (thread and last and last.conversation_end):
+            continue
+        if tx.value(
+            """SELECT 1 FROM runs WHERE (number = :last_part OR id = :head) AND conversation IS NOT NULL
+            AND (ended_at IS NULL OR ended_at >= :cutoff)""",
+            last_part=last.conversation_end.run,
+            head=thread.head,
+            cutoff=cutoff,
+        ):
+            continue
+        last.conversation_end = None
+        sql = f"UPDATE threads SET conversation = NULL, last = :last WHERE {by_key}"
+        tx.execute(sql, agent=agent, key=key, last=last.to_json())
+
+
 def prune_events(tx: Tx, cutoff: float) -> int:
     """Delete old events that got no run. The others are deleted with their runs."""
     return tx.execute(
         f"""DELETE FROM events WHERE at < :cutoff AND number IN (
-        SELECT number FROM events WHERE run_id IS NULL ORDER BY run_id, number LIMIT {BATCH})""",
+        SELECT number FROM events WHERE run_id IS NULL AND at <= :now ORDER BY run_id, number LIMIT {BATCH})""",
+        now=tx.now,
         cutoff=cutoff,
     )
 
@@ -82,7 +113,8 @@ def prune_events(tx: Tx, cutoff: float) -> int:
 def prune_messages(tx: Tx, cutoff: float) -> int:
     return tx.execute(
         f"""DELETE FROM outbox WHERE created_at < :cutoff AND number IN (
-        SELECT number FROM outbox WHERE due_at IS NULL ORDER BY number LIMIT {BATCH})""",
+        SELECT number FROM outbox WHERE due_at IS NULL AND created_at <= :now ORDER BY number LIMIT {BATCH})""",
+        now=tx.now,
         cutoff=cutoff,
     )
 

@@ -40,13 +40,15 @@ class Increments(NamedTuple):
 def current_watermark(tx: Tx) -> Watermark:
     return Watermark(
         tx.value("SELECT MAX(number) FROM events") or 0,
-        tx.value("SELECT MAX(ended_at) FROM runs WHERE ended_at IS NOT NULL") or 0,
+        tx.value("SELECT MAX(ended_at) FROM runs WHERE ended_at IS NOT NULL AND ended_at <= :now", now=tx.now) or 0,
     )
 
 
 def increments_since(tx: Tx, mark: Watermark) -> Increments:
     """Count the events that arrived and the runs that ended after the watermark, and return the new watermark too."""
-    settled = tx.now - _COMMIT_LAG if tx.postgres else float("inf")
+    settled = tx.now - _COMMIT_LAG if tx.postgres else tx.now
+    # If the clock has gone back, the counting goes on from the new time.
+    mark = mark._replace(ended_at=min(mark.ended_at, tx.now))
     sql = "SELECT MAX(number) FROM events WHERE number > :mark AND at <= :settled"
     last_event = tx.value(sql, mark=mark.event, settled=settled) or mark.event
     events = tx.fetch_all(

@@ -41,7 +41,7 @@ class Arrival:
     reason: str | None = None
     overlap: Literal["queue", "skip", "replace"] = "queue"
     overlaps_all_threads: bool = False
-    """Whether `overlap` looks beyond the event's thread, because the agent gives every event a thread of its own."""
+    """Whether `overlap` looks beyond a thread of the event's own, because all events of the trigger get one."""
     debounce: tuple[float, float] | None = None
     """The quiet period, and the longest that a batch stays open."""
     depth: int = 0
@@ -153,7 +153,7 @@ def _place(tx: Tx, arrival: Arrival) -> tuple[str | None, str | None]:
 
 
 def _unfinished_runs(tx: Tx, arrival: Arrival, limit: int = 1000) -> list[str]:
-    """Return the trigger's runs in the event's thread, newest first; or in all, if the agent has `thread: null`."""
+    """Return the trigger's runs in the event's thread, newest first; or in all, if each of its events has its own."""
     shared = arrival.thread != arrival.data["id"]
     if not shared and not arrival.overlaps_all_threads:
         return []

@@ -52,14 +52,16 @@ def hold_cursor(tx: Tx, run: RunRow, cursor: str) -> None:
 def confirm(tx: Tx, run: RunRow, output: str | None, checked_at: float) -> None:
     """Make the run's cursor the trigger's, and its output too unless that is None.
 
-    Nothing changes if a later pre-check was confirmed first, as happens when an old run is resumed.
+    Nothing changes if a later pre-check was confirmed first, as happens when an old run is resumed. One that lies
+    in the future is not later: the clock has gone back since.
     """
     tx.execute(
         """INSERT INTO check_cursors (agent, trigger, output, cursor, checked_at)
         SELECT agent, trigger, COALESCE(:output, ''), check_cursor, :checked_at FROM runs WHERE number = :number
         ON CONFLICT (agent, trigger) DO UPDATE SET output = COALESCE(:output, check_cursors.output),
         cursor = excluded.cursor, checked_at = excluded.checked_at
-        WHERE check_cursors.checked_at <= excluded.checked_at""",
+        WHERE check_cursors.checked_at <= excluded.checked_at OR check_cursors.checked_at > :now""",
+        now=tx.now,
         number=run.number,
         output=output,
         checked_at=checked_at,

@@ -5,6 +5,9 @@ from typing import Any
 from sqlalchemy import BigInteger, Double, Index, Integer, text
 from sqlmodel import AutoString, Field
 
+NEVER_REUSES_NUMBERS = {"sqlite_autoincrement": True}
+"""Without this option of a table, SQLite gives the numbers of its last rows out again once they are deleted."""
+
 
 def serial() -> Any:
     # SQLite numbers rows by itself only in a key of type INTEGER.

@@ -8,7 +8,7 @@ from sqlalchemy import Index
 from sqlmodel import Field, SQLModel
 
 from ..types import CollectionKind
-from .columns import big, choice, counter, moment, partial, serial
+from .columns import NEVER_REUSES_NUMBERS, big, choice, counter, moment, partial, serial
 
 
 class CollectionRow(SQLModel, table=True):
@@ -42,7 +42,7 @@ class ChunkRow(SQLModel, table=True):
     __table_args__ = (
         Index("passages_by_key", "book", "key", "part", unique=True),
         Index("passages_by_book", "book", "number"),
-        {"sqlite_autoincrement": True},
+        NEVER_REUSES_NUMBERS,
     )
 
     number: int = serial()

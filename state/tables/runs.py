@@ -4,7 +4,7 @@ from sqlalchemy import Index, Text
 from sqlmodel import Field, SQLModel
 
 from ..types import NEEDS_OWNER, EndReason, Fate, Mark, RunStatus, WaitReason, sql_list
-from .columns import big, choice, counter, flag, moment, partial, serial
+from .columns import NEVER_REUSES_NUMBERS, big, choice, counter, flag, moment, partial, serial
 
 
 class AgentRow(SQLModel, table=True):
@@ -61,6 +61,7 @@ class RunRow(SQLModel, table=True):
         partial("runs_by_outcome", "status", "number", where="ended_at IS NOT NULL"),
         partial("runs_in_quarantine", "number", where="quarantine IS NOT NULL"),
         partial("runs_by_end", "ended_at", where="ended_at IS NOT NULL"),
+        NEVER_REUSES_NUMBERS,
     )
 
     number: int = serial()
@@ -150,6 +151,7 @@ class EventRow(SQLModel, table=True):
         Index("events_by_agent", "agent", "number"),
         Index("events_by_run", "run_id", "number"),
         partial("events_once", "agent", "key", "trigger", where="key IS NOT NULL", unique=True),
+        NEVER_REUSES_NUMBERS,
     )
 
     number: int = serial()

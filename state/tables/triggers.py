@@ -74,7 +74,7 @@ class ServedTriggerRow(SQLModel, table=True):
 
 
 class ClockMarkRow(SQLModel, table=True):
-    """A time at which a daemon was running: the latest one, or the first after a gap."""
+    """A time at which a daemon was running: the latest one, the first after a gap, or one when the clock jumped."""
 
     __tablename__ = "clock_marks"  # pyright: ignore[reportAssignmentType]
 
@@ -82,6 +82,8 @@ class ClockMarkRow(SQLModel, table=True):
     at: float = moment()
     leap: float = moment()
     """The length of the gap, which is downtime or a wrong clock. It is 0 if there was none."""
+    warning: str | None
+    """What the owner is told, if the clock was seen to jump."""
 
 
 class AgentWriteRow(SQLModel, table=True):

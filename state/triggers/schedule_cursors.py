@@ -101,3 +101,25 @@ def _advance(tx: Tx, move: Advance) -> float:
         skipped = paused and arrival.fate == Fate.ACCEPTED
         inbox.accept(tx, replace(arrival, fate=Fate.SKIPPED, reason="the agent is paused") if skipped else arrival)
     return move.to.through
+
+
+def set_back(tx: Tx) -> None:
+    """Bring the cursors that lie ahead back to the present. A tick that has fired comes again as a repeat."""
+    for key, cursor in stored(tx).items():
+        kind, _, value = cursor.schedule.partition(" ")
+        # An interval that is less than one period ahead keeps its rhythm.
+        if cursor.through <= tx.now + (float(value) if kind == "every" else 0):
+            continue
+        values = key._asdict() | {"now": tx.now}
+        reopened = tx.execute(
+            f"DELETE FROM events WHERE {_BY_KEY} AND key > :first AND key <= :last AND fate = '{Fate.MISSED}'",
+            **values,
+            first=event_key(tx.now),
+            last=event_key(cursor.through),
+        )
+        if reopened or kind != "at" or float(value) != cursor.through:
+            tx.execute(f"UPDATE slot_cursors SET through = :now WHERE {_BY_KEY} AND through > :now", **values)
+
+
+def event_key(tick: float) -> str:
+    return f"{tick:.3f}"

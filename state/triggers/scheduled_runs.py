@@ -12,19 +12,20 @@ MAX_FIRES, RATE_WINDOW = 20, 600
 BATCH = 25
 
 
-def put(tx: Tx, agent: str, thread: str, key: str, at: float, prompt: str, depth: int) -> None:
-    """Schedule a run, replacing the thread's pending one with the same key."""
+def put(tx: Tx, agent: str, thread: str, key: str, at: float, prompt: str, depth: int, is_delay: bool = False) -> None:
+    """Schedule a run, replacing the thread's pending one with the same key. `is_delay` says how `at` was given."""
     tx.execute(
-        """INSERT INTO wakes (agent, thread, key, at, prompt, depth)
-        VALUES (:agent, :thread, :key, :at, :prompt, :depth)
+        """INSERT INTO wakes (agent, thread, key, at, prompt, depth, made_at)
+        VALUES (:agent, :thread, :key, :at, :prompt, :depth, :made_at)
         ON CONFLICT (agent, thread, key) WHERE NOT fired
-        DO UPDATE SET at = excluded.at, prompt = excluded.prompt, depth = excluded.depth""",
+        DO UPDATE SET at = excluded.at, prompt = excluded.prompt, depth = excluded.depth, made_at = excluded.made_at""",
         agent=agent,
         thread=thread,
         key=key,
         at=at,
         prompt=prompt,
         depth=depth,
+        made_at=tx.now if is_delay else None,
     )
     tx.signal(Topic.SCHEDULED_RUN, "", at)
 
@@ -59,6 +60,11 @@ def _thread_condition(thread: str | None) -> str:
     return "" if thread is None else "AND thread = :thread"
 
 
+def set_back(tx: Tx) -> None:
+    """Let delays that began at a time which now lies ahead begin now."""
+    tx.execute("UPDATE wakes SET at = at - made_at + :now, made_at = :now WHERE made_at > :now", now=tx.now)
+
+
 def next_due(tx: Tx) -> float | None:
     return tx.value("SELECT at FROM wakes WHERE fired = false ORDER BY at LIMIT 1")
 
@@ -83,8 +89,9 @@ def _fire(tx: Tx, scheduled: ScheduledRunRow) -> None:
     rows = tx.rows("SELECT at, fired FROM wakes WHERE agent = :agent AND thread = :thread", agent=agent, thread=thread)
     recent_fires = [at for at, fired in rows if fired and at + RATE_WINDOW > tx.now]
     allowed = len(recent_fires) < MAX_FIRES
-    sql = "UPDATE wakes SET fired = :fired, at = :at WHERE number = :number"
-    tx.execute(sql, number=scheduled.number, fired=allowed, at=tx.now if allowed else min(recent_fires) + RATE_WINDOW)
+    sql = "UPDATE wakes SET fired = :fired, at = :at, made_at = :now WHERE number = :number"
+    at = tx.now if allowed else min(recent_fires) + RATE_WINDOW
+    tx.execute(sql, number=scheduled.number, fired=allowed, at=at, now=tx.now)
     if allowed:
         data = inbox.event_data("schedule", "schedule", scheduled.at, body={"key": key, "prompt": prompt})
         options = RunOptions(prompt=f"You scheduled this wake yourself, under the key {key!r}. {prompt}".strip())

@@ -79,6 +79,11 @@ def renew(tx: Tx, home: Home) -> None:
     tx.execute(sql, home=home.id, node=home.node, now=tx.now)
 
 
+def is_served(tx: Tx, agent: str) -> bool:
+    sql = "SELECT 1 FROM served_triggers WHERE agent = :agent AND NOT retired AND at > :cutoff LIMIT 1"
+    return bool(tx.value(sql, agent=agent, cutoff=tx.now - HOME_EXPIRES_AFTER))
+
+
 def lives_elsewhere(tx: Tx, home: str, agent: str) -> bool:
     """Whether a running node serves the agent from another home."""
     sql = """SELECT 1 FROM served_triggers JOIN nodes ON nodes.id = node

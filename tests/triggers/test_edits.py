@@ -5,8 +5,10 @@ from datetime import datetime
 import pytest
 
 from support.clock import MovableClock
+from wakeful.state.common.secrets import Secrets
 from wakeful.state.queue import inbox, prechecks, runs
 from wakeful.triggers.routing import route
+from wakeful.triggers.webhook.endpoints import endpoints_by_path
 
 HOOK = {"webhook": "token", "secret_env": "HOOK"}
 POLLER = {"every": "1h", "when": "./feed.sh", "overlap": "queue"}
@@ -175,6 +177,21 @@ async def test_cursors_and_runs_follow_names_that_are_swapped(rig):
     await deliver(rig, agent, 0)
     await rig.reload(named("x", "y"))
     assert rig.runs()[-1].trigger == "x"
+
+
+async def test_ticks_overlap_one_another_though_they_have_no_thread(rig):
+    await rig.start(rig.agent({"every": "1m"}, thread="body.pr"))
+    await rig.pass_time(60)
+    await rig.pass_time(60)
+    assert ticks(rig) == [("08:30", "accepted"), ("08:31", "skipped")]
+
+
+async def test_a_webhook_that_is_named_keeps_its_address(rig):
+    other = {"webhook": "github", "secret_env": "HOOK", "name": "github"}
+    await rig.start(rig.agent(HOOK, other))
+    await rig.reload(agent := rig.agent(HOOK | {"name": "x"}, other))
+    endpoints = endpoints_by_path({"a": rig.served(agent)}, Secrets(rig.variables))
+    assert [hook.trigger.name for hook in endpoints["/hooks/a"].hooks] == ["x"]
 
 
 async def test_overlap_sees_the_run_of_a_renamed_trigger(rig):

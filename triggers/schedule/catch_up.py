@@ -7,7 +7,7 @@ from ...state.common.clock import iso
 from ...state.common.formatting import spell_duration
 from ...state.queue.inbox import Arrival, event_data
 from ...state.triggers.keys import TriggerKey
-from ...state.triggers.schedule_cursors import Advance, CursorStart, ScheduleCursor
+from ...state.triggers.schedule_cursors import Advance, CursorStart, ScheduleCursor, event_key
 from ...state.types import Fate
 from ..base import AgentTriggers
 from ..routing import record_only, route
@@ -106,7 +106,7 @@ class ActiveTrigger:
 
     def _event(self, tick: float, now: float) -> Arrival:
         data = event_data(self.trigger.kind, self.trigger.identity, tick)
-        arrival = route(self.agent, self.trigger, data, key=_event_key(tick))
+        arrival = route(self.agent, self.trigger, data, key=event_key(tick))
         arrival.answers = False  # A tick is never the answer to a question that the agent has asked.
         if arrival.fate == Fate.ACCEPTED and self._is_late(tick, now):
             arrival.reason = f"run late by {spell_duration(now - self._due_at(tick))}"
@@ -125,8 +125,4 @@ class ActiveTrigger:
 
     def _missed_event(self, tick: float, reason: str) -> Arrival:
         data = event_data(self.trigger.kind, self.trigger.identity, tick)
-        return record_only(self.agent, self.trigger, data, Fate.MISSED, reason, _event_key(tick))
-
-
-def _event_key(tick: float) -> str:
-    return f"{tick:.3f}"
+        return record_only(self.agent, self.trigger, data, Fate.MISSED, reason, event_key(tick))

@@ -19,6 +19,7 @@ from ...state.common.batching import batched
 from ...state.triggers import schedule_cursors
 from ...state.triggers.keys import TriggerKey
 from ...state.triggers.schedule_cursors import Advance
+from ...state.types import Topic
 from ..base import AgentTriggers, Source, SourceContext, triggers_of_kind
 from .catch_up import ActiveTrigger
 from .config import ScheduleTrigger
@@ -39,6 +40,8 @@ class ScheduleSource(Source):
         self._clock = context.store.clock
         self._roster = context.roster
         self._active: dict[TriggerKey, ActiveTrigger] = {}
+        self._agents: Mapping[str, AgentTriggers] = {}
+        self._clock_has_jumped = False
         self._jobs: dict[str, JobTrigger] = {}
         self._dirty_jobs: set[str] = set()
         """The jobs that have run, or are new or changed. `run` fires their due ticks and corrects their next run."""
@@ -53,8 +56,12 @@ class ScheduleSource(Source):
         self.scheduler.start()
 
     async def configure(self, agents: Mapping[str, AgentTriggers]) -> None:
+        self._agents = agents
+        await self._load()
+
+    async def _load(self) -> None:
         async with self._lock:
-            self._active = await self._load_cursors(agents)
+            self._active = await self._load_cursors(self._agents)
             members: dict[str, list[ActiveTrigger]] = defaultdict(list)
             for active in self._active.values():
                 members[job_id(active)].append(active)
@@ -72,7 +79,19 @@ class ScheduleSource(Source):
                     self._mark_dirty(id_)  # Thousands of jobs take a second to add, which must not delay the start.
 
     async def run(self) -> None:
+        with self._store.listening(Topic.CLOCK, self._on_clock_jump):
+            await self._fire_forever()
+
+    def _on_clock_jump(self, _subject: str, _at: float) -> None:
+        self._clock_has_jumped = True
+        self._has_dirty_jobs.set()
+
+    async def _fire_forever(self) -> None:
         while True:
+            if self._clock_has_jumped:
+                self._clock_has_jumped = False
+                await self._load()
+                await self.follow_clock()
             await self._process_dirty_jobs()
             while (offset := clock_offset(self._clock)) > self._lowest_offset + MIN_CLOCK_JUMP:
                 await self.follow_clock()
@@ -100,7 +119,7 @@ class ScheduleSource(Source):
         loaded, new = {}, []
         for agent, trigger in triggers_of_kind(ScheduleTrigger, agents.values()):
             key = TriggerKey(agent.agent, trigger.identity)
-            loaded_at = before[key].loaded_at if key in before else now
+            loaded_at = min(before[key].loaded_at, now) if key in before else now
             loaded[key] = active = ActiveTrigger(key, agent, trigger, trigger.schedule(agent.zone), loaded_at)
             if key in stored and stored[key].schedule == str(active.schedule):
                 active.cursor = stored[key].through

@@ -30,6 +30,13 @@ class Hook:
     def scheme(self) -> Scheme:
         return SCHEMES[self.trigger.webhook]
 
+    @property
+    def was_unnamed(self) -> bool:
+        """Whether the trigger has been given its name by an edit, and no other has taken its earlier place."""
+        unnamed = f"{self.trigger.kind}:{self.trigger.canonical_value}"
+        earlier = self.agent.predecessors.get(self.trigger.identity, ())
+        return (self.agent.agent, unnamed) in earlier and unnamed not in self.agent.identities
+
     def verify(self, delivery: Delivery) -> bool:
         """Whether the delivery was made with one of the trigger's secrets."""
         scheme = self.scheme
@@ -108,14 +115,14 @@ def endpoints_by_path(agents: Mapping[str, AgentTriggers], secrets: Secrets) -> 
     """The webhooks of all agents, by URL path.
 
     A named webhook is at `/hooks/AGENT/NAME`, and the unnamed ones share `/hooks/AGENT`. An agent's only webhook is
-    at `/hooks/AGENT` even if it has a name, so that giving it one does not break its senders.
+    there too, and so is one that had no name before, so that giving it one does not break its senders.
     """
     by_path = {}
     for name, agent in agents.items():
         hooks = [Hook(agent, trigger, secrets) for trigger in agent.triggers if isinstance(trigger, WebhookTrigger)]
         hooks.sort(key=lambda hook: hook.trigger.identity)
         by_path |= {f"/hooks/{name}/{hook.trigger.name}": Endpoint(name, [hook]) for hook in hooks if hook.trigger.name}
-        if default_hooks := [hook for hook in hooks if not hook.trigger.name or len(hooks) == 1]:
+        if default_hooks := [hook for hook in hooks if not hook.trigger.name or len(hooks) == 1 or hook.was_unnamed]:
             by_path[f"/hooks/{name}"] = Endpoint(name, default_hooks)
     return by_path
 

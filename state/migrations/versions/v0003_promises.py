@@ -18,6 +18,7 @@ def upgrade() -> None:
     _received_files()
     _trigger_edits()
     _clock_steps()
+    _numbers_are_not_reused()
 
 
 def _counter(name: str) -> sa.Column[int]:
@@ -103,6 +104,7 @@ def _clock_steps() -> None:
         "clock_marks",
         sa.Column("number", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), primary_key=True),
         *(sa.Column(name, sa.Double(), nullable=False) for name in ("at", "leap")),
+        sa.Column("warning", sa.String()),
     )
     op.execute("INSERT INTO clock_marks (at, leap) SELECT at, 0 FROM receipts ORDER BY at DESC LIMIT 1")
     op.add_column("wakes", sa.Column("made_at", sa.Double()))
@@ -128,3 +130,23 @@ def _decisions_renames_and_restores() -> None:
         sa.Column("at", sa.Double(), nullable=False),
         sa.Column("detail", sa.String(), nullable=False),
     )
+
+
+def _numbers_are_not_reused() -> None:
+    """Give runs and events AUTOINCREMENT. It leaves the rows as they are, so SQLite allows an edit of the schema.
+
+    The other way, a copy of both tables, would need as much free disk as they fill.
+    """
+    execute = op.get_bind().exec_driver_sql
+    if op.get_bind().dialect.name != "sqlite":
+        return
+    version = execute("PRAGMA schema_version").scalar_one()
+    execute("PRAGMA writable_schema = ON")
+    execute(
+        """UPDATE sqlite_master SET sql = REPLACE(sql, 'PRIMARY KEY (number)', 'PRIMARY KEY (number AUTOINCREMENT)')
+        WHERE type = 'table' AND name IN ('runs', 'events')"""
+    )
+    execute(f"PRAGMA schema_version = {version + 1}")
+    execute("PRAGMA writable_schema = RESET")
+    for table in ("runs", "events"):
+        execute(f"INSERT INTO sqlite_sequence (name, seq) SELECT '{table}', COALESCE(MAX(number), 0) FROM {table}")

@@ -8,6 +8,7 @@ from wakeful.state.db import retention
 from wakeful.state.memory import notes, thread_state
 from wakeful.state.memory.collections import Collection
 from wakeful.state.outbox import messages, subscriptions
+from wakeful.state.queries import metrics
 from wakeful.state.queue import admin, inbox, journal, runs
 from wakeful.state.queue.entries import (
     PromptEntry,
@@ -23,9 +24,10 @@ RETENTION = 30 * DAY
 
 @pytest.fixture
 def prune(store, clock):
-    async def prune(after=RETENTION + 1):
+    async def prune(after=RETENTION + 1, keeps_history=True):
         clock.advance(after)
-        await Pruner(store, lambda: RETENTION).prune()
+        await store.write(lambda tx: tx.execute("DELETE FROM clock_marks"))  # The time has passed with no gap.
+        await Pruner(store, lambda: RETENTION, lambda agent: keeps_history).prune()
         return await column(store, "SELECT id FROM runs ORDER BY number")
 
     return prune
@@ -72,6 +74,35 @@ async def test_a_conversation_that_goes_on_is_kept_with_its_setups(store, prune)
     assert await column(store, "SELECT digest FROM setups ORDER BY digest") == ["own", "shared"]
 
 
+@pytest.mark.parametrize("keeps_history", [False, None], ids=["fresh", "removed"])
+async def test_a_conversation_that_will_not_go_on_is_pruned_as_a_whole(store, clock, prune, keeps_history):
+    first = await store.write(prompted, "s", conversation=1, thread="t")
+    clock.advance(2 * DAY)
+    second = await store.write(prompted, "s", conversation=1, thread="t")
+    assert await prune(RETENTION - DAY, keeps_history) == [first, second]
+    assert await prune(2 * DAY, keeps_history) == []
+    assert await column(store, "SELECT key FROM threads") == []
+
+
+async def test_numbers_are_not_used_again_and_so_counters_go_on(store, clock, prune):
+    await store.write(lambda tx: (finish(tx), filtered(tx)))
+    mark = await store.read(metrics.current_watermark)
+    assert await prune() == []
+    await store.write(lambda tx: (finish(tx), filtered(tx), filtered(tx)))
+    clock.advance(10)
+    counted = await store.read(metrics.increments_since, mark)
+    assert sum(row.events for row in counted.events) == len(await column(store, "SELECT id FROM events"))
+    assert await column(store, "SELECT number FROM runs") == [2]
+
+
+async def test_a_clock_that_leaps_ahead_prunes_nothing_until_it_has_lasted_a_day(store, clock):
+    run_id, pruner = await store.write(finish), Pruner(store, lambda: RETENTION)
+    for seconds, left in [(0, [run_id]), (365 * DAY, [run_id]), *[(3600, [run_id])] * 23, (3700, [])]:
+        clock.advance(seconds)
+        await pruner.prune()
+        assert await column(store, "SELECT id FROM runs") == left
+
+
 async def test_sub_agents_go_only_with_the_run_they_worked_for(store, prune):
     parent = await store.write(begin)
     child = await store.write(
@@ -114,6 +145,7 @@ async def test_receipts_last_a_week_however_short_the_retention(store, clock):
     )
     for days, kept in [(6, True), (2, False)]:
         clock.advance(days * DAY)
+        await store.write(lambda tx: tx.execute("DELETE FROM clock_marks"))
         await Pruner(store, lambda: 1).prune()
         assert ("gone" in await column(store, "SELECT writer FROM receipts")) == kept
 
