@@ -11,6 +11,7 @@ from ..state.db.store import Store
 from ..state.queue.entries import JournalEntry
 from ..state.queue.options import RunOptions
 from ..state.rows import RunRow
+from .accounts import Accounts
 from .config import DailyBudget
 from .definition import Agent
 from .memory.service import Memory
@@ -23,6 +24,8 @@ from .tools.registry import Toolbox
 @dataclass(eq=False)
 class Runtime:
     store: Store
+    home_store: Store
+    """The database in which the daily limits are kept. It is `store`, except for a test case."""
     secrets: Secrets
     models: Models
     memory: Memory
@@ -50,6 +53,10 @@ class Runtime:
     def __post_init__(self) -> None:
         # The cache is bounded, so that an idle agent costs only its definition.
         self.toolbox = lru_cache(maxsize=256)(lambda agent: Toolbox(agent, self))
+
+    @property
+    def accounts(self) -> Accounts:
+        return Accounts(self.home_store, self.zone, self.budget, self.agents)
 
     def add_follower(self, run_id: str, until: float) -> None:
         now = self.store.clock.now()

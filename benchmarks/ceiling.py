@@ -14,6 +14,7 @@ from support.home import Home, until
 from support.model_protocols import Request
 from support.model_server import ModelServer, Step, call, finish
 from support.postgres import Cluster
+from wakeful.agents.models.catalog import DEFAULT_MAX_TOKENS
 from wakeful.state.db.transaction import Tx
 
 AT_ONCE, STEPS, ENOUGH = 64, 40, 0.85
@@ -81,7 +82,7 @@ async def main(options: argparse.Namespace) -> bool:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kills", type=int, default=5)
-    parser.add_argument("--max-tokens", type=int, default=1024)
+    parser.add_argument("--max-tokens", type=int, default=DEFAULT_MAX_TOKENS)
     parser.add_argument("--nodes", type=int, default=1)
     parser.add_argument("--seed", type=int, default=1)
     sys.exit(not asyncio.run(main(parser.parse_args())))

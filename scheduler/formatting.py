@@ -6,11 +6,15 @@ from typing import TYPE_CHECKING
 from ..state.common.formatting import money
 
 if TYPE_CHECKING:
-    from .reports.types import Projection, RunReport, Spend
+    from .reports.types import Cost, Projection, RunReport, Spend
 
 _MAX_LINE = 200
 NO_PRICE = "no price"
 RESTORED_REQUEST = "The database was restored from a copy, so this may have been decided and done already."
+PRESUMED_EXPLAINED = (
+    "Presumed spend is the worst case of calls for which no bill came. It counts against the limits, "
+    "but the provider may have charged less or nothing."
+)
 
 
 def one_line(text: str, limit: int = _MAX_LINE) -> str:
@@ -18,9 +22,21 @@ def one_line(text: str, limit: int = _MAX_LINE) -> str:
     return line if len(line) <= limit else line[: limit - 1] + "…"
 
 
-def format_cost(spend: "Spend") -> str:
+def format_cost(spend: "Cost") -> str:
     """Format the cost. Tokens with no cost give "no price", because the provider may still bill them."""
     return NO_PRICE if spend["tokens"] and not spend["usd"] else money(spend["usd"])
+
+
+def presumed_note(spend: "Spend") -> str:
+    """Return the words that follow a cost if a part of it is only presumed."""
+    if not spend["presumed_tokens"]:
+        return ""
+    part = money(spend["presumed_usd"]) if spend["presumed_usd"] else pluralise(spend["presumed_tokens"], "token")
+    return f" ({part} presumed)"
+
+
+def format_spend(spend: "Spend") -> str:
+    return format_cost(spend) + presumed_note(spend)
 
 
 def format_projection(month: "Projection") -> str:

@@ -1,18 +1,23 @@
 """Reserving a model call's worst case before it is made, and settling it afterwards."""
 
 import asyncio
+import contextlib
 import math
 import random
 import time
-from datetime import datetime, timedelta, tzinfo
+from collections.abc import AsyncIterator
+from dataclasses import replace
+from datetime import tzinfo
 
 from ...state.common.formatting import money
 from ...state.queue import ledger
 from ...state.queue.entries import AllowanceEntry, RunBudget, WaitEntry
-from ...state.queue.ledger import HOME, NANOS_PER_USD, Amount, Bill, BudgetRefusal, Obstacle, Payers, Quote
+from ...state.queue.ledger import NANOS_PER_USD, Bill, Payers
 from ...state.queue.options import RunOptions
+from ...state.queue.quotes import Amount, BudgetRefusal, Obstacle, Quote
 from ...state.rows import RunRow
 from ...state.types import EndReason, RunStatus, WaitReason
+from ..accounts import Charge, UnaffordableError, amount
 from ..config import AgentConfig
 from ..definition import Agent
 from ..models.info import ModelInfo
@@ -20,16 +25,11 @@ from ..models.messages import Usage
 from ..prompt.token_limits import MIN_USEFUL_OUTPUT
 from ..runtime import Runtime
 from .recorder import Recorder
+from .stretch import Stretch
 from .waits import EndRun, Suspend, Wait
 
 MAX_WAIT_IN_SLOT = 30.0
 _FIRST_PAUSE, _MAX_PAUSE = 0.01, 0.25
-# The columns hold 63 bits.
-_MAX_AMOUNT = 2**62
-
-
-def amount(tokens: int, usd: float) -> Amount:
-    return Amount(min(tokens, _MAX_AMOUNT), min(round(usd * NANOS_PER_USD), _MAX_AMOUNT))
 
 
 def _run_budget(config: AgentConfig) -> RunBudget:
@@ -68,28 +68,12 @@ def quote(info: ModelInfo, input_tokens: int, output_tokens: int, hosted: list[s
     return Quote(fixed, math.ceil(per_output), min(MIN_USEFUL_OUTPUT, output_tokens), output_tokens)
 
 
-def daily_limits(runtime: Runtime, agent: Agent, options: RunOptions) -> dict[str, Amount]:
-    """Return the daily limits of the run's agent and of its ancestors' agents.
-
-    For an agent whose file this node lacks, they are those that the parent run handed down.
-    """
-    limits = {}
-    for name, handed_down in {agent.name: None, **options.daily_limits}.items():
-        if handed_down and name not in runtime.agents:
-            limits[name] = handed_down
-        else:
-            budget = runtime.agents.get(name, agent).config.budget
-            limits[name] = amount(budget.daily_tokens, budget.daily_usd)
-    return limits
-
-
 def payers(runtime: Runtime, run: RunRow, agent: Agent, options: RunOptions) -> Payers:
     numbers = [run.number, *(ancestor.number for ancestor in options.ancestors)]
-    home = amount(runtime.budget.daily_tokens, runtime.budget.daily_usd)
     today = ledger.day_of(runtime.store.clock.now(), runtime.zone).isoformat()
     # A database that is not shared has one node at a time, so its successive daemons keep one account.
     node = runtime.node if runtime.store.database.shared else ""
-    return Payers(numbers, today, node, {HOME: home, **daily_limits(runtime, agent, options)})
+    return Payers(numbers, today, node, runtime.accounts.of(agent, options.daily_limits).limits)
 
 
 async def reserve(runtime: Runtime, recorder: Recorder, payers: Payers, quote: Quote) -> int:
@@ -122,27 +106,40 @@ async def reserve(runtime: Runtime, recorder: Recorder, payers: Payers, quote: Q
         pause = min(pause * 2, _MAX_PAUSE)
 
 
+@contextlib.asynccontextmanager
+async def charged_to_home(stretch: Stretch, model: str, quote: Quote, limit: int) -> AsyncIterator[Charge]:
+    """Have the home pay for a reserved call of a test case, whose own database is thrown away."""
+    runtime = stretch.runtime
+    if runtime.home_store is runtime.store:
+        yield Charge(limit)
+        return
+    account = runtime.accounts.of(stretch.live_agent, stretch.options.daily_limits)
+    quote, timeout = replace(quote, max_output=limit), stretch.limits(model).model.timeout
+    try:
+        async with account.paying(quote, timeout=timeout, patience=timeout) as charge:
+            yield charge
+    except UnaffordableError as error:
+        settle(stretch.recorder, quote.cost(limit), Usage())
+        midnight = ledger.next_midnight(stretch.recorder.now(), runtime.zone)
+        raise Suspend(Wait(WaitEntry(reason=WaitReason.BUDGET, text=str(error), until=midnight))) from None
+
+
+def billed(usage: Usage) -> Amount:
+    return Amount(usage.input + usage.output, usage.nanos)
+
+
 def settle(recorder: Recorder, reserved: Amount, usage: Usage | None, *, interrupted: bool = False) -> Amount:
     """Stage the bill and return it. With no usage the bill is unknown, so all that was reserved is spent."""
-    if usage:
-        bill = Bill(Amount(usage.input + usage.output, usage.nanos), usage.input, usage.cache_read)
-    else:
-        bill = Bill(interrupted=interrupted)
+    bill = Bill(billed(usage), usage.input, usage.cache_read) if usage else Bill(interrupted=interrupted)
     recorder.stage(ledger.settle, recorder.run, bill)
     return bill.amount or reserved
-
-
-def _daily_limit(refusal: BudgetRefusal) -> str:
-    return f"daily_{refusal.unit} of {refusal.scope or 'the home'}"
 
 
 def _stop(refusal: BudgetRefusal, quote: Quote) -> EndRun:
     least = quote.cost(quote.min_output)
     need = f"{least.tokens:,} tokens" if refusal.unit == "tokens" else money(least.nanos / NANOS_PER_USD)
     limit = (
-        f"is left of its {refusal.unit}"
-        if refusal.obstacle == Obstacle.RUN_SPENT
-        else f"all of {_daily_limit(refusal)}"
+        f"is left of its {refusal.unit}" if refusal.obstacle == Obstacle.RUN_SPENT else f"all of {refusal.daily_limit}"
     )
     return EndRun(RunStatus.STOPPED, EndReason(refusal.unit), f"its next call could take {need}, more than {limit}")
 
@@ -151,6 +148,6 @@ def _wait(refusal: BudgetRefusal, now: float, zone: tzinfo) -> WaitEntry:
     if refusal.obstacle == Obstacle.RESERVED:
         text, until = "waits for calls in flight to be billed", now + random.uniform(1, 3)
         return WaitEntry(reason=WaitReason.BUDGET, text=text, until=until, limit="reserved")
-    midnight = datetime.combine(ledger.day_of(now, zone) + timedelta(days=1), datetime.min.time(), zone).timestamp()
-    text = f"{_daily_limit(refusal)} is used up for today"
+    midnight = ledger.next_midnight(now, zone)
+    text = f"{refusal.daily_limit} is used up for today"
     return WaitEntry(reason=WaitReason.BUDGET, text=text, until=midnight, limit=f"{refusal.unit}:{refusal.scope}")

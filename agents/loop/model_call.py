@@ -21,7 +21,7 @@ from ...state.queue.entries import (
     TokenCounts,
     WaitEntry,
 )
-from ...state.queue.ledger import Amount, Quote
+from ...state.queue.quotes import Amount, Quote
 from ...state.types import EndReason, FaultKind, RunStatus, StopReason, WaitReason
 from ..models.circuit_breaker import pause_after
 from ..models.client import Models
@@ -213,7 +213,7 @@ async def _try_model(stretch: Stretch, request: _Request, model: str) -> _Respon
             continue
         try:
             with breaker.calling(model):
-                response = await _call(stretch, sent, model, limit, quote.cost(limit))
+                response = await _call(stretch, sent, model, quote, limit)
         except ModelFaultError as fault:
             if fault.kind == FaultKind.TRANSIENT:
                 breaker.failed(model, stretch.run.id, fault, recorder.now())
@@ -247,14 +247,16 @@ async def _quote(stretch: Stretch, request: _Request, model: str) -> Quote:
     return budget.quote(limits.model, max_input, max_output, request.prefix.hosted, overshoot)
 
 
-async def _call(stretch: Stretch, request: _Request, model: str, limit: int, reserved: Amount) -> _Response:
+async def _call(stretch: Stretch, request: _Request, model: str, quote: Quote, limit: int) -> _Response:
     """Make a call that has been reserved, and settle it."""
     runtime, recorder, timer, began = stretch.runtime, stretch.recorder, stretch.timer, time.monotonic()
     stream = publishing_text(runtime.store, stretch.scrub, recorder) if request.streams else contextlib.nullcontext()
+    reserved = quote.cost(limit)
     try:
         with stream as on_text:
-            async with timer.enforced():
-                reply = await runtime.models.ask(model, request.prefix, request.turns, limit, on_text)
+            async with budget.charged_to_home(stretch, model, quote, limit) as charge, timer.enforced():
+                reply = await runtime.models.ask(model, request.prefix, request.turns, charge.output, on_text)
+                charge.bill = reply.usage and budget.billed(reply.usage)
     except ModelFaultError as fault:
         timer.refund(time.monotonic() - began)
         tokens, nanos = budget.settle(recorder, reserved, None if fault.billed else Usage(), interrupted=True)

@@ -78,7 +78,7 @@ async def begin_prompt(
     precheck = renderer.render_precheck(min(MAX_EVENTS, window // 2))
     request, latest = stretch.options.prompt or "", stretch.events[-1]
     query = f"{request} {search_words([latest])} {precheck} {events if latest.get('path') else ''}"
-    memory = await runtime.memory.recollect(stretch.live_agent, run.thread, query, min(MAX_MEMORY, window // 2))
+    memory = await runtime.memory.recollect(stretch.live_agent, run, query, min(MAX_MEMORY, window // 2))
     opening = Opening(
         now=recorder.now(),
         zone=runtime.zone,

@@ -8,9 +8,9 @@ from ...state.queue.entries import AnswerEntry, WaitEntry
 from ...state.queue.inbox import Arrival, event_data
 from ...state.queue.options import Ancestor, RunOptions
 from ...state.types import WaitReason
+from ..accounts import daily_limits
 from ..definition import Agent
 from ..tools.base import ToolError
-from . import budget
 from .stretch import Stretch
 from .transcript import PendingCall
 
@@ -31,7 +31,7 @@ def delegate(stretch: Stretch, call: PendingCall, agent: str, task: str, *, as_c
     options = RunOptions(
         parent_call=call.name,
         ancestors=ancestors,
-        daily_limits=budget.daily_limits(runtime, stretch.live_agent, stretch.options),
+        daily_limits=daily_limits(runtime.agents, stretch.live_agent, stretch.options.daily_limits),
         is_critic=as_critic,
     )
     arrival = Arrival(agent, trigger, data, thread=data["id"], depth=run.depth, options=options, parent=run.id)

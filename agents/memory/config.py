@@ -19,6 +19,11 @@ class MemoryConfig(Section):
     rerank: str | None = None
     """`local:default`, `local:OWNER/REPO` or `local:FOLDER`."""
 
+    @property
+    def paid_model(self) -> str | None:
+        """The provider's model that gives the embeddings, if one does."""
+        return None if (self.embeddings or "").startswith("local:") else self.embeddings
+
     @field_validator("embeddings", "rerank")
     @classmethod
     def _is_model_name(cls, name: str | None) -> str | None:

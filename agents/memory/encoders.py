@@ -1,6 +1,5 @@
-"""The embedding and reranking models of semantic search. This module needs the `embeddings` extra."""
+"""The local embedding and reranking models of semantic search. This module needs the `embeddings` extra."""
 
-import asyncio
 import threading
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -8,16 +7,13 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from ...state.common.blocking import in_thread
+from ..accounts import Account
 from ..models.catalog import Catalog
 from ..models.local.server import cache_folder
-from .config import embeddings_problem
 
 if TYPE_CHECKING:
     from onnxruntime import InferenceSession
-    from openai import AsyncOpenAI
     from tokenizers import CompiledTokenizer
-
-    from ..models.http import Pools
 
 
 class OnnxFile(NamedTuple):
@@ -42,7 +38,11 @@ class LocalModel:
         self._load_lock = threading.Lock()
         self._loaded: tuple[CompiledTokenizer, InferenceSession] | None = None
 
-    async def embed(self, texts: list[str]) -> np.ndarray:
+    async def embed_query(self, query: str, account: Account) -> np.ndarray:
+        return await self.embed_first([query], account)
+
+    async def embed_first(self, texts: list[str], account: Account) -> np.ndarray:
+        """Embed all of the texts. That is free, so the account is not charged."""
         return await in_thread(lambda: np.stack([_mean_pooled(self._run(text)) for text in texts]))
 
     async def score(self, query: str, texts: list[str]) -> list[float]:
@@ -85,38 +85,6 @@ class LocalModel:
 
             hf_hub_download(str(self._location), file, local_dir=folder)
         return folder / file
-
-
-class ProviderModel:
-    """A model that a provider serves at an OpenAI-style `/embeddings` endpoint."""
-
-    def __init__(self, name: str, catalog: Catalog) -> None:
-        self._name, self._catalog = name, catalog
-        self._connect_lock = asyncio.Lock()
-        self._pools: Pools | None = None
-        self._client: AsyncOpenAI | None = None
-
-    async def embed(self, texts: list[str]) -> np.ndarray:
-        async with self._connect_lock:
-            self._client = self._client or await in_thread(self._connect)
-        model = self._catalog.endpoint(self._name).model
-        reply = await self._client.embeddings.create(model=model, input=texts, encoding_format="float", timeout=60)
-        return np.array([item.embedding for item in sorted(reply.data, key=lambda item: item.index)], np.float32)
-
-    async def close(self) -> None:
-        pools, self._pools, self._client = self._pools, None, None
-        if pools:
-            await pools.close()
-
-    def _connect(self) -> "AsyncOpenAI":
-        from ..models.factory import build_model
-        from ..models.http import Pools
-
-        if problem := embeddings_problem(self._name, self._catalog) or self._catalog.missing_key(self._name):
-            raise ValueError(problem)
-        self._pools = Pools()
-        model = build_model(self._catalog.endpoint(self._name), self._pools)
-        return model.client  # pyright: ignore[reportAttributeAccessIssue]
 
 
 def _mean_pooled(output: np.ndarray) -> np.ndarray:

@@ -6,10 +6,12 @@ from ...state.db.store import Store
 from ...state.memory import bm25
 from ...state.memory.collections import Collection
 from ...state.rows import ChunkRow
+from ..accounts import Account
 from ..models.catalog import Catalog
 from .config import MemoryConfig
 
 if TYPE_CHECKING:
+    from .embedder import Sponsors
     from .semantic import SemanticSearch
 
 
@@ -27,17 +29,17 @@ class Retriever:
         """Whether these settings give the models that this retriever has, so that a reload can keep it."""
         return self._model_settings == _model_settings(catalog, config)
 
-    def start(self) -> None:
+    def start(self, sponsors: "Sponsors") -> None:
         """Start to embed new chunks in the background."""
         if self.semantic and self.semantic.embedder:
-            self.semantic.embedder.start()
+            self.semantic.embedder.start(sponsors)
 
-    async def search(self, collections: list[Collection], query: str, limit: int) -> list[ChunkRow]:
-        return await self.top_chunks(await self._store.read(bm25.search, collections, query), query, limit)
+    async def search(self, collections: list[Collection], query: str, limit: int, account: Account) -> list[ChunkRow]:
+        return await self.top_chunks(await self._store.read(bm25.search, collections, query), query, limit, account)
 
-    async def top_chunks(self, result: bm25.SearchResult, query: str, limit: int) -> list[ChunkRow]:
+    async def top_chunks(self, result: bm25.SearchResult, query: str, limit: int, account: Account) -> list[ChunkRow]:
         """Do the rest of `search`, for a caller that ran the text search in one transaction with other reads."""
-        hits = await self.semantic.improve(result, query) if self.semantic and result.scope else result.hits
+        hits = await self.semantic.improve(result, query, account) if self.semantic and result.scope else result.hits
         return [hit.chunk for hit in hits[:limit]]
 
     async def close(self) -> None:
@@ -46,6 +48,6 @@ class Retriever:
 
 
 def _model_settings(catalog: Catalog, config: MemoryConfig) -> object:
-    """Return, for comparison, all that the models are built from: their names, and a provider's address and key."""
-    name = config.embeddings
-    return config, name and not name.startswith("local:") and not catalog.problem(name) and catalog.endpoint(name)
+    """Return all that the models are built from: their names, and a provider's address, key and price."""
+    name = config.paid_model
+    return config, name and not catalog.problem(name) and (catalog.endpoint(name), catalog.info(name).prices)

@@ -23,5 +23,10 @@ def knowledge_collections(agent: Agent) -> list[Collection]:
     return [Collection(CollectionKind.FOLDER, folder) for folder in folders]
 
 
+def all_collections(agent: Agent) -> list[Collection]:
+    """Return all that the agent searches. The notes of its threads stand here as one, with no thread."""
+    return [notes_collection(agent, ""), *knowledge_collections(agent), skills_collection(agent)]
+
+
 def skills_collection(agent: Agent) -> Collection:
     return Collection(CollectionKind.SKILLS, agent.name)

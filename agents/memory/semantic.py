@@ -13,6 +13,7 @@ from ...state.common.tasks import stop
 from ...state.db.store import Store
 from ...state.memory.bm25 import Hit, SearchResult
 from ...state.rows import CollectionRow
+from ..accounts import Account, UnaffordableError
 from ..models.catalog import Catalog
 from .config import MemoryConfig
 from .embedder import RETRY_AFTER, Embedder, model_input
@@ -28,7 +29,7 @@ EVICT_AFTER = 600
 MAX_CACHED_VECTORS = 250_000
 """Past this many vectors in memory, those of the least recently searched collections are dropped."""
 
-Stage = Callable[[SearchResult, str], Awaitable[list[Hit]]]
+Stage = Callable[[SearchResult, str, Account], Awaitable[list[Hit]]]
 log = structlog.get_logger()
 
 
@@ -45,7 +46,7 @@ class SemanticSearch:
         self._tasks: set[asyncio.Future[list[Hit]]] = set()
         self._eviction: asyncio.TimerHandle | None = None
 
-    async def improve(self, result: SearchResult, query: str) -> list[Hit]:
+    async def improve(self, result: SearchResult, query: str, account: Account) -> list[Hit]:
         if not query.strip():
             return result.hits
         if self._eviction:
@@ -53,7 +54,7 @@ class SemanticSearch:
         self._eviction = asyncio.get_running_loop().call_later(EVICT_AFTER, self._indexes.clear)
         for stage in (self._fuse, self._rerank):
             if time.monotonic() >= self._skip_until.get(stage, 0):
-                result = result._replace(hits=await self._attempt(stage, result, query))
+                result = result._replace(hits=await self._attempt(stage, result, query, account))
         return result.hits
 
     async def close(self) -> None:
@@ -63,7 +64,7 @@ class SemanticSearch:
         if self.embedder:
             await self.embedder.close()
 
-    async def _attempt(self, stage: Stage, result: SearchResult, query: str) -> list[Hit]:
+    async def _attempt(self, stage: Stage, result: SearchResult, query: str, account: Account) -> list[Hit]:
         """Return the stage's hits, or the given ones if it fails or times out.
 
         A stage that times out is not cancelled, because it may be loading what the next search needs.
@@ -71,7 +72,10 @@ class SemanticSearch:
 
         async def guarded() -> list[Hit]:
             try:
-                hits = await stage(result, query)
+                hits = await stage(result, query, account)
+            except UnaffordableError as error:  # Other agents may still afford theirs, so the stage is not skipped.
+                log.info("searching by text", cause=str(error))
+                return result.hits
             except Exception as error:
                 log.warning("recall by meaning failed; searching by text for now", cause=self._scrub(repr(error)))
                 self._skip_until[stage] = time.monotonic() + RETRY_AFTER
@@ -87,17 +91,17 @@ class SemanticSearch:
             self._skip_until[stage] = time.monotonic() + RETRY_AFTER
         return task.result() if task.done() and not task.cancelled() else result.hits
 
-    async def _fuse(self, result: SearchResult, query: str) -> list[Hit]:
+    async def _fuse(self, result: SearchResult, query: str, account: Account) -> list[Hit]:
         if not self.embedder:
             return result.hits
-        query_vector = await self.embedder.embed_query(query)
+        query_vector = await self.embedder.embed_query(query, account)
         for collection in result.scope:
-            await self.embedder.embed_before_search(collection)
+            await self.embedder.embed_before_search(collection, account)
         async with self._indexes_lock:
             indexes = [self._index_of(collection, self.embedder.model_name) for collection in result.scope]
             return await self._store.read(fuse, result, indexes, query_vector)
 
-    async def _rerank(self, result: SearchResult, query: str) -> list[Hit]:
+    async def _rerank(self, result: SearchResult, query: str, account: Account) -> list[Hit]:
         if not self._reranker:
             return result.hits
         chunks = [hit.chunk for hit in result.hits[:RERANKED_COUNT]]

@@ -1,15 +1,19 @@
 """`Memory`, through which the agent loop and the daemon use state, notes, knowledge and skills."""
 
 import asyncio
-from collections.abc import Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from functools import cache, partial
 from typing import NamedTuple
 
 from ...state.common.blocking import in_thread
 from ...state.db.store import Store
 from ...state.db.transaction import Tx
 from ...state.memory import bm25, notes, thread_state
-from ...state.memory.collections import newest_chunks
-from ...state.rows import ChunkRow, StateValueRow
+from ...state.memory.collections import Collection, newest_chunks
+from ...state.queue.options import RunOptions
+from ...state.rows import ChunkRow, RunRow, StateValueRow
+from ..accounts import Account, Accounts
 from ..definition import Agent
 from ..models.catalog import Catalog
 from ..tools.base import Harness, Tool
@@ -18,7 +22,7 @@ from .formatting import format_chunks, format_state
 from .indexer import DocumentSource, Indexer
 from .knowledge import KnowledgeFolder
 from .retrieval import Retriever
-from .scopes import knowledge_collections, notes_collection, skills_collection
+from .scopes import all_collections, knowledge_collections, notes_collection, skills_collection
 from .skill_tools import save_skill_tool, use_skill_tool
 from .skills import Skills, has_skills
 from .tools import memory_tools, stage_note
@@ -46,12 +50,12 @@ class _Candidates(NamedTuple):
 
 
 class Memory:
-    def __init__(self, store: Store, catalog: Catalog, config: MemoryConfig) -> None:
+    def __init__(self, store: Store, catalog: Catalog, config: MemoryConfig, accounts: Accounts) -> None:
         self._store = store
         self._catalog = catalog
         self._retriever = Retriever(store, catalog, config)
         self._indexer = Indexer(store)
-        self._agents: Mapping[str, Agent] = {}
+        self._accounts = accounts
         self._closing_retrievers: list[asyncio.Task[None]] = []
         self._started = False
 
@@ -63,11 +67,11 @@ class Memory:
         self._started = False
         await asyncio.gather(self._indexer.close(), self._retriever.close(), *self._closing_retrievers)
 
-    def configure(self, agents: Mapping[str, Agent], catalog: Catalog, config: MemoryConfig) -> None:
+    def configure(self, accounts: Accounts, catalog: Catalog, config: MemoryConfig) -> None:
         if not self._retriever.is_configured_as(catalog, config):
             self._closing_retrievers.append(asyncio.create_task(self._retriever.close()))
             self._retriever = Retriever(self._store, catalog, config)
-        self._agents, self._catalog = agents, catalog
+        self._accounts, self._catalog = accounts, catalog
         if self._started:
             self._start_background_work()
 
@@ -77,7 +81,7 @@ class Memory:
     def skill_tools(self, agent: Agent) -> list[Tool]:
         tools = [save_skill_tool(agent)]
         if has_skills(agent):
-            tools.append(use_skill_tool(self._skills(agent), lambda query: self._search_skills(agent, query)))
+            tools.append(use_skill_tool(self._skills(agent), partial(self._search_skills, agent)))
         return tools
 
     async def keep_note(self, agent: Agent, harness: Harness, title: str, text: str) -> None:
@@ -96,48 +100,53 @@ class Memory:
             lines.append(line)
         return "\n".join(["Your skills; read one with use_skill before you apply it:", *lines]) if lines else ""
 
-    async def recollect(self, agent: Agent, thread: str, query: str, room: int) -> Recollection:
+    async def recollect(self, agent: Agent, run: RunRow, query: str, room: int) -> Recollection:
         """Return what a run's first prompt shows from memory, in at most `room` characters.
 
         That is the thread's state, the newest notes, and the notes and knowledge chunks that match the query.
         """
         await self._indexer.refresh(self._knowledge_folders(agent))
-        candidates = await self._store.read(_read_candidates, agent, thread, query)
+        candidates = await self._store.read(_read_candidates, agent, run.thread, query)
         newest = candidates.newest_notes
         if not (candidates.state or newest or candidates.knowledge.scope):
             return Recollection()
-        matching = await self._retriever.top_chunks(candidates.notes, query, MAX_MATCHING_NOTES)
-        knowledge = await self._retriever.top_chunks(candidates.knowledge, query, MAX_KNOWLEDGE_CHUNKS)
+        account = self._account(agent, run)
+        matching = await self._retriever.top_chunks(candidates.notes, query, MAX_MATCHING_NOTES, account)
+        knowledge = await self._retriever.top_chunks(candidates.knowledge, query, MAX_KNOWLEDGE_CHUNKS, account)
         # The best three matches and the newest note go first, in case not all notes fit.
         note_chunks = _distinct([*matching[:3], *newest[:1], *matching, *newest])
         return await in_thread(_format_sections, candidates.state, note_chunks, knowledge, query, room)
 
-    async def recall(self, agent: Agent, thread: str, query: str, max_chars: int) -> str:
+    async def recall(self, agent: Agent, run: RunRow, query: str, max_chars: int) -> str:
         """Answer the `recall` tool with the note that has this title, and the matching notes, documents and skills."""
-        collection = notes_collection(agent, thread)
+        collection, account = notes_collection(agent, run.thread), self._account(agent, run)
         exact = await self._store.read(notes.read, collection, query)
         if exact and len(exact.text) > max_chars // 4:
             # A long note is returned whole and alone. If the result is truncated, the run can page through it.
             return f"- {exact.title}: {exact.text}"
         await self._indexer.refresh(self._knowledge_folders(agent))
-        matching = await self._retriever.search([collection], query, MAX_MATCHING_NOTES)
+        matching = await self._retriever.search([collection], query, MAX_MATCHING_NOTES, account)
         note_chunks = _distinct([exact, *matching] if exact else matching)
         folders = knowledge_collections(agent)
-        knowledge = await self._retriever.search(folders, query, MAX_KNOWLEDGE_CHUNKS) if folders else []
+        knowledge = await self._retriever.search(folders, query, MAX_KNOWLEDGE_CHUNKS, account) if folders else []
         shown = await in_thread(_format_sections, [], note_chunks, knowledge, query, max_chars * 9 // 10)
-        skills = await self._search_skills(agent, query) if has_skills(agent) else ""
+        skills = await self._search_skills(agent, run, query) if has_skills(agent) else ""
         parts = (shown.notes, shown.knowledge and f"Documents:\n{shown.knowledge}", skills and f"Skills:\n{skills}")
         return "\n\n".join(filter(None, parts))
 
-    async def _search_skills(self, agent: Agent, query: str) -> str:
+    async def _search_skills(self, agent: Agent, run: RunRow, query: str) -> str:
+        account = self._account(agent, run)
         await self._indexer.refresh([self._skills(agent)])
-        matching = await self._retriever.search([skills_collection(agent)], query, MAX_MATCHING_SKILLS)
+        matching = await self._retriever.search([skills_collection(agent)], query, MAX_MATCHING_SKILLS, account)
         return format_chunks(matching, query, MAX_SKILLS_CHARS)
 
     def _start_background_work(self) -> None:
-        folders = (folder for agent in self._agents.values() for folder in self._knowledge_folders(agent))
+        folders = (folder for agent in self._accounts.agents.values() for folder in self._knowledge_folders(agent))
         self._indexer.start_refresh(folders)
-        self._retriever.start()
+        self._retriever.start(_sponsors(self._accounts))
+
+    def _account(self, agent: Agent, run: RunRow) -> Account:
+        return self._accounts.of(agent, RunOptions.from_json(run.options).daily_limits)
 
     def _knowledge_folders(self, agent: Agent) -> list[DocumentSource]:
         secrets = self._catalog.secrets
@@ -145,6 +154,18 @@ class Memory:
 
     def _skills(self, agent: Agent) -> Skills:
         return Skills(agent, self._catalog.secrets)
+
+
+def _sponsors(accounts: Accounts) -> Callable[[Collection], list[Account]]:
+    @cache
+    def readers() -> dict[Collection, list[Agent]]:
+        found = defaultdict(list)
+        for _, agent in sorted(accounts.agents.items()):
+            for collection in all_collections(agent):
+                found[collection].append(agent)
+        return found
+
+    return lambda collection: [accounts.of(agent) for agent in readers().get(collection._replace(thread=""), ())]
 
 
 def _read_candidates(tx: Tx, agent: Agent, thread: str, query: str) -> _Candidates:

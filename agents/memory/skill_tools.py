@@ -10,6 +10,7 @@ from dataclasses import replace
 import yaml
 
 from ...state.common.blocking import in_thread
+from ...state.rows import RunRow
 from ..definition import Agent
 from ..sandbox.paths import real_path
 from ..tools.base import Context, Tool, ToolError
@@ -22,12 +23,12 @@ from .skills import MAX_SKILL, Skill, Skills, read_skill
 MAX_FILES_LISTED = 40
 
 
-def use_skill_tool(skills: Skills, search_skills: Callable[[str], Awaitable[str]]) -> Tool:
+def use_skill_tool(skills: Skills, search_skills: Callable[[RunRow, str], Awaitable[str]]) -> Tool:
     async def use_skill(ctx: Context, name: str, file: str = "", offset: int = 1) -> str:
         """Read a skill's instructions, or one of its files."""
         skill = await in_thread(skills.find, name.strip()) or await in_thread(skills.find, _skill_name(name))
         if not skill:
-            closest = await search_skills(name)
+            closest = await search_skills(ctx.harness.run, ctx.harness.scrub(name))
             hint = f"The closest:\n{closest}" if closest else "See the list."
             raise ToolError(f"There is no skill {name!r}. {hint}")
         try:

@@ -8,12 +8,13 @@ from ...state.common.text import map_strings
 from ...state.db.store import Store
 from ...state.db.transaction import RefusedError
 from ...state.memory import notes, thread_state
+from ...state.rows import RunRow
 from ..definition import Agent
 from ..tools.base import Context, Harness, Tool, ToolError
 from ..tools.python.functions import as_tool
 from .scopes import notes_collection
 
-Recall = Callable[[Agent, str, str, int], Awaitable[str]]
+Recall = Callable[[Agent, RunRow, str, int], Awaitable[str]]
 """The signature of `Memory.recall`."""
 
 
@@ -32,7 +33,8 @@ def memory_tools(agent: Agent, store: Store, search: Recall) -> list[Tool]:
 
     async def recall(ctx: Context, query: str) -> str:
         """Search your notes and documents."""
-        return await search(agent, ctx.thread, ctx.harness.scrub(query), ctx.harness.page_size) or "Nothing found."
+        harness = ctx.harness
+        return await search(agent, harness.run, harness.scrub(query), harness.page_size) or "Nothing found."
 
     async def forget(ctx: Context, title: str) -> str:
         """Delete a note."""

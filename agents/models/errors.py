@@ -35,7 +35,7 @@ def classify(error: Exception, name: str, secrets: Secrets) -> ModelFaultError:
         kind, billed, cause = error.kind, error.billed, str(error)
     elif isinstance(error, ai.UserError):
         kind, billed, cause = FaultKind.REJECTED, False, str(error)
-    elif connect_error := _failure_to_connect(error):
+    elif connect_error := failure_to_connect(error):
         kind, billed, cause = FaultKind.TRANSIENT, False, f"cannot connect: {connect_error}"
     elif isinstance(error, ai.ModelConnectionError) and not isinstance(error, ai.ModelHTTPError):
         kind, billed, cause = FaultKind.TRANSIENT, True, f"the connection broke: {[*_causes(error)][-1]}"
@@ -95,7 +95,7 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
         error = error.__cause__
 
 
-def _failure_to_connect(error: Exception) -> BaseException | None:
+def failure_to_connect(error: Exception) -> BaseException | None:
     causes = list(_causes(error))
     # The aiohttp transport reports a hang-up as a timeout in connecting, so its own error is the one to trust.
     if any(isinstance(cause, aiohttp.ClientError) for cause in causes):

@@ -7,10 +7,12 @@ import random
 import statistics
 import tempfile
 import time
+from datetime import UTC
 from pathlib import Path
 
 from filler import filler
 
+from wakeful.agents.accounts import Account, amount
 from wakeful.agents.memory.config import MemoryConfig
 from wakeful.agents.memory.retrieval import Retriever
 from wakeful.agents.models.catalog import Catalog
@@ -18,8 +20,9 @@ from wakeful.state.common.secrets import Secrets
 from wakeful.state.db.engine import Database
 from wakeful.state.db.store import Store
 from wakeful.state.db.transaction import Tx
-from wakeful.state.memory import notes
+from wakeful.state.memory import notes, vectors
 from wakeful.state.memory.collections import Chunk, Collection
+from wakeful.state.queue.ledger import HOME
 from wakeful.state.types import CollectionKind
 
 COLLECTION = Collection(CollectionKind.AGENT_NOTES, "recall-benchmark")
@@ -43,13 +46,13 @@ async def fill(store: Store, cases: list[list[str]], count: int) -> None:
         await store.write(write, [notes.draft(*pair) for pair in pairs[first : first + 1000]])
 
 
-async def measure(name: str, retriever: Retriever, cases: list[list[str]]) -> None:
+async def measure(name: str, retriever: Retriever, account: Account, cases: list[list[str]]) -> None:
     found, seconds = dict.fromkeys(KINDS, 0), []
-    await retriever.search([COLLECTION], "warming up", 5)
+    await retriever.search([COLLECTION], "warming up", 5, account)
     for title, _, *questions in cases:
         for kind, question in zip(KINDS, questions, strict=True):
             began = time.perf_counter()
-            best = await retriever.search([COLLECTION], question, 5)
+            best = await retriever.search([COLLECTION], question, 5, account)
             seconds.append(time.perf_counter() - began)
             found[kind] += title in [row.title for row in best]
     shares = ", ".join(f"{kind} {hits}/{len(cases)}" for kind, hits in found.items())
@@ -57,14 +60,14 @@ async def measure(name: str, retriever: Retriever, cases: list[list[str]]) -> No
     print(f"{name}: recall@5 {recall:.3f} ({shares}); {times(seconds)}")
 
 
-async def measure_common(retriever: Retriever) -> None:
+async def measure_common(retriever: Retriever, account: Account) -> None:
     """Time the hard case for an index, in which every word of the query is in thousands of notes."""
     texts = [text for _, text in filler(1000)]
     for name, size in (("one sentence", 1), ("an event of 20 sentences", 20)):
         seconds = []
         for first in range(0, len(texts), 20):
             began = time.perf_counter()
-            await retriever.search([COLLECTION], " ".join(texts[first : first + size]), 5)
+            await retriever.search([COLLECTION], " ".join(texts[first : first + size]), 5, account)
             seconds.append(time.perf_counter() - began)
         print(f"text, common words, {name}: {times(seconds)}")
 
@@ -81,16 +84,18 @@ async def main(options: argparse.Namespace, folder: Path) -> None:
     catalog = Catalog({}, {}, Secrets(os.environ))
     await fill(store, cases, options.notes)
     print(f"{2 * len(cases)} {options.questions} questions among {options.notes:,} notes")
+    account = Account(store, UTC, {HOME: amount(10**9, 25)})
     by_text = Retriever(store, catalog, MemoryConfig())
-    await measure("text", by_text, cases)
-    await measure_common(by_text)
+    await measure("text", by_text, account, cases)
+    await measure_common(by_text, account)
     if not options.text_only:
         retriever = Retriever(store, catalog, MemoryConfig(embeddings=options.embeddings, rerank=options.rerank))
-        assert retriever.semantic and retriever.semantic.embedder
         began = time.perf_counter()
-        await retriever.semantic.embedder.catch_up()
+        retriever.start(lambda collection: [account])
+        while await store.read(vectors.collections_to_embed, 1):
+            await asyncio.sleep(0.1)
         print(f"embedded {options.notes / (time.perf_counter() - began):.0f} notes a second")
-        await measure("fused", retriever, cases)
+        await measure("fused", retriever, account, cases)
         await retriever.close()
     await store.close()
 

@@ -6,7 +6,7 @@ from datetime import datetime, tzinfo
 from typing import TYPE_CHECKING, Any
 
 from ...state.common.formatting import money
-from ..formatting import NO_PRICE, format_cost, one_line, pluralise
+from ..formatting import NO_PRICE, format_cost, format_spend, one_line, pluralise, presumed_note
 from ..invisible import exact_json, exact_key, exact_text, reveal
 
 if TYPE_CHECKING:
@@ -25,15 +25,15 @@ def format_status(run: "RunReport") -> str:
 
 def format_usage(run: "RunReport") -> str:
     cached = f" ({run['cached_share']:.0%} of the input cached)" if run["cached_share"] else ""
-    return f"{pluralise(run['steps'], 'step')}, {pluralise(run['tokens'], 'token')}{cached}, {format_cost(run)}"
+    return f"{pluralise(run['steps'], 'step')}, {pluralise(run['tokens'], 'token')}{cached}, {format_spend(run)}"
 
 
 def format_daily_spend(today: "TodaySpend") -> str:
     usd, tokens = format_cost(today), f"{today['tokens']:,}"
     if today["daily_usd"] is None:
-        return f"{usd}, {tokens} tokens"
+        return f"{usd}{presumed_note(today)}, {tokens} tokens"
     limit = "" if usd == NO_PRICE else f" of {money(today['daily_usd'])}"
-    return f"{usd}{limit}, {tokens} of {today['daily_tokens']:,} tokens"
+    return f"{usd}{limit}{presumed_note(today)}, {tokens} of {today['daily_tokens']:,} tokens"
 
 
 def json_text(value: Any) -> str:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar, cast
 
 import typer
 
-from ..formatting import format_cost
+from ..formatting import format_spend
 from .arguments import AgentOption, BeforeOption, FullOption, LimitOption, RunArgument
 from .common import CommandContext, HomeOption, JsonOption, print_json, print_table, say, with_store
 from .formatting import format_status, json_text, local_time
@@ -112,7 +112,7 @@ def print_runs(found: list["RunReport"], zone: tzinfo) -> None:
                 format_status(run),
                 run["steps"],
                 f"{run['tokens']:,}",
-                format_cost(run),
+                format_spend(run),
                 ("(dry run) " if run["dry_run"] else "") + (run["result"] or run["detail"] or ""),
             )
             for run in found

@@ -138,13 +138,15 @@ def state(
 async def _search(
     context: CommandContext, home: "Home", agent: "Agent", query: str, thread: str | None, limit: int
 ) -> "list[NoteReport]":
+    from ...agents.accounts import Accounts
     from ...agents.memory.retrieval import Retriever
     from ..admin import memory
 
     result = await context.store.try_read(memory.text_search, agent, query, thread=thread)
+    account = Accounts(context.store, home.settings.zone, home.settings.budget, {}).of(agent)
     retriever = Retriever(context.store, home.catalog, home.settings.memory)
     try:
-        best = await retriever.top_chunks(result, home.secrets.scrub(query), min(limit, memory.MAX_MATCHES))
+        best = await retriever.top_chunks(result, home.secrets.scrub(query), min(limit, memory.MAX_MATCHES), account)
     finally:
         await retriever.close()
     return memory.note_reports(result.scope, best)

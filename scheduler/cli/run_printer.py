@@ -140,7 +140,8 @@ class RunPrinter:
             case PrecheckEntry():
                 return "The pre-check let it go on", entry.output
             case FaultEntry():
-                return f"No reply from {entry.model} ({entry.fault})", entry.text
+                billed = f"; {_bill(entry)}" if entry.tokens else ""
+                return f"No reply from {entry.model} ({entry.fault}{billed})", entry.text
             case FeedbackEntry() if entry.text:
                 return "The model is told", entry.text
             case WaitEntry():
@@ -194,7 +195,7 @@ def print_request(request: RequestReport) -> None:
 
 def _bill(entry: BilledEntry) -> str:
     cost = format_cost({"tokens": entry.tokens, "usd": to_usd(entry.nanos)})
-    return f"{pluralise(entry.tokens, 'token')}, {cost}"
+    return f"{pluralise(entry.tokens, 'token')}, {cost}{' presumed' if entry.is_presumed else ''}"
 
 
 def _duration(ms: int | None) -> str | None:

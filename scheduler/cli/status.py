@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ...state.common.formatting import money
-from ..formatting import format_cost, format_projection, pluralise, unpriced_warning
+from ..formatting import PRESUMED_EXPLAINED, format_projection, format_spend, pluralise, unpriced_warning
 from .arguments import AgentArgument, AgentOption, LimitOption
 from .common import CommandContext, HomeOption, JsonOption, fail, print_json, print_table, say, with_store
 from .formatting import format_daily_spend, format_status, local_time
@@ -67,7 +67,7 @@ def agents(home: HomeOption = None, as_json: JsonOption = False) -> None:
                     agent["name"],
                     agent["status"],
                     agent["last_run"] and format_status(agent["last_run"]),
-                    format_cost(agent["today"]),
+                    format_spend(agent["today"]),
                     local_time(agent["next_fire"], context.settings.zone),
                     _format_triggers(agent),
                 )
@@ -197,17 +197,19 @@ def cost(
             return
         print_table(
             ("day", "agent", ">tokens", ">cost"),
-            [(row["day"], row["agent"], f"{row['tokens']:,}", format_cost(row)) for row in found["days"]],
+            [(row["day"], row["agent"], f"{row['tokens']:,}", format_spend(row)) for row in found["days"]],
             empty=f"Nothing was spent in the last {pluralise(days, 'day')}.",
         )
         say(f"\nToday, all agents: {format_daily_spend(found['today'])}\n")
         print_table(
             (found["month"]["month"], ">tokens", ">so far", ">projected", ">budgets allow"),
             [
-                (name, f"{row['tokens']:,}", format_cost(row), format_projection(row), money(row["most_usd"]))
+                (name, f"{row['tokens']:,}", format_spend(row), format_projection(row), money(row["most_usd"]))
                 for name, row in [*((row["agent"], row) for row in found["agents"]), ("(together)", found["month"])]
             ],
         )
+        if any(row["presumed_tokens"] for row in (*found["days"], found["month"])):
+            say(f"\n{PRESUMED_EXPLAINED}")
         if found["unpriced"]:
             say(f"\n{unpriced_warning(found['unpriced'])}", fg="yellow")
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ..formatting import format_cost, one_line
-from .common import REFUSED, HomeOption, JsonOption, fail, log_warnings_only, print_json, say, with_store
+from .common import REFUSED, CommandContext, HomeOption, JsonOption, fail, print_json, say, with_store
 from .formatting import format_usage
 from .output import colour_of
 
@@ -25,15 +25,13 @@ def test(
 ) -> None:
     """Try agents on the cases in tests/*.yaml; no effect is run.
 
-    The model is the real one, and is paid for. Exits with 0 when all pass, 1 when one fails, and 2 for a bad file.
+    The model is the real one, and is paid for within the daily limits.
+    Exits with 0 when all pass, 1 when one fails, and 2 for a bad file.
     """
-    import asyncio
-
     if save is not None:
         _save(home, save, cases or [], as_json)
         return
-    log_warnings_only()
-    results = asyncio.run(_run_cases(home, cases or [], quiet=as_json, verbose=verbose))
+    results = with_store(home, lambda context: _run_cases(context, cases or [], quiet=as_json, verbose=verbose))
     failed = sum(not result["passed"] for result in results)
     if as_json:
         print_json(results)
@@ -44,16 +42,15 @@ def test(
     raise typer.Exit(REFUSED if failed else 0)
 
 
-async def _run_cases(home_option: Path | None, wanted: list[str], *, quiet: bool, verbose: bool) -> list["EvalResult"]:
+async def _run_cases(context: CommandContext, wanted: list[str], *, quiet: bool, verbose: bool) -> list["EvalResult"]:
     from ..evals.case import read_cases
     from ..evals.runner import run_case
     from ..home.loader import load_home
-    from ..home.settings import find_home
     from ..reports import UsageError
     from ..reports.lookup import find_definition
     from .run_printer import RunPrinter
 
-    home = load_home(find_home(home_option))
+    home = load_home(context.path)
     cases = read_cases(home.path, wanted)
     for file, case in cases.items():
         try:
@@ -62,7 +59,7 @@ async def _run_cases(home_option: Path | None, wanted: list[str], *, quiet: bool
             fail(f"{file}: {error}")
     results = []
     for file, case in cases.items():
-        result, entries = await run_case(home, file, case)
+        result, entries = await run_case(home, context.store, file, case)
         results.append(result)
         if quiet:
             continue

@@ -7,6 +7,7 @@ import socket
 from functools import partial
 from pathlib import Path
 
+from ...agents.accounts import Accounts
 from ...agents.memory.service import Memory
 from ...agents.models.client import Models
 from ...agents.models.messages import ModelFaultError
@@ -87,13 +88,17 @@ async def open_roster(store: Store, home: Home, node: str) -> Roster:
     return roster
 
 
-async def start_runtime(home: Home, store: Store, stack: contextlib.AsyncExitStack, prefix: str = "") -> Runtime:
+async def start_runtime(
+    home: Home, store: Store, stack: contextlib.AsyncExitStack, prefix: str = "", home_store: Store | None = None
+) -> Runtime:
+    """Given the `home_store`, the runtime is that of a test case, and `store` will be thrown away."""
     settings = home.settings
     runtime = Runtime(
         store=store,
+        home_store=home_store or store,
         secrets=home.secrets,
         models=Models(home.catalog),
-        memory=Memory(store, home.catalog, settings.memory),
+        memory=Memory(store, home.catalog, settings.memory, Accounts(store, settings.zone, settings.budget, {})),
         mcp=McpServers(settings.mcp, home.secrets, home.path),
         agents={},
         budget=settings.budget,
@@ -103,7 +108,8 @@ async def start_runtime(home: Home, store: Store, stack: contextlib.AsyncExitSta
     for part in (runtime.models, runtime.memory, runtime.mcp):
         stack.push_async_callback(part.close)
     update_runtime(runtime, home)
-    await runtime.memory.start()
+    if not home_store:  # A test case does not pay to index what it never searches.
+        await runtime.memory.start()
     return runtime
 
 
@@ -130,6 +136,6 @@ def update_runtime(runtime: Runtime, home: Home) -> None:
     runtime.agents = {name: loaded.agent for name, loaded in home.agents.items() if loaded.agent.config.enabled}
     runtime.budget, runtime.zone, runtime.models.catalog = settings.budget, settings.zone, home.catalog
     runtime.trigger_options = partial(_trigger_options, home)
-    runtime.memory.configure(runtime.agents, home.catalog, settings.memory)
+    runtime.memory.configure(runtime.accounts, home.catalog, settings.memory)
     runtime.mcp.configure(settings.mcp)
     runtime.toolbox.cache_clear()

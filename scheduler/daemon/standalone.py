@@ -18,8 +18,11 @@ from . import bootstrap, lock
 from .worker import Worker
 
 
-async def run_standalone(path: Path, run_id: str, store: Store | None = None) -> None:
-    """Execute the run until it ends or begins a long wait. Given a `store`, this takes no lock and notifies nobody."""
+async def run_standalone(path: Path, run_id: str, store: Store | None = None, home_store: Store | None = None) -> None:
+    """Execute the run until it ends or begins a long wait.
+
+    Given a `store` of its own, this takes no lock and notifies nobody, and its calls are charged in `home_store`.
+    """
     async with contextlib.AsyncExitStack() as stack:
         own_store = store is None
         store = store or await bootstrap.open_store_for_runs(path, stack, None, timeout=0.1)
@@ -29,7 +32,7 @@ async def run_standalone(path: Path, run_id: str, store: Store | None = None) ->
         sender = Sender(store, notifications_only=True)
         if own_store:
             await sender.configure(home)
-        runtime = await bootstrap.start_runtime(home, store, stack, lock.STANDALONE_PREFIX)
+        runtime = await bootstrap.start_runtime(home, store, stack, lock.STANDALONE_PREFIX, home_store)
         runtime.add_follower(run_id, await store.read(live_output.until, run_id))
         await _work(runtime, run_id)
         if own_store:

@@ -1,4 +1,4 @@
-"""Running one case on a database of its own, which is thrown away."""
+"""Running one case on a database of its own, which is thrown away. What it spends is booked in the home's."""
 
 import tempfile
 from pathlib import Path
@@ -8,6 +8,7 @@ from ...state.db.store import Store
 from ...state.db.transaction import RefusedError, Tx
 from ...state.queue import inbox, journal, runs
 from ...state.queue.entries import JournalEntry, PrecheckEntry
+from ...state.types import WaitReason
 from ...triggers.routing import manual
 from ..daemon.standalone import run_standalone
 from ..home.loader import Home
@@ -17,7 +18,7 @@ from .assertions import failures
 from .case import Case
 
 
-async def run_case(home: Home, file: str, case: Case) -> tuple[EvalResult, list[JournalEntry]]:
+async def run_case(home: Home, home_store: Store, file: str, case: Case) -> tuple[EvalResult, list[JournalEntry]]:
     """Run the case, and return its result together with the run's journal."""
     with tempfile.TemporaryDirectory(prefix="wakeful-test-") as folder:
         database = Database(Path(folder))
@@ -25,15 +26,22 @@ async def run_case(home: Home, file: str, case: Case) -> tuple[EvalResult, list[
         store = Store(database)
         try:
             run_id = await store.try_write(_enqueue, home, case)
-            await run_standalone(home.path, run_id, store=store)
+            await run_standalone(home.path, run_id, store, home_store)
             run, entries = await store.read(timeline.show_with_journal, run_id)
+            unaffordable = await store.read(_why_unaffordable, run_id)
             prompts = await store.read(timeline.prompts, run_id)
         except RefusedError as error:
             return {"case": file, "agent": case.agent, "passed": False, "failures": [str(error)], "run": None}, []
         finally:
             await store.close()
-    found = list(failures(case, run, [tool["name"] for prompt in prompts[:1] for tool in prompt["tools"]]))
+    tools = [tool["name"] for prompt in prompts[:1] for tool in prompt["tools"]]
+    found = [unaffordable] if unaffordable else list(failures(case, run, tools))
     return {"case": file, "agent": case.agent, "passed": not found, "failures": found, "run": run}, entries
+
+
+def _why_unaffordable(tx: Tx, run_id: str) -> str | None:
+    causes = (run.detail for run in runs.family(tx, run_id) if run.reason == WaitReason.BUDGET)
+    return next((f"the day's budget cannot pay for this case: {cause}" for cause in causes), None)
 
 
 def _enqueue(tx: Tx, home: Home, unscrubbed: Case) -> str:

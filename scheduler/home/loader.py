@@ -65,6 +65,7 @@ class Home:
         """The models that enabled agents use and that have no known price."""
         configs = (definition.agent.config for definition in self.agents.values())
         used = {name for config in configs if config.enabled for name in config.model}
+        used.update(filter(None, [self.settings.memory.paid_model]))
         return sorted(name for name in used if not self.catalog.info(name).priced)
 
 

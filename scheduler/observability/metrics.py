@@ -80,6 +80,10 @@ def _spend_gauges(tx: Tx, home: Home) -> Iterator[Metric]:
     tokens = {(row.scope,): row.own_tokens for row in rows}
     yield _family("today_usd", "Dollars spent today.", ["agent"], money)
     yield _family("today_tokens", "Tokens spent today.", ["agent"], tokens)
+    presumed_money = {(row.scope,): to_usd(row.own_presumed_nanos) for row in rows}
+    presumed_tokens = {(row.scope,): row.own_presumed_tokens for row in rows}
+    yield _family("today_presumed_usd", "Of today's dollars, those with no bill.", ["agent"], presumed_money)
+    yield _family("today_presumed_tokens", "Of today's tokens, those with no bill.", ["agent"], presumed_tokens)
     yield _gauge("daily_limit_usd", "The home's daily limit in dollars.", home.settings.budget.daily_usd)
     yield _gauge("daily_limit_tokens", "The home's daily limit in tokens.", home.settings.budget.daily_tokens)
 

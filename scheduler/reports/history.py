@@ -10,13 +10,18 @@ from ...state.rows import RunRow
 from ...state.types import RunStatus
 from . import NotFoundError
 from .lookup import check_status, find_run
-from .types import EventDetail, EventReport, RunReport
+from .types import EventDetail, EventReport, RunReport, Spend
 
 PAGE = 50
 
 
 def to_usd(nanos: float) -> float:
     return round(nanos) / NANOS_PER_USD
+
+
+def spend_report(tokens: int = 0, nanos: int = 0, presumed_tokens: int = 0, presumed_nanos: int = 0) -> Spend:
+    presumed_usd = to_usd(presumed_nanos)
+    return {"tokens": tokens, "usd": to_usd(nanos), "presumed_tokens": presumed_tokens, "presumed_usd": presumed_usd}
 
 
 def iso_or_none(moment: float | None) -> str | None:
@@ -41,8 +46,7 @@ def run_report(row: RunRow) -> RunReport:
         "result": row.result,
         "output": None if row.output is None else decode(row.output),
         "steps": row.steps,
-        "tokens": row.tokens,
-        "usd": to_usd(row.nanos),
+        **spend_report(row.tokens, row.nanos, row.presumed_tokens, row.presumed_nanos),
         "cached_share": round(row.cached_tokens / row.input_tokens, 4) if row.input_tokens else 0.0,
         "seconds": round(row.seconds, 3),
         "thread": row.thread,

@@ -11,8 +11,8 @@ from ...state.queries import lookups
 from ...state.queries.lookups import SpendTotals
 from ...state.queue.ledger import HOME, day_of
 from ..home.loader import Definition, Home
-from .history import to_usd
-from .types import AgentProjection, CostReport, DaySpend, TodaySpend
+from .history import spend_report, to_usd
+from .types import AgentProjection, CostReport, DaySpend, Spend, TodaySpend
 
 DAY = 86400
 RECENT_DAYS = 7
@@ -33,9 +33,10 @@ def spent_today(tx: Tx, zone: tzinfo, scope: str, limits: Budget | DailyBudget |
 def daily(tx: Tx, zone: tzinfo, scope: str = HOME, *, days: int = 30) -> list[DaySpend]:
     """List the spend of an agent or of the whole home on each of the last days, newest first."""
     names = _last_days(day_of(tx.now, zone), days)
-    by_day: dict[str, DaySpend] = {day: {"day": day, "tokens": 0, "usd": 0.0} for day in names}
+    by_day: dict[str, DaySpend] = {day: {"day": day, **spend_report()} for day in names}
     for row in lookups.spend(tx, names, scope):
-        by_day[row.day] = {"day": row.day, "tokens": row.tokens, "usd": to_usd(row.nanos)}
+        spend = spend_report(row.tokens, row.nanos, row.presumed_tokens, row.presumed_nanos)
+        by_day[row.day] = {"day": row.day, **spend}
     return list(by_day.values())
 
 
@@ -56,7 +57,7 @@ def cost(tx: Tx, home: Home, *, agent: str | None = None, days: int = 30) -> Cos
     first = _last_days(today, days)[-1]
     return {
         "days": [
-            {"day": row.day, "agent": row.scope, "tokens": row.own_tokens, "usd": to_usd(row.own_nanos)}
+            {"day": row.day, "agent": row.scope, **_own_spend([row])}
             for row in sorted(rows, key=lambda row: (row.day, row.own_nanos), reverse=True)
             if row.day >= first
         ],
@@ -67,10 +68,17 @@ def cost(tx: Tx, home: Home, *, agent: str | None = None, days: int = 30) -> Cos
             "month": f"{today:%Y-%m}",
             "tokens": sum(month["tokens"] for month in months),
             "usd": round(spent, 9),
+            "presumed_tokens": sum(month["presumed_tokens"] for month in months),
+            "presumed_usd": round(sum(month["presumed_usd"] for month in months), 9),
             "projected_usd": round(min(sum(month["projected_usd"] for month in months), most), 9),
             "most_usd": round(most, 9),
         },
     }
+
+
+def _own_spend(rows: list[SpendTotals]) -> Spend:
+    figures = ((row.own_tokens, row.own_nanos, row.own_presumed_tokens, row.own_presumed_nanos) for row in rows)
+    return spend_report(*map(sum, zip(*figures, strict=True)))
 
 
 def _last_days(today: date, count: int) -> list[str]:
@@ -88,8 +96,8 @@ def _allowed_in_rest_of_month(today: date, daily_usd: float, spent_today: float)
 def _project_month(tx: Tx, home: Home, name: str, rows: list[SpendTotals], paused: bool) -> AgentProjection:
     zone = home.settings.zone
     today = day_of(tx.now, zone)
-    this_month = [row for row in rows if row.day >= today.replace(day=1).isoformat()]
-    spent = to_usd(sum(row.own_nanos for row in this_month))
+    this_month = _own_spend([row for row in rows if row.day >= today.replace(day=1).isoformat()])
+    spent = this_month["usd"]
     allowed = expected = 0.0
     if (definition := home.agents.get(name)) and definition.agent.config.enabled:
         used = to_usd(sum(row.nanos for row in rows if row.day == today.isoformat()))
@@ -98,8 +106,7 @@ def _project_month(tx: Tx, home: Home, name: str, rows: list[SpendTotals], pause
         expected = 0 if paused or not rows else to_usd(_expected_nanos(tx, definition, rows, today, end))
     return {
         "agent": name,
-        "tokens": sum(row.own_tokens for row in this_month),
-        "usd": spent,
+        **this_month,
         "projected_usd": round(spent + min(expected, allowed), 9),
         "most_usd": round(spent + allowed, 9),
     }
@@ -109,11 +116,12 @@ def _expected_nanos(tx: Tx, definition: Definition, rows: list[SpendTotals], tod
     """Estimate what the agent will spend from now until `end`.
 
     Each scheduled fire costs the mean of its trigger's recent runs. All other runs go on at the last week's rate.
+    Presumed spend comes from mishaps, so it is left out.
     """
     costs: dict[str, list[int]] = defaultdict(list)
     for run in lookups.runs(tx, RECENT_RUNS, agent=definition.agent.name):
         if run.ended_at is not None:
-            costs[run.trigger].append(run.nanos)
+            costs[run.trigger].append(run.nanos - run.presumed_nanos)
     sampled = [nanos for amounts in costs.values() for nanos in amounts]
     if not sum(sampled):
         return 0
@@ -126,6 +134,7 @@ def _expected_nanos(tx: Tx, definition: Definition, rows: list[SpendTotals], tod
     other_share = sum(sum(amounts) for trigger, amounts in costs.items() if trigger not in schedules) / sum(sampled)
     week = [row for row in rows if row.day > (today - timedelta(RECENT_DAYS)).isoformat()]
     days_seen = min((today - date.fromisoformat(min(row.day for row in rows))).days + 1, RECENT_DAYS)
-    others = other_share * sum(row.nanos for row in week) / days_seen * (end - tx.now) / DAY
-    own_share = sum(row.own_nanos for row in rows) / (sum(row.nanos for row in rows) or 1)
+    others = other_share * sum(row.nanos - row.presumed_nanos for row in week) / days_seen * (end - tx.now) / DAY
+    billed = sum(row.nanos - row.presumed_nanos for row in rows)
+    own_share = sum(row.own_nanos - row.own_presumed_nanos for row in rows) / (billed or 1)
     return (scheduled + others) * own_share

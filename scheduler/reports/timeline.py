@@ -164,6 +164,8 @@ def _entry_report(entry: JournalEntry) -> EntryReport:
     )
     if isinstance(entry, BilledEntry):
         report["tokens"], report["usd"] = entry.tokens, to_usd(entry.nanos)
+        if entry.is_presumed:
+            report["presumed"] = True
     if isinstance(entry, ModelCallEntry) and entry.usage:
         report["usage"] = dict(zip(_USAGE_KEYS, entry.usage, strict=True))
     if isinstance(entry, WaitEntry) and "until" in report:

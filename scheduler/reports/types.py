@@ -10,9 +10,15 @@ from ...state.types import Fate, MessageKind, RunStatus, WaitReason
 AgentStatus = Literal["active", "paused", "disabled", "broken"]
 
 
-class Spend(TypedDict):
+class Cost(TypedDict):
     tokens: int
     usd: float
+
+
+class Spend(Cost):
+    presumed_tokens: int
+    presumed_usd: float
+    """The part of `usd` for which no bill came, so that the worst case was charged."""
 
 
 class RunReport(Spend):
@@ -102,6 +108,8 @@ class EntryReport(TypedDict):
     text: str
     tokens: NotRequired[int]
     usd: NotRequired[float]
+    presumed: NotRequired[bool]
+    """Whether `tokens` and `usd` are the worst case of a call for which no bill came."""
     usage: NotRequired[dict[str, int]]
     until: NotRequired[str | None]
     whole: NotRequired[str | None]

@@ -12,7 +12,16 @@ from ...agents.config import Budget
 from ...state.common.formatting import money, spell_duration
 from ...state.common.text import shorten
 from ...state.queue.entries import WaitEntry
-from ..formatting import format_cost, format_projection, one_line, pluralise, result_repeats_output, unpriced_warning
+from ..formatting import (
+    format_cost,
+    format_projection,
+    format_spend,
+    one_line,
+    pluralise,
+    presumed_note,
+    result_repeats_output,
+    unpriced_warning,
+)
 from ..invisible import exact_key, exact_text, reveal
 from ..reports.types import RequestReport
 
@@ -82,6 +91,7 @@ _FUNCTIONS = (
     *(money, compact, duration, relative, local, day, as_text, summarise, upper_first, text_adds_nothing, budget),
     *(format_cost, pluralise, one_line, format_projection, result_repeats_output, unpriced_warning),
     *(exact_key, exact_text, reveal),
+    *(format_spend, presumed_note),
 )
 FILTERS = {
     **{function.__name__: function for function in _FUNCTIONS},

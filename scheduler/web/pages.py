@@ -14,6 +14,7 @@ from ...state.queries import lookups, metrics
 from ...state.queue import journal, live_output
 from ...state.types import RESUMABLE, RunStatus, WaitReason
 from ..admin import actions, memory
+from ..formatting import PRESUMED_EXPLAINED
 from ..home.loader import Home
 from ..reports import agents, health, history, spending, timeline
 from ..reports.history import PAGE
@@ -162,4 +163,4 @@ async def event_page(request: Request, site: SiteDep, number: Number) -> Respons
 @router.get("/cost")
 async def cost_page(request: Request, site: SiteDep) -> Response:
     cost, days = await site.read(spending.cost, site.home), await site.read(spending.daily, site.home.settings.zone)
-    return await render(request, "cost.html", cost=cost, days=days, shown=PAGE)
+    return await render(request, "cost.html", cost=cost, days=days, shown=PAGE, presumed_explained=PRESUMED_EXPLAINED)

@@ -19,9 +19,10 @@ def switch_model(tx: Tx, model: str) -> None:
     tx.execute("UPDATE books SET embedded = 0 WHERE embedded > 0 AND model <> :model", model=model)
 
 
-def collections_to_embed(tx: Tx, limit: int) -> list[int]:
-    """Return the numbers of collections that have chunks without a vector."""
-    return tx.column("SELECT number FROM books WHERE embedded < latest ORDER BY number LIMIT :limit", limit=limit)
+def collections_to_embed(tx: Tx, limit: int, after: int = 0) -> list[CollectionRow]:
+    """Return the collections that have chunks without a vector, in the order of their numbers."""
+    sql = "SELECT * FROM books WHERE embedded < latest AND number > :after ORDER BY number LIMIT :limit"
+    return tx.fetch_all(CollectionRow, sql, after=after, limit=limit)
 
 
 def embedded_up_to(collection: CollectionRow, model: str) -> int:

@@ -40,6 +40,10 @@ class SpendTotals(NamedTuple):
     nanos: int
     own_tokens: int
     own_nanos: int
+    presumed_tokens: int
+    presumed_nanos: int
+    own_presumed_tokens: int
+    own_presumed_nanos: int
 
 
 _EVENT_COLUMNS = ", ".join(EventHeader._fields)
@@ -167,7 +171,10 @@ def paused_agents(tx: Tx) -> set[str]:
 def spend(tx: Tx, days: list[str], scope: str | None = None) -> list[SpendTotals]:
     sql = f"""SELECT day, scope, CAST(SUM(tokens) AS BIGINT) AS tokens, CAST(SUM(nanos) AS BIGINT) AS nanos,
         CAST(SUM(tokens - delegated_tokens) AS BIGINT) AS own_tokens,
-        CAST(SUM(nanos - delegated_nanos) AS BIGINT) AS own_nanos
+        CAST(SUM(nanos - delegated_nanos) AS BIGINT) AS own_nanos,
+        CAST(SUM(presumed_tokens) AS BIGINT) AS presumed_tokens, CAST(SUM(presumed_nanos) AS BIGINT) AS presumed_nanos,
+        CAST(SUM(presumed_tokens - delegated_presumed_tokens) AS BIGINT) AS own_presumed_tokens,
+        CAST(SUM(presumed_nanos - delegated_presumed_nanos) AS BIGINT) AS own_presumed_nanos
         FROM spend WHERE {_where(None, day="", scope=scope)} GROUP BY day, scope"""
     return [row for day in days for row in tx.fetch_all(SpendTotals, sql, day=day, scope=scope)]
 

@@ -137,6 +137,11 @@ class BilledEntry(JournalEntry):
     tokens: Annotated[int, key("tokens")] = 0
     nanos: Annotated[int, key("nanos")] = 0
 
+    @property
+    def is_presumed(self) -> bool:
+        """Whether no bill came, so that the call was charged at its worst case."""
+        return self.tokens > 0 and not (isinstance(self, ModelCallEntry) and self.usage)
+
 
 class ModelCallEntry(BilledEntry):
     """`usage` is None where the provider reported none, and `ms` is how long the call took."""

@@ -1,62 +1,19 @@
-"""Reserving and settling what model calls cost, against runs, agents' days and the home's day.
-
-A day's limit is handed to nodes in shares, so that a reservation usually touches only its own node's rows.
-"""
+"""Reserving and settling what model calls cost, against runs, agents' days and the home's day."""
 
 from dataclasses import dataclass
-from datetime import date, datetime, tzinfo
-from enum import Enum, auto
-from typing import Annotated, Literal, NamedTuple
+from datetime import date, datetime, timedelta, tzinfo
+from typing import Annotated, NamedTuple
 
 from ..db.transaction import Tx
-from ..rows import RunRow, SpendRow
+from ..rows import RunRow
 from ..stored import Stored, key
+from . import shares
+from .quotes import NOTHING, Amount, BudgetRefusal, Obstacle, Quote
+from .shares import Share
 
 HOME = ""
 """The scope of the home's own daily limits. An agent's scope is its name."""
 NANOS_PER_USD = 1_000_000_000
-_GRANT_LOCK = 0x77616B66
-# A call that breaks off costs its whole reservation. Once such calls have used a twentieth of a day's limit, only half
-# of what is left of a quarter of the limit may be in flight, so that repeated crashes and outages lose less each time.
-THROTTLE_TIME = 900.0
-_THROTTLE_FROM, _PRESUMED_CEILING, _MIN_IN_FLIGHT = 0.05, 0.25, 0.02
-
-Unit = Literal["tokens", "usd"]
-
-
-class Amount(NamedTuple):
-    tokens: int
-    nanos: int
-
-
-_NOTHING = Amount(0, 0)
-
-
-@dataclass(slots=True)
-class Quote:
-    """The worst case of one call. Its output limit may be lowered from `max_output` to `min_output`."""
-
-    fixed: Amount
-    nanos_per_output: int
-    min_output: int
-    max_output: int
-
-    def cost(self, output: int) -> Amount:
-        return Amount(self.fixed.tokens + output, self.fixed.nanos + output * self.nanos_per_output)
-
-    def shortfall(self, available: Amount) -> Unit | None:
-        """Return the unit in which even the smallest form of the call costs more than is available."""
-        need = self.cost(self.min_output)
-        return "tokens" if need.tokens > available.tokens else "usd" if need.nanos > max(available.nanos, 0) else None
-
-    def fits(self, output: int, available: Amount) -> bool:
-        return not self.shortfall(available) and self.affordable_output(available) >= output
-
-    def affordable_output(self, available: Amount) -> int:
-        output = min(self.max_output, available.tokens - self.fixed.tokens)
-        if self.nanos_per_output:
-            return min(output, (available.nanos - self.fixed.nanos) // self.nanos_per_output)
-        return output
 
 
 @dataclass(slots=True)
@@ -81,22 +38,6 @@ class Reservation(Stored):
     amount: Annotated[Amount, key("amount")]
 
 
-class Obstacle(Enum):
-    RUN_SPENT = auto()
-    """The budget of the run or of an ancestor cannot pay for the call."""
-    EXCEEDS_ANY_DAY = auto()
-    DAY_SPENT = auto()
-    RESERVED = auto()
-    """The call fits only once other calls in flight have been billed."""
-
-
-class BudgetRefusal(NamedTuple):
-    obstacle: Obstacle
-    unit: Unit
-    scope: str | None = None
-    """The scope of the daily limit in the way, or None for the budget of a run."""
-
-
 class Bill(NamedTuple):
     """What a model call cost. An `amount` of None is unknown, so all that was reserved is presumed to be spent."""
 
@@ -109,6 +50,10 @@ class Bill(NamedTuple):
 def day_of(moment: float, zone: tzinfo) -> date:
     """Return the day whose limits a moment counts against."""
     return datetime.fromtimestamp(moment, zone).date()
+
+
+def next_midnight(moment: float, zone: tzinfo) -> float:
+    return datetime.combine(day_of(moment, zone) + timedelta(days=1), datetime.min.time(), zone).timestamp()
 
 
 def change_allowance(tx: Tx, run: RunRow, old: Amount, new: Amount) -> None:
@@ -142,15 +87,15 @@ def reserve(tx: Tx, payers: Payers, quote: Quote) -> int | BudgetRefusal:
             return BudgetRefusal(Obstacle.EXCEEDS_ANY_DAY, unit, scope)
     if not all(quote.fits(output, amount) for amount in free):
         return BudgetRefusal(Obstacle.RESERVED, "tokens")
-    for scope in payers.daily:
-        allowed = _secure_share(tx, payers, scope, quote, output)
+    for scope, limits in payers.daily.items():
+        allowed = shares.secure(tx, Share(payers.day, scope, payers.node), limits, quote, output)
         if isinstance(allowed, BudgetRefusal):
             return allowed
         output = allowed
     reservation = Reservation(
         runs=payers.runs, day=payers.day, node=payers.node, scopes=list(payers.daily), amount=quote.cost(output)
     )
-    _book(tx, reservation, reservation.amount, _NOTHING, hold=reservation.to_json())
+    _book(tx, reservation, reservation.amount, Bill(NOTHING), hold=reservation.to_json())
     return output
 
 
@@ -158,120 +103,24 @@ def settle(tx: Tx, run: RunRow, bill: Bill) -> Amount:
     """Turn the run's reservation, if it has one, into what was spent, and return that."""
     stored = tx.value("SELECT hold FROM runs WHERE number = :number", number=run.number)
     if stored is None:
-        return _NOTHING
+        return NOTHING
     reservation = Reservation.from_json(stored)
-    spent = bill.amount or reservation.amount
     released = Amount(-reservation.amount.tokens, -reservation.amount.nanos)
-    _book(tx, reservation, released, spent, input_tokens=bill.input_tokens, cached_tokens=bill.cached_tokens)
-    if bill.amount is None:
-        _book_as_presumed(tx, reservation, interrupted=bill.interrupted)
-    return spent
+    _book(tx, reservation, released, bill)
+    if bill.amount is None and bill.interrupted:
+        for scope in reservation.scopes:
+            shares.throttle_if_costly(tx, Share(reservation.day, scope, reservation.node))
+    return bill.amount or reservation.amount
 
 
-def _secure_share(tx: Tx, payers: Payers, scope: str, quote: Quote, output: int) -> int | BudgetRefusal:
-    """Make sure that this node's share of a day covers the call, lowering its output limit if need be."""
-    limits, need = payers.daily[scope], quote.cost(output)
-    row = {"day": payers.day, "scope": scope, "node": payers.node, "limits": f"{limits.tokens} {limits.nanos}"}
-    if tx.value(
-        f"""SELECT 1 FROM spend WHERE day = :day AND scope = :scope AND node = :node AND limits = :limits
-        AND granted_tokens - tokens - held_tokens >= :tokens AND granted_nanos - nanos - held_nanos >= :nanos
-        AND NOT EXISTS (SELECT 1 FROM spend WHERE day = :day AND scope = :scope AND throttled_until > :now)
-        {tx.for_update}""",
-        **row,
-        now=tx.now,
-        tokens=need.tokens,
-        nanos=need.nanos,
-    ):
-        return output
-    if tx.postgres and not tx.value(f"SELECT pg_try_advisory_xact_lock({_GRANT_LOCK}, hashtext(:scope))", scope=scope):
-        return BudgetRefusal(Obstacle.RESERVED, "tokens", scope)
-    tx.execute(
-        "INSERT INTO spend (day, scope, node, limits) VALUES (:day, :scope, :node, '') ON CONFLICT DO NOTHING", **row
-    )
-    unspent, free = _withdraw_shares(tx, row, limits, "AND node = :node")
-    if quote.affordable_output(free) < output:
-        unspent, free = _withdraw_shares(tx, row, limits, "")
-    if unit := quote.shortfall(unspent):
-        return BudgetRefusal(Obstacle.DAY_SPENT, unit, scope)
-    output = min(output, quote.affordable_output(unspent))
-    if not quote.fits(output, free) or _is_throttled(tx, _shares(tx, payers.day, scope), limits, quote.cost(output)):
-        return BudgetRefusal(Obstacle.RESERVED, "tokens", scope)
-    need = quote.cost(output)
-    tx.execute(
-        """UPDATE spend SET limits = :limits, granted_tokens = tokens + held_tokens + :tokens,
-        granted_nanos = nanos + held_nanos + :nanos WHERE day = :day AND scope = :scope AND node = :node""",
-        **row,
-        tokens=max(need.tokens, free.tokens // 8),
-        nanos=max(need.nanos, free.nanos // 8),
-    )
-    return output
-
-
-def _withdraw_shares(tx: Tx, row: dict[str, str], limits: Amount, which: str) -> tuple[Amount, Amount]:
-    """Take back unused shares. Return what is not spent, and the part of it that is neither reserved nor granted."""
-    tx.execute(
-        f"""UPDATE spend SET granted_tokens = 0, granted_nanos = 0 WHERE day = :day AND scope = :scope
-        AND node IN (SELECT node FROM spend WHERE day = :day AND scope = :scope {which} {tx.skip_locked})""",
-        **row,
-    )
-    shares = _shares(tx, row["day"], row["scope"])
-    unspent = Amount(limits.tokens - sum(s.tokens for s in shares), limits.nanos - sum(s.nanos for s in shares))
-    return unspent, Amount(
-        limits.tokens - sum(max(s.granted_tokens, s.tokens + s.held_tokens) for s in shares),
-        limits.nanos - sum(max(s.granted_nanos, s.nanos + s.held_nanos) for s in shares),
-    )
-
-
-def _shares(tx: Tx, day: str, scope: str) -> list[SpendRow]:
-    return tx.fetch_all(SpendRow, "SELECT * FROM spend WHERE day = :day AND scope = :scope", day=day, scope=scope)
-
-
-def _presumed(shares: list[SpendRow]) -> Amount:
-    return Amount(sum(share.presumed_tokens for share in shares), sum(share.presumed_nanos for share in shares))
-
-
-def _is_throttled(tx: Tx, shares: list[SpendRow], limits: Amount, need: Amount) -> bool:
-    """Whether one more call would put too much at risk. One call at a time may always go."""
-    held = Amount(sum(share.held_tokens for share in shares), sum(share.held_nanos for share in shares))
-    if not held.tokens or all(share.throttled_until <= tx.now for share in shares):
-        return False
-    return any(
-        in_flight + more > max((limit * _PRESUMED_CEILING - presumed) / 2, limit * _MIN_IN_FLIGHT)
-        for limit, presumed, in_flight, more in zip(limits, _presumed(shares), held, need, strict=True)
-    )
-
-
-def _book_as_presumed(tx: Tx, reservation: Reservation, *, interrupted: bool) -> None:
-    for scope in reservation.scopes:
-        account = {"day": reservation.day, "scope": scope, "node": reservation.node}
-        where = "WHERE day = :day AND scope = :scope AND node = :node"
-        limits = tx.value(
-            f"""UPDATE spend SET presumed_tokens = presumed_tokens + :tokens, presumed_nanos = presumed_nanos + :nanos
-            {where} RETURNING limits""",
-            **account,
-            **reservation.amount._asdict(),
-        )
-        if not (interrupted and limits):
-            continue
-        totals = zip(_presumed(_shares(tx, reservation.day, scope)), map(int, limits.split()), strict=True)
-        if any(presumed >= limit * _THROTTLE_FROM for presumed, limit in totals):
-            tx.execute(f"UPDATE spend SET throttled_until = :until {where}", **account, until=tx.now + THROTTLE_TIME)
-
-
-def _book(
-    tx: Tx,
-    reservation: Reservation,
-    held: Amount,
-    spent: Amount,
-    *,
-    hold: str | None = None,
-    input_tokens: int = 0,
-    cached_tokens: int = 0,
-) -> None:
+def _book(tx: Tx, reservation: Reservation, held: Amount, bill: Bill, *, hold: str | None = None) -> None:
     """Add to what each payer holds and has spent. `hold` becomes the run's open reservation."""
+    spent, presumed = (bill.amount, NOTHING) if bill.amount else (reservation.amount, reservation.amount)
     change = {"held_tokens": held.tokens, "held_nanos": held.nanos, "tokens": spent.tokens, "nanos": spent.nanos}
+    change |= {"presumed_tokens": presumed.tokens, "presumed_nanos": presumed.nanos}
     add = """held_tokens = held_tokens + :held_tokens, held_nanos = held_nanos + :held_nanos,
-        tokens = tokens + :tokens, nanos = nanos + :nanos"""
+        tokens = tokens + :tokens, nanos = nanos + :nanos,
+        presumed_tokens = presumed_tokens + :presumed_tokens, presumed_nanos = presumed_nanos + :presumed_nanos"""
     own, *ancestors = reservation.runs
     tx.execute(
         f"""UPDATE runs SET {add}, hold = :hold, input_tokens = input_tokens + :input,
@@ -279,8 +128,8 @@ def _book(
         **change,
         number=own,
         hold=hold,
-        input=input_tokens,
-        cached=cached_tokens,
+        input=bill.input_tokens,
+        cached=bill.cached_tokens,
     )
     for number in ancestors:
         tx.execute(f"UPDATE runs SET {add} WHERE number = :number", **change, number=number)
@@ -291,7 +140,9 @@ def _book(
     for caller in callers:
         tx.execute(
             f"""UPDATE spend SET {add}, delegated_tokens = delegated_tokens + :tokens,
-            delegated_nanos = delegated_nanos + :nanos {account} AND scope = :caller""",
+            delegated_nanos = delegated_nanos + :nanos,
+            delegated_presumed_tokens = delegated_presumed_tokens + :presumed_tokens,
+            delegated_presumed_nanos = delegated_presumed_nanos + :presumed_nanos {account} AND scope = :caller""",
             **change,
             caller=caller,
         )

@@ -5,7 +5,7 @@ from typing import Annotated, NamedTuple
 from pydantic import ConfigDict, Field
 
 from ..stored import Stored, key
-from .ledger import Amount
+from .quotes import Amount
 
 
 class Ancestor(NamedTuple):

@@ -108,6 +108,8 @@ class RunRow(SQLModel, table=True):
     cached_tokens: int = counter()
     held_tokens: int = counter()
     held_nanos: int = counter()
+    presumed_tokens: int = counter()
+    presumed_nanos: int = counter()
     max_tokens: int = counter()
     max_nanos: int = counter()
     check_cursor: str | None
@@ -204,6 +206,10 @@ class SpendRow(SQLModel, table=True):
     presumed_tokens: int = counter()
     presumed_nanos: int = counter()
     """The `presumed_` columns are the part for which no bill came, so that the whole reservation was charged."""
+    delegated_presumed_tokens: int = counter()
+    delegated_presumed_nanos: int = counter()
+    bill_due: float = moment(sa_column_kwargs={"server_default": "0"})
+    """The row of a prepaid call, whose `node` is the call's id, counts as in flight until then."""
     throttled_until: float = moment(sa_column_kwargs={"server_default": "0"})
     """Until then, fewer calls may be in flight, because broken calls have used up much of the day's limit."""
 

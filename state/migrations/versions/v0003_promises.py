@@ -19,6 +19,7 @@ def upgrade() -> None:
     _trigger_edits()
     _clock_steps()
     _numbers_are_not_reused()
+    _prepaid_calls()
 
 
 def _counter(name: str) -> sa.Column[int]:
@@ -47,9 +48,15 @@ def _provider_waits() -> None:
     _partial_index("runs_in_outage", "runs", *columns, where="awaited_models IS NOT NULL AND ready_at IS NULL")
 
 
+def _prepaid_calls() -> None:
+    op.add_column("spend", sa.Column("bill_due", sa.Double(), server_default="0", nullable=False))
+
+
 def _presumed_spend() -> None:
-    op.add_column("spend", _counter("presumed_tokens"))
-    op.add_column("spend", _counter("presumed_nanos"))
+    for unit in ("tokens", "nanos"):
+        op.add_column("runs", _counter(f"presumed_{unit}"))
+        op.add_column("spend", _counter(f"presumed_{unit}"))
+        op.add_column("spend", _counter(f"delegated_presumed_{unit}"))
     op.add_column("spend", sa.Column("throttled_until", sa.Double(), server_default="0", nullable=False))
 
 

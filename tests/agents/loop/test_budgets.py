@@ -200,7 +200,7 @@ async def test_a_reply_is_not_cut_short_by_its_siblings_reservations(home, model
 
 
 async def test_after_broken_calls_have_used_much_of_a_day_fewer_are_in_flight(home, model):
-    home.agent(concurrency=16, tools=[], model_settings={"max_tokens": 1000}, budget={"daily_tokens": 200_000})
+    home.agent(concurrency=16, tools=[], model_settings={"max_tokens": 1000}, budget={"daily_tokens": 300_000})
     in_flight = []
 
     async def count(_):
@@ -216,4 +216,4 @@ async def test_after_broken_calls_have_used_much_of_a_day_fewer_are_in_flight(ho
     await home.restart()
     assert {(await home.ended(run_id)).status for run_id in ids} == {"done"}
     [presumed] = await column(home.store, "SELECT SUM(presumed_tokens) FROM spend WHERE scope = 'a'")
-    assert 1 < max(in_flight) <= (50_000 - presumed) / 2 / (presumed / 16) < 8
+    assert 1 < max(in_flight) <= (60_000 - presumed) / 3 / (presumed / 16) < 8

@@ -1,7 +1,10 @@
-import pytest
-from aiohttp import web
+from datetime import UTC
 
+import pytest
+
+from support.embeddings_server import EmbeddingsServer
 from support.home import until
+from wakeful.agents.accounts import Account, amount
 from wakeful.agents.memory.config import MemoryConfig
 from wakeful.agents.memory.retrieval import Retriever
 from wakeful.agents.models.catalog import Catalog
@@ -9,39 +12,34 @@ from wakeful.agents.models.config import ProviderConfig
 from wakeful.state.common.secrets import Secrets
 from wakeful.state.memory import notes, vectors
 from wakeful.state.memory.collections import Collection
+from wakeful.state.queue.ledger import HOME
 from wakeful.state.types import CollectionKind
 
 COLLECTION = Collection(CollectionKind.AGENT_NOTES, "a")
-TOPICS = (("dog", "puppy"), ("car", "vehicle"), ("tea", "drink"))
-
-
-class Provider:
-    """A fake provider whose vectors say which topics a text mentions. Its model `reversed` reverses them."""
-
-    down = False
-
-    async def embed(self, request):
-        if self.down:
-            return web.json_response({"error": {"message": "down"}}, status=500)
-        body = await request.json()
-        topics = TOPICS[::-1] if body["model"] == "reversed" else TOPICS
-        embeddings = [[float(any(word in text for word in topic)) for topic in topics] for text in body["input"]]
-        return web.json_response({"data": [{"index": at, "embedding": each} for at, each in enumerate(embeddings)]})
 
 
 @pytest.fixture
-def provider():
-    return Provider()
+async def provider():
+    async with EmbeddingsServer() as server:
+        yield server
+
+
+@pytest.fixture
+def account(store):
+    return Account(store, UTC, {HOME: amount(10**6, 1)})
+
+
+@pytest.fixture
+def titles(account):
+    async def search(retriever, query):
+        return [row.title for row in await retriever.search([COLLECTION], query, 5, account)]
+
+    return search
 
 
 @pytest.fixture
 async def retriever(store, provider, tmp_path):
-    app = web.Application()
-    app.router.add_post("/v1/embeddings", provider.embed)
-    runner = web.AppRunner(app)
-    await runner.setup()
-    await web.TCPSite(runner, "127.0.0.1", 0).start()
-    lab = ProviderConfig(base_url=f"http://127.0.0.1:{runner.addresses[0][1]}/v1")
+    lab = ProviderConfig(base_url=provider.url)
     retrievers = []
 
     def make(**config):
@@ -53,18 +51,13 @@ async def retriever(store, provider, tmp_path):
     yield make
     for each in retrievers:
         await each.close()
-    await runner.cleanup()
-
-
-async def titles(retriever, query):
-    return [row.title for row in await retriever.search([COLLECTION], query, 5)]
 
 
 async def caught_up(store):
     return not await store.read(vectors.collections_to_embed, 1)
 
 
-async def test_semantic_search_is_fused_with_text_and_follows_changes(store, retriever):
+async def test_semantic_search_is_fused_with_text_and_follows_changes(store, retriever, titles):
     finder = retriever(embeddings="lab:plain")
     assert await titles(finder, "puppy") == ["Pet"]
     assert await titles(finder, "red puppy") == ["Pet", "Van"]
@@ -73,9 +66,9 @@ async def test_semantic_search_is_fused_with_text_and_follows_changes(store, ret
     assert await titles(finder, "drink") == ["Pet"]
 
 
-async def test_notes_are_embedded_in_the_background_and_again_for_another_model(store, retriever):
+async def test_notes_are_embedded_in_the_background_and_again_for_another_model(store, retriever, account, titles):
     first = retriever(embeddings="lab:plain")
-    first.start()
+    first.start(lambda _: [account])
     await until(lambda: caught_up(store))
     await store.write(notes.write, COLLECTION, notes.draft("Cup", "green tea"))
     await until(lambda: caught_up(store))
@@ -89,13 +82,14 @@ async def test_notes_are_embedded_in_the_background_and_again_for_another_model(
 @pytest.mark.parametrize(
     "config", [{"embeddings": "lab:plain"}, {"embeddings": "local:gone"}, {"rerank": "local:gone"}]
 )
-async def test_a_failing_model_falls_back_to_text_search(retriever, provider, config):
-    provider.down = True
+async def test_a_failing_model_falls_back_to_text_search(retriever, provider, titles, config):
+    provider.fault = lambda _: "down"
     assert await titles(retriever(**config), "red puppy") == ["Van"]
 
 
 @pytest.mark.model
-async def test_the_default_model_finds_a_paraphrase(retriever):
+async def test_the_default_model_finds_a_paraphrase(store, retriever, account, titles):
     finder = retriever(embeddings="local:default")
-    await finder.semantic.embedder.catch_up()
+    finder.start(lambda _: [account])
+    await until(lambda: caught_up(store), timeout=120)
     assert (await titles(finder, "What colour is our automobile?"))[0] == "Van"
