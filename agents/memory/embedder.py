@@ -86,11 +86,8 @@ class Embedder:
                     log.warning("cannot embed; new passages are found by text only", model=self.model_name, cause=cause)
                     await asyncio.sleep(RETRY_AFTER)
                 else:
-                    await (
-                        self._changed.wait()
-                        if math.isinf(retry_at)
-                        else self._store.clock.wait(self._changed, retry_at)
-                    )
+                    changed, clock = self._changed, self._store.clock
+                    await (changed.wait() if math.isinf(retry_at) else clock.wait(changed, retry_at))
 
     async def _embed_pending(self) -> float:
         """Embed all that can be afforded, a batch of each collection in turn. Return when to try the rest."""
