@@ -16,6 +16,7 @@ from .definition import Agent
 from .loop.approvals import rule_problem
 from .models.catalog import Catalog
 from .models.settings import settings_problem
+from .sandbox.helper.protection import entry_problem
 from .sandbox.paths import command_problem, workspace_problem
 from .sandbox.policy import sandbox_problem
 from .tools.built_in import BUILT_IN_NAMES
@@ -134,6 +135,11 @@ class Checks:
         plain = workspace.name != ".." and _is_folder_or_absent(workspace)
         if (not plain or self._folder_problem(workspace.parent)) and (cause := self._folder_problem(workspace)):
             yield Finding(("workspace",), cause, fatal=True)
+        for index, entry in enumerate(config.protect):
+            if cause := entry_problem(entry, str(workspace)):
+                yield Finding(("protect", index), cause)
+            elif not config.workspace and entry.removeprefix("./").startswith(f"work/{agent.name}/"):
+                yield Finding(("protect", index), f"{entry!r}: leave out work/{agent.name}/, which is the workspace")
         if config.runs_commands and (cause := sandbox_problem(agent.confinement)):
             yield Finding(("tools",) if "shell" in config.tools else ("verify",), cause, fatal=True)
         secrets = self._catalog.secrets

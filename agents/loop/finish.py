@@ -1,11 +1,16 @@
 """From the model's final answer to the run's end: `output` is checked, then `verify` runs, then `then`."""
 
+import os
+from typing import BinaryIO
+
+from ...state.common.blocking import in_thread
 from ...state.common.text import encode, shorten
 from ...state.queue.entries import IntentEntry, ThenEntry, VerdictEntry
 from ...state.types import EndReason, RunStatus
 from ..sandbox.process import run_command
 from ..tools.base import ToolError, parse_arguments
 from ..tools.finish import FinalAnswer, finish_tool
+from ..tools.schema import checked_in_time
 from . import subagents
 from .approvals import THEN
 from .commands import describe_exit, owner_environment
@@ -14,6 +19,8 @@ from .transcript import PendingCall, Transcript
 from .waits import EndRun
 
 MAX_VERDICT = 8000
+MAX_REVIEWED = 4_000_000
+"""How many bytes a critic is given of the start of the work, and again of its end."""
 _REVIEW = (
     "Review this result of the agent {agent}. If it does all that was asked, call finish with outcome ok. "
     "If not, call finish with outcome failed, and say in the summary what must change.\n\n"
@@ -25,7 +32,7 @@ async def finish(stretch: Stretch, call: PendingCall) -> None:
     """End the run, or tell the model why it cannot end yet."""
     pinned, transcript = stretch.pinned, stretch.transcript
     try:
-        answer = _final_answer(stretch, call)
+        answer = await checked_in_time(_final_answer, stretch, call)
         if answer.outcome != "failed":
             _refuse_if_premature(transcript, call, needs_plan=pinned.plan == "approve")
             if pinned.verify and stretch.executor.is_real:
@@ -63,9 +70,20 @@ def _refuse_if_premature(transcript: Transcript, call: PendingCall, *, needs_pla
         raise ToolError("Not finished: another call of this reply failed. Look at its result first.")
 
 
-def _work(stretch: Stretch, answer: FinalAnswer) -> str:
-    """Return the JSON that `verify` and `then` read."""
-    return encode({"event": stretch.event, "result": answer.summary, "output": answer.output})
+async def _open_work(stretch: Stretch, answer: FinalAnswer) -> BinaryIO:
+    """Return a file with the JSON that `verify` and `then` read."""
+    rest = encode({"result": answer.summary, "output": answer.output})
+    return await stretch.event_input.open_json('{"event":', f",{rest[1:]}")
+
+
+def _head_and_tail(work: BinaryIO) -> str:
+    with work:
+        size = work.seek(0, os.SEEK_END)
+        work.seek(0)
+        head = work.read(MAX_REVIEWED)
+        work.seek(max(size - MAX_REVIEWED, len(head)))
+        gap = f"\n[… {work.tell() - len(head):,} bytes left out …]\n" if work.tell() > len(head) else ""
+        return (head + gap.encode() + work.read()).decode(errors="replace")
 
 
 async def _verify(stretch: Stretch, call: PendingCall, answer: FinalAnswer) -> None:
@@ -73,7 +91,7 @@ async def _verify(stretch: Stretch, call: PendingCall, answer: FinalAnswer) -> N
         critic = stretch.pinned.critic
         try:
             passed, text = (
-                _ask_critic(stretch, call, critic, answer) if critic else await _run_verifier(stretch, answer)
+                await _ask_critic(stretch, call, critic, answer) if critic else await _run_verifier(stretch, answer)
             )
         except (ToolError, OSError) as error:
             detail = f"the verifier cannot run: {error}"
@@ -85,9 +103,10 @@ async def _verify(stretch: Stretch, call: PendingCall, answer: FinalAnswer) -> N
         raise ToolError(f"Not finished: the verifier refused. Put this right, then finish.\n{call.outcome.text}")
 
 
-def _ask_critic(stretch: Stretch, call: PendingCall, critic: str, answer: FinalAnswer) -> tuple[bool, str]:
+async def _ask_critic(stretch: Stretch, call: PendingCall, critic: str, answer: FinalAnswer) -> tuple[bool, str]:
     agent = stretch.live_agent
-    request = _REVIEW.format(agent=agent.name, instructions=agent.instructions, work=_work(stretch, answer))
+    work = await in_thread(_head_and_tail, await _open_work(stretch, answer))
+    request = _REVIEW.format(agent=agent.name, instructions=agent.instructions, work=work)
     review = subagents.delegate(stretch, call, critic, stretch.scrub(request), as_critic=True)
     if review.verdict != RunStatus.DONE and review.reason != EndReason.DECLARED:
         raise ToolError(f"{critic} ended {review.verdict} with no verdict: {review.text}")
@@ -101,7 +120,7 @@ async def _run_verifier(stretch: Stretch, answer: FinalAnswer) -> tuple[bool, st
         finished = await run_command(
             pinned.verify or "",
             cwd=agent.workspace,
-            stdin=_work(stretch, answer),
+            stdin=await _open_work(stretch, answer),
             timeout=pinned.verify_timeout,
             confinement=agent.confinement,
             secrets=stretch.runtime.secrets,
@@ -124,6 +143,7 @@ async def _then(stretch: Stretch, call: PendingCall, command: str, answer: Final
 async def _run_then(stretch: Stretch, call: PendingCall, command: str, answer: FinalAnswer) -> None:
     recorder, secrets, timeout = stretch.recorder, stretch.runtime.secrets, stretch.pinned.then_timeout
     environment = owner_environment(secrets, stretch.live_agent, stretch.run.id)
+    work = await _open_work(stretch, answer)
     stretch.timer.check()
     recorder.record(IntentEntry(call=call.name, tool=THEN, effect="unsafe"))
     await recorder.commit_before_effect()
@@ -131,7 +151,7 @@ async def _run_then(stretch: Stretch, call: PendingCall, command: str, answer: F
         finished = await run_command(
             command,
             cwd=stretch.live_agent.home,
-            stdin=_work(stretch, answer),
+            stdin=work,
             env=environment | {"WAKEFUL_IDEMPOTENCY_KEY": f"{stretch.run.id}-then"},
             timeout=timeout,
             secrets=secrets,

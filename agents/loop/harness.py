@@ -1,9 +1,10 @@
 """The run, as far as one tool call may use it. `tools/base.py` describes each method."""
 
+import io
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from ...state.common.clock import iso
 from ...state.common.formatting import spell_duration
@@ -26,6 +27,8 @@ class CallHarness:
         self._stretch = stretch
         self._call = call
         self._staged: list[Change] = []
+        self._event: dict[str, Any] | None = None
+        self.for_the_record = ""
 
     @property
     def run(self) -> RunRow:
@@ -56,11 +59,22 @@ class CallHarness:
             watched_files.record_agent_write, self.run.agent, str(path), digest, self.run.depth
         )
 
-    async def stored_result(self, path: str) -> str | None:
+    async def stored_result(self, path: str) -> BinaryIO | None:
         name = path.removeprefix("result:").strip()
         if place := re.fullmatch(r"(\d{1,18})-(\d{1,9})", name):
-            return await self._stretch.runtime.store.read(journal.full_result, self.run, int(place[1]), int(place[2]))
-        return await self._stretch.event_renderer.full_text(name)
+            text = await self._stretch.runtime.store.read(journal.full_result, self.run, int(place[1]), int(place[2]))
+            return None if text is None else io.BytesIO(text.encode())
+        pieces = self._stretch.event_renderer.full_text(name)
+        return await self._stretch.event_input.spool(pieces) if pieces else None
+
+    @property
+    def event(self) -> dict[str, Any]:
+        if self._event is None:
+            self._event = self._stretch.event_input.for_tool()
+        return self._event
+
+    def add_to_record(self, text: str) -> None:
+        self.for_the_record += text
 
     def sleep(self, seconds: float) -> str:
         recorder, zone = self._stretch.recorder, self._stretch.runtime.zone

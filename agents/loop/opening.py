@@ -9,7 +9,6 @@ from ...state.queue.threads import LastRun
 from ...state.types import EndReason, RunStatus
 from ..definition import Agent
 from ..prompt import snapshot
-from ..prompt.events import search_words
 from ..prompt.snapshot import Snapshot
 from ..prompt.style import Opening
 from ..tools.base import ToolError
@@ -74,17 +73,17 @@ async def begin_prompt(
     """Record a prompt: the first, one that comes `after` a kept conversation, or one that follows a summary."""
     runtime, run, recorder = stretch.runtime, stretch.run, stretch.recorder
     checkpoint, window, renderer = stretch.transcript.checkpoint, stretch.limits().window, stretch.event_renderer
-    events, attachments = await renderer.render(min(MAX_EVENTS, window), stretch.style)
+    events, attachments, words = await renderer.render(min(MAX_EVENTS, window), stretch.style)
     precheck = renderer.render_precheck(min(MAX_EVENTS, window // 2))
     request, latest = stretch.options.prompt or "", stretch.events[-1]
-    query = f"{request} {search_words([latest])} {precheck} {events if latest.get('path') else ''}"
+    query = f"{request} {words} {precheck}"
     memory = await runtime.memory.recollect(stretch.live_agent, run, query, min(MAX_MEMORY, window // 2))
     opening = Opening(
         now=recorder.now(),
         zone=runtime.zone,
         memory=memory,
         last_run=last,
-        event_kind=latest["kind"],
+        event_kind=latest.kind,
         events=events,
         precheck=precheck,
         request=request,

@@ -3,7 +3,7 @@
 import tempfile
 from pathlib import Path
 
-from ...state.common.text import encode, shorten
+from ...state.common.text import shorten
 from ...state.queue import prechecks
 from ...state.queue.entries import PrecheckEntry
 from ...state.types import EndReason, RunStatus
@@ -48,7 +48,7 @@ async def _run_command(stretch: Stretch, command: str, cursor: str) -> tuple[str
         finished = await run_command(
             command,
             cwd=agent.home,
-            stdin=encode(stretch.event),
+            stdin=await stretch.event_input.open_json(),
             env=owner_environment(secrets, agent, stretch.run.id) | {"WAKEFUL_CURSOR": str(file)},
             timeout=timeout,
             secrets=secrets,

@@ -2,7 +2,8 @@
 
 from ...state.common.secrets import Secrets
 from ...state.db.transaction import Tx
-from ...state.queue import inbox, journal, runs
+from ...state.queue import journal, runs
+from ...state.queue.batch import Batch, StoredEvent, events_of
 from ...state.queue.entries import AllowanceEntry, JournalEntry, PromptEntry
 from ...state.queue.options import RunOptions
 from ...state.rows import RunRow
@@ -11,10 +12,11 @@ from ..pinned import PinnedConfig
 from ..prompt import snapshot
 from ..prompt.events import EventRenderer
 from ..prompt.snapshot import Snapshot
-from ..prompt.style import Event, Style, style_for
+from ..prompt.style import Style, style_for
 from ..prompt.token_limits import TokenLimits
 from ..runtime import Runtime
 from .approvals import Approvals
+from .event_input import EventInput
 from .executors import executor_for
 from .recorder import Recorder
 from .results import Results
@@ -33,7 +35,7 @@ class Stretch:
         self.transcript = self.recorder.transcript
         self.own_secrets = Secrets({})
         """What this stretch's tools asked for by a computed name, which the home's files do not reveal."""
-        self.events: list[Event] = []
+        self.events: list[StoredEvent] = []
         self.live_agent = agent
         """The agent as its file is now, which decides what the run may call and reach."""
         self._snapshot: Snapshot | None = None
@@ -62,22 +64,15 @@ class Stretch:
         return style_for(self.limits().model)
 
     @property
-    def event(self) -> Event:
-        """The event as tools and commands see it: the latest, with the whole batch and the pre-check's output."""
-        event = dict(self.events[-1]) if self.events else {}
-        if len(self.events) > 1:
-            event["batch"] = self.events
-        if precheck := self.transcript.precheck:
-            event["check"] = {"output": precheck.output, "previous": precheck.previous_output or None}
-        return event
+    def event_input(self) -> EventInput:
+        return EventInput(Batch(self.runtime.store, self.events), self.transcript.precheck, self.live_agent.home)
 
     @property
     def event_renderer(self) -> EventRenderer:
         return EventRenderer(
-            self.runtime.store,
+            Batch(self.runtime.store, self.events),
             self.scrub,
             self.run.number,
-            self.events,
             self.transcript.precheck,
             self.options.on_change,
             self.pinned.tools,
@@ -119,7 +114,7 @@ class Stretch:
         # A run by hand may bear a trigger's name, but has options of its own.
         if (
             options
-            and self.events[-1]["kind"] != "manual"
+            and self.events[-1].kind != "manual"
             and self.executor.is_real
             and options.to_json() != self.options.to_json()
         ):
@@ -145,7 +140,7 @@ class Stretch:
             self._snapshot = await snapshot.load(self.runtime.store, self.transcript.prompt.snapshot)
 
 
-def _read_run(tx: Tx, run: RunRow) -> tuple[list[list[JournalEntry]], list[JournalEntry], list[Event]]:
+def _read_run(tx: Tx, run: RunRow) -> tuple[list[list[JournalEntry]], list[JournalEntry], list[StoredEvent]]:
     """Return the kept conversation, the journal from the present prompt on, and the run's events."""
     entries = journal.read(tx, run.number, run.prompt_at) if run.length else []
     earlier = []
@@ -153,4 +148,4 @@ def _read_run(tx: Tx, run: RunRow) -> tuple[list[list[JournalEntry]], list[Journ
         earlier = journal.read_conversation(tx, prompt.after)
         if (position := prompt.checkpoint.precheck_position) is not None:
             entries = journal.read(tx, run.number, position, position + 1) + entries
-    return earlier, entries, inbox.events_of(tx, run.id)
+    return earlier, entries, events_of(tx, run.id)

@@ -9,6 +9,7 @@ from ...state.common.text import encode
 from ...state.queue.entries import IntentEntry, ResultEntry
 from ...state.types import Effect
 from ..tools.base import Arguments, Context, Tool, ToolError, UnknownOutcomeError, parse_arguments
+from ..tools.schema import checked_in_time
 from .duplicates import find_original
 from .harness import CallHarness
 from .recorder import Recorder
@@ -84,7 +85,7 @@ async def _check(stretch: Stretch, call: PendingCall) -> _CheckedCall | None:
     try:
         tool = await _find_tool(stretch, call.tool_call.name)
         raw = parse_arguments(call.tool_call.arguments)
-        arguments = tool.validate(raw)
+        arguments = await checked_in_time(tool.validate, raw)
         effect = tool.effect_of(arguments)
         if effect != "read" and stretch.pinned.plan and not checkpoint.planned:
             raise ToolError("Not run. First reply with your plan in plain text, calling no tool.")
@@ -121,7 +122,7 @@ async def _run(stretch: Stretch, checked: _CheckedCall, *, may_retry: bool = Tru
     """Run a call and record its result, or return the wait that it asks for."""
     call, tool, harness = checked.call, checked.tool, CallHarness(stretch, checked.call)
     key = _idempotency_key(stretch.recorder, call)
-    context = Context(stretch.event, stretch.run.thread, stretch.live_agent.workspace, key, harness)
+    context = Context(stretch.run.thread, stretch.live_agent.workspace, key, harness)
     began, limit = time.monotonic(), asyncio.timeout(tool.timeout)
     try:
         async with limit:
@@ -139,6 +140,8 @@ async def _run(stretch: Stretch, checked: _CheckedCall, *, may_retry: bool = Tru
     if not failed:
         harness.keep_staged()
     entry = ResultEntry(call=call.name, text=text, error=failed, ms=round((time.monotonic() - began) * 1000))
+    if harness.for_the_record:
+        entry.full_text = stretch.scrub(text + harness.for_the_record)
     stretch.results.record(call, entry, repeatable=tool.name == "sleep" and not failed)
     return None
 

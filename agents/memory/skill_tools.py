@@ -14,7 +14,8 @@ from ...state.rows import RunRow
 from ..definition import Agent
 from ..sandbox.paths import real_path
 from ..tools.base import Context, Tool, ToolError
-from ..tools.files.access import Workspace, open_file, replace_file, walk
+from ..tools.files.access import Workspace, open_file, walk
+from ..tools.files.replaced import replace_and_keep
 from ..tools.files.text import as_text, numbered_lines, paginate
 from ..tools.python.functions import as_tool
 from .skill_format import MAX_DESCRIPTION
@@ -62,10 +63,10 @@ def save_skill_tool(agent: Agent) -> Tool:
             raise ToolError(f"{path} leads through a link. Remove the link first.")
         await ctx.harness.announce_write(workspace.as_configured(resolved), hashlib.sha256(content).hexdigest())
         try:
-            await in_thread(replace_file, resolved, content)
+            _, notice = await replace_and_keep(ctx, agent.home, resolved, content, None)
         except OSError as error:
             raise ToolError(f"{path} cannot be written: {error.strerror}.") from None
-        return f"Skill saved as {path}."
+        return f"Skill saved as {path}.{notice}"
 
     return as_tool(save_skill, effect="idempotent", approve=True)
 

@@ -17,7 +17,7 @@ from .messages import ModelFaultError
 
 _MAX_MESSAGE = 300
 _MAX_RETRY_AFTER = 86400
-_MARKUP = re.compile(r"<(script|style)\b.*?</\1>|<[!/a-z][^<>]*>", re.DOTALL | re.IGNORECASE)
+_MARKUP = re.compile(r"<(script|style)\b.*?(?:</\1>|\Z)|<[!/a-z][^<>]*>", re.DOTALL | re.IGNORECASE)
 # These match errors that pydantic-ai does not classify: those inside a 200, and those of servers it does not know.
 _OVERFLOW = re.compile(
     r"context_length_exceeded|exceed_context_size|maximum context length|prompt is too long|exceeds? the \w* ?context",

@@ -1,22 +1,24 @@
 """A run's events and the output of its pre-check, as the model reads them."""
 
-import asyncio
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from ...state.common.media import ATTACHABLE
-from ...state.common.text import encode, shorten
-from ...state.db.store import Store
-from ...state.queue import inbox
+from ...state.common.text import decode, shorten
+from ...state.db.transaction import Tx
+from ...state.queue.batch import Batch, StoredEvent
 from ...state.queue.entries import AttachmentRef, PrecheckEntry
 from ..tools.files.text import as_text
 from .style import STANDARD, Event, Style, fence
 from .token_limits import fair_share
 
 MAX_FILES_SHOWN = 20
+MAX_ATTACHED = 32 * 1024 * 1024
+"""The most bytes that are attached to one prompt. Providers take no larger request."""
 _MIN_SHARE = 300
+_LEFT_OUT = f"[It is not attached, as the files of this batch come to more than {MAX_ATTACHED >> 20} MB.]"
 
 
 def paging_hint(tools: list[str], name: str) -> str:
@@ -35,48 +37,76 @@ def search_words(value: Any, depth: int = 0) -> str:
     return "" if value is None else str(value)[:4000]
 
 
+class Rendered(NamedTuple):
+    text: str
+    attachments: list[AttachmentRef]
+    search_words: str
+    """What to search the agent's memory for."""
+
+
 @dataclass(slots=True)
 class EventRenderer:
-    store: Store
+    batch: Batch
     scrub: Callable[[str], str]
     run: int
-    events: list[Event]
     precheck: PrecheckEntry | None
     on_change: bool
     tools: list[str]
 
-    async def render(self, max_size: int, style: Style) -> tuple[str, list[AttachmentRef]]:
+    async def render(self, max_size: int, style: Style) -> Rendered:
         """Return the events as text, and the files among them that go to the model as attachments."""
-        texts, attachments = [], []
-        for index, event in enumerate(self.events):
-            content = await self._content(event) if index < MAX_FILES_SHOWN else None
-            if content and (media_type := event["media_type"]) in ATTACHABLE:
-                name = event.get("path", "body")
-                attachments.append(AttachmentRef(run=self.run, event=event["id"], name=name, media_type=media_type))
-                content = None
-            texts.append(await self._describe(event, content, style))
-        share = max(fair_share([len(text) for text in texts], max_size), _MIN_SHARE)
+        if self.batch.is_held and all(event.content_size is None for event in self.batch.events):
+            return self._render(None, max_size, style)
+        return await self.batch.read(lambda tx: self._render(tx, max_size, style))
+
+    def _render(self, tx: Tx | None, max_size: int, style: Style) -> Rendered:
+        """Keep of each event only as much as may be shown, before the next one is loaded."""
+        outlines: list[Event] = []
+        texts, sizes, attachments, attached, event = [], [], [], 0, {}
+        for index, stored in enumerate(self.batch.events):
+            event, file_text = decode(stored.json(tx) if tx else stored.held or ""), None
+            if tx and stored.content_size is not None and index < MAX_FILES_SHOWN:
+                if not stored.content_size or (media_type := event.get("media_type")) not in ATTACHABLE:
+                    file_text = self._file_text(tx, stored)
+                elif attachments and attached + stored.content_size > MAX_ATTACHED:
+                    file_text = _LEFT_OUT
+                else:
+                    name, attached = event.get("path", "body"), attached + stored.content_size
+                    attachments.append(AttachmentRef(run=self.run, event=stored.id, name=name, media_type=media_type))
+            text = style.describe(event, file_text)
+            sizes.append(len(text))
+            # A further event can only lower the share of each.
+            texts.append(_head_and_tail(text, _share(sizes, max_size)) if tx else text)
+            outlines.append(_outline(event))
+        share = _share(sizes, max_size)
         parts = [
-            style.attribute(event, shorten(text, share, paging_hint(self.tools, event["id"])))
-            for event, text in zip(self.events, texts, strict=True)
+            style.attribute(outline, shorten(text, share, paging_hint(self.tools, outline["id"]), length=size))
+            for outline, text, size in zip(outlines, texts, sizes, strict=True)
         ]
-        heading = [f"{len(self.events)} events came together."] if len(self.events) > 1 else []
-        return shorten("\n\n".join(heading + parts), max_size * 3 // 2, paging_hint(self.tools, "events")), attachments
+        heading = [f"{len(parts)} events came together."] if len(parts) > 1 else []
+        text = shorten("\n\n".join(heading + parts), max_size * 3 // 2, paging_hint(self.tools, "events"))
+        return Rendered(text, attachments, f"{search_words([event])} {text if event.get('path') else ''}")
 
     def render_precheck(self, max_size: int) -> str:
         text = self._precheck_text()
-        return text and fence(self.events[-1], shorten(text, max_size, paging_hint(self.tools, "check")))
+        return text and fence(
+            {"id": self.batch.events[-1].id}, shorten(text, max_size, paging_hint(self.tools, "check"))
+        )
 
-    async def full_text(self, name: str) -> str | None:
-        """Return the whole of the text that a paging hint names."""
+    def full_text(self, name: str) -> Callable[[Tx], Iterable[str]] | None:
+        """Return a query for the pieces of the whole text that a paging hint names, if there is such a text."""
         if name == "events":
-            return "\n".join(map(encode, self.events))
+            return self._all_events
         if name == "check":
-            return self._precheck_text()
-        for event in self.events:
-            if event["id"] == name:
-                return await self._describe(event, await self._content(event), STANDARD)
+            return lambda tx: [self._precheck_text()]
+        if stored := next((event for event in self.batch.events if event.id == name), None):
+            return lambda tx: [STANDARD.describe(decode(stored.json(tx)), self._file_text(tx, stored))]
         return None
+
+    def _all_events(self, tx: Tx) -> Iterator[str]:
+        for index, event in enumerate(self.batch.events):
+            yield "\n" if index else ""
+            yield event.json(tx)
 
     def _precheck_text(self) -> str:
         if self.precheck is None:
@@ -86,14 +116,21 @@ class EventRenderer:
             text += f"\n\nIts output at the last finished run:\n{self.precheck.previous_output or '(empty)'}"
         return text
 
-    async def _content(self, event: Event) -> bytes | None:
-        return await self.store.read(inbox.content_of, self.run, event["id"]) if "media_type" in event else None
+    def _file_text(self, tx: Tx, event: StoredEvent) -> str | None:
+        if event.content_size is None:
+            return None
+        text = as_text(io.BytesIO(event.content(tx)))
+        return self.scrub(text.read()) if text else "[It is a binary file, and cannot be shown.]"
 
-    async def _describe(self, event: Event, content: bytes | None, style: Style) -> str:
-        text = None if content is None else await asyncio.to_thread(lambda: self.scrub(_decode(content)))
-        return style.describe(event, text)
+
+def _share(sizes: list[int], max_size: int) -> int:
+    return max(fair_share(sizes, max_size), _MIN_SHARE)
 
 
-def _decode(content: bytes) -> str:
-    text = as_text(io.BytesIO(content))
-    return text.read() if text else "[It is a binary file, and cannot be shown.]"
+def _head_and_tail(text: str, limit: int) -> str:
+    return text if len(text) <= 2 * limit else text[:limit] + text[-limit:]
+
+
+def _outline(event: Event) -> Event:
+    """Return what `Style.attribute` reads of an event: its fields and their types, but not what a sender wrote."""
+    return {name: value if name in ("id", "kind", "trigger") else type(value)() for name, value in event.items()}

@@ -2,12 +2,14 @@
 
 import asyncio
 import contextlib
+import io
 import os
 import re
+import shutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
+from typing import IO, BinaryIO
 
 from ...state.common.blocking import in_thread
 from ...state.common.secrets import Secrets
@@ -47,7 +49,7 @@ async def run_command(
     command: str,
     *,
     cwd: Path,
-    stdin: str = "",
+    stdin: str | BinaryIO = "",
     env: Mapping[str, str] | None = None,
     timeout: float,
     confinement: Confinement | None = None,
@@ -82,6 +84,8 @@ async def run_command(
                 await asyncio.wait(pipes_done, timeout=CLEAN_UP_TIME)
         code = await in_thread(helper.wait)
     output, errors = stdout.text(secrets), stderr.text(secrets)
+    if secrets and confinement:
+        output, errors = secrets.scrub_encoded(output), secrets.scrub_encoded(errors)
     if stdout.overflowed or stderr.overflowed:
         errors += f"\nThe command was ended, as it wrote over {MAX_OUTPUT >> 20:,} MB of output."
     elif code and confinement and confinement.sandbox and _LOOKS_DENIED.search(output + errors):
@@ -101,9 +105,10 @@ async def _prepare(confinement: Confinement | None, secrets: Secrets | None) -> 
         raise
 
 
-def _feed(pipe: IO[bytes], text: str) -> None:
-    with contextlib.suppress(BrokenPipeError), pipe:  # A command need not read its input.
-        pipe.write(text.encode(errors="replace"))
+def _feed(pipe: IO[bytes], stdin: str | BinaryIO) -> None:
+    source = io.BytesIO(stdin.encode(errors="replace")) if isinstance(stdin, str) else stdin
+    with contextlib.suppress(BrokenPipeError), pipe, source:  # A command need not read its input.
+        shutil.copyfileobj(source, pipe)
 
 
 class _Output:

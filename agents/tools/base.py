@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, BinaryIO, Protocol
 
 from pydantic_core import from_json
 
@@ -44,7 +44,14 @@ class Harness(Protocol):
         """The run's row as it was when the run was claimed."""
         ...
 
+    @property
+    def event(self) -> dict[str, Any]: ...
+
     def secret(self, name: str) -> str: ...
+
+    def add_to_record(self, text: str) -> None:
+        """Add to the whole of this call's result, which the owner can open. The model is not shown it."""
+        ...
 
     def stage(self, change: Callable[..., Any], /, *args: Any) -> None:
         """Have the transaction `change(tx, *args)` commit together with this call's result. It must not refuse."""
@@ -67,8 +74,8 @@ class Harness(Protocol):
         """How many characters of a result reach the model unshortened."""
         ...
 
-    async def stored_result(self, path: str) -> str | None:
-        """Return the whole of a shortened result, by the `result:…` path that the model was given."""
+    async def stored_result(self, path: str) -> BinaryIO | None:
+        """Open the whole of a shortened result as UTF-8, by the `result:…` path that the model was given."""
         ...
 
     async def announce_write(self, path: Path, digest: str) -> None:
@@ -80,13 +87,16 @@ class Harness(Protocol):
 class Context:
     """What a tool knows about the call that it serves."""
 
-    event: dict[str, Any]
-    """The event that woke the agent, or the latest of a batch."""
     thread: str
     workspace: Path
     idempotency_key: str
     """A key that is the same for every attempt at this call, also after a restart."""
     harness: Harness = field(repr=False)
+
+    @property
+    def event(self) -> dict[str, Any]:
+        """The event that woke the agent, or the latest of a batch. It is loaded when it is first used."""
+        return self.harness.event
 
     def secret(self, name: str) -> str:
         """Return a variable from the environment or `.env`. Its value is redacted."""

@@ -2,22 +2,36 @@
 
 from collections.abc import Callable, Iterator
 from itertools import islice
-from typing import Any
+from typing import Any, TypeVar
 
+from ...state.common.deadlines import DeadlineError, without_stalling
 from ...state.common.text import shorten
 from .base import ToolError
 
+T = TypeVar("T")
+
 MAX_FAULTS = 5
+
+
+async def checked_in_time(check: Callable[..., T], /, *args: object) -> T:
+    """Run a check of what a model wrote without stalling the event loop. One that takes too long refuses the value."""
+    try:
+        return await without_stalling(check, *args)
+    except DeadlineError:
+        raise ToolError(
+            "This takes too long to check, which usually means that it does not match the schema or one of its "
+            "patterns. Keep closely to them, with shorter values."
+        ) from None
 
 
 def schema_validator(schema: dict[str, Any]) -> Callable[[Any], Any]:
     """A function that returns a value that fits, and raises `ToolError` for one that does not."""
     from jsonschema.exceptions import best_match
-    from referencing import Registry
     from referencing.exceptions import Unresolvable
 
-    # An empty registry, as the default one fetches references over the network.
-    validator = _dialect(schema)(schema, registry=Registry())
+    from .bounded_schema import bounded_validator
+
+    validator = bounded_validator(_dialect(schema), schema)
 
     def validate(value: Any) -> Any:
         try:
@@ -26,8 +40,10 @@ def schema_validator(schema: dict[str, Any]) -> Callable[[Any], Any]:
             raise ToolError(f"The schema refers to {error.ref}, which is not part of it.") from None
         except RecursionError:
             raise ToolError("The value or its schema is nested too deeply.") from None
+        except (OverflowError, ValueError):
+            raise ToolError("A number is too large to be checked against the schema.") from None
         if faults:
-            found = "; ".join(f"at {fault.json_path}: {shorten(fault.message, 300)}" for fault in faults)
+            found = "; ".join(f"at {fault.json_path}: {shorten(fault.message, 600)}" for fault in faults)
             raise ToolError(f"This does not fit the schema: {found}")
         return value
 

@@ -11,6 +11,7 @@ from ..formatting import format_spend
 from .arguments import AgentOption, BeforeOption, FullOption, LimitOption, RunArgument
 from .common import CommandContext, HomeOption, JsonOption, print_json, print_table, say, with_store
 from .formatting import format_status, json_text, local_time
+from .output import print_json_pieces
 
 if TYPE_CHECKING:
     from ..reports.types import EventReport, PromptReport, RunReport
@@ -62,7 +63,7 @@ def show(
 ) -> None:
     """Show a run step by step."""
     from ..admin import actions
-    from ..reports import history, timeline
+    from ..reports import batches, history, timeline
     from .run_printer import RunPrinter
 
     async def print_history(context: CommandContext) -> None:
@@ -70,12 +71,13 @@ def show(
         await actions.note_shown(context.store, [detail])
         prompts = await context.store.try_read(timeline.prompts, run) if prompt else []
         if as_json:
-            print_json({**detail, "prompts": prompts} if prompt else detail)
+            print_json_pieces(batches.whole_json(context.store, {**detail, "prompts": prompts} if prompt else detail))
             return
         printer = RunPrinter(context.settings.zone, full=full)
         printer.heading(detail)
         say(f"Thread {detail['thread']}" + (f", for run {detail['parent']}" if detail["parent"] else ""), dim=True)
-        printer.events(detail["events"])
+        for event in detail["events"]:
+            printer.events([batches.whole_event(context.store, event) if full else event])
         by_position = {each["position"]: each for each in prompts}
         for entry in entries:
             if entry.position in by_position:

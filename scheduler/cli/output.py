@@ -33,6 +33,12 @@ def print_json(data: Any) -> None:
     typer.echo(escape_controls(json.dumps(data, indent=2, ensure_ascii=False)).encode())
 
 
+def print_json_pieces(pieces: Iterable[str]) -> None:
+    for piece in pieces:
+        typer.echo(escape_controls(piece).encode(), nl=False)
+    typer.echo()
+
+
 def print_table(columns: Sequence[str], rows: Iterable[Sequence[Any]], *, empty: str = "Nothing to show.") -> None:
     """Print one line for each row. A `>` before a name aligns that column right. A terminal cuts the last to fit."""
     from rich.cells import cell_len, set_cell_size

@@ -99,7 +99,7 @@ class Daemon:
         self._runtime.recovers_from_outages = True
         await self.dispatcher.start()
         stack.push_async_callback(self.dispatcher.close, DRAIN_TIMEOUT)
-        await self._start_service(Pruner(store, lambda: self.home.settings.retention, self._keeps_history))
+        await self._start_service(Pruner(store, lambda: self.home.settings.retention, self._keeps_history, home.path))
         await self._start_service(watcher)
         await bootstrap.preload_models(self._runtime, home)
         self._ready = True

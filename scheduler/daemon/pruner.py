@@ -2,11 +2,15 @@
 
 import asyncio
 from collections.abc import Callable
+from pathlib import Path
 
+from ...agents.tools.files import replaced
 from ...state.common.batching import batched
+from ...state.common.blocking import in_thread
 from ...state.common.tasks import keep_going, stop
 from ...state.db import clock_marks, retention
 from ...state.db.store import Store
+from ...state.queue.runs import find
 from ...state.triggers import served
 
 MAX_INTERVAL = 3600
@@ -20,9 +24,14 @@ KeepsHistory = Callable[[str], bool | None]
 
 class Pruner:
     def __init__(
-        self, store: Store, retention: Callable[[], float], keeps_history: KeepsHistory = lambda agent: True
+        self,
+        store: Store,
+        retention: Callable[[], float],
+        keeps_history: KeepsHistory = lambda agent: True,
+        home: Path | None = None,
     ) -> None:
         self._keeps_history = keeps_history
+        self._home = home
         self._store = store
         self._retention = retention
         self._pruned_at = self._snapshots_pruned_at = 0.0
@@ -49,6 +58,8 @@ class Pruner:
         for prune in (retention.prune_events, retention.prune_messages, retention.prune_last_commits):
             while await self._store.write(prune, cutoff):
                 pass
+        if self._home:
+            await self._prune_copies(self._home)
         if self._runs_were_pruned and now >= self._snapshots_pruned_at + SNAPSHOT_INTERVAL:
             self._snapshots_pruned_at, self._runs_were_pruned = now, False
             await self._prune_snapshots()
@@ -61,6 +72,12 @@ class Pruner:
                 continue
             for threads in batched(await self._store.read(retention.conversations, agent), retention.BATCH):
                 await self._store.write(retention.end_conversations, agent, threads, cutoff)
+
+    async def _prune_copies(self, home: Path) -> None:
+        """Delete the copies of replaced files whose runs are gone."""
+        run_ids = await in_thread(replaced.runs_with_copies, home)
+        gone = await self._store.read(lambda tx: {run_id for run_id in run_ids if not find(tx, run_id)})
+        await in_thread(replaced.delete_copies, home, gone)
 
     async def _prune_snapshots(self) -> None:
         since = self._store.clock.now() - MARGIN

@@ -9,9 +9,10 @@ import yaml
 
 from ...agents.tools.files.text import as_text
 from ...state.common.secrets import Secrets
+from ...state.common.text import decode
 from ...state.db.store import Store
 from ...state.db.transaction import RefusedError, Tx
-from ...state.queue import inbox
+from ...state.queue import batch
 from ...state.queue.entries import JournalEntry, PrecheckEntry
 from ...state.queue.options import RunOptions
 from ...state.types import RESUMABLE, RunStatus
@@ -64,11 +65,11 @@ async def save_case(store: Store, secrets: Secrets, home: Path, run_id: str, nam
 
 
 def _inputs(tx: Tx, run: RunDetail, entries: list[JournalEntry]) -> dict[str, Any]:
-    events = inbox.events_of(tx, run["id"])
+    events = batch.events_of(tx, run["id"])
     if len(events) != 1:
         raise RefusedError(f"run {run['id']} has {len(events)} events on record; a case has one")
-    event = {key: value for key, value in events[0].items() if key in EVENT_FIELDS and key != "id"}
-    content = inbox.content_of(tx, run["number"], events[0]["id"])
+    event = {key: value for key, value in decode(events[0].json(tx)).items() if key in EVENT_FIELDS and key != "id"}
+    content = events[0].content(tx)
     reader = content and as_text(io.BytesIO(content))
     if content and not reader:
         raise RefusedError(f"the file of run {run['id']} is not text, so a case cannot hold it")

@@ -53,7 +53,7 @@ _TONES: dict[str, str] = {
     MessageKind.CANCELLED: "info",
 }
 # Chat services act on these even in plain text: they alert a whole channel, or hide where a link leads.
-_CHAT_MARKUP = re.compile(r"<(?=[!@#]|\w+:[^\s|>]*\|)|@(?=(?:everyone|here|channel|all|room)\b)|\](?=\()")
+_CHAT_MARKUP = re.compile(r"<(?=[!@#]|\w++:[^\s|>]*+\|)|@(?=(?:everyone|here|channel|all|room)\b)|\](?=\()")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 

@@ -22,12 +22,12 @@ from ...state.queue.entries import (
 from ...state.rows import RunRow
 from ...state.types import RunStatus
 from . import NotFoundError
+from .batches import event_previews
 from .blockers import blocking_run, why_queued
-from .history import event_detail, iso_or_none, run_report, to_usd
+from .history import iso_or_none, run_report, to_usd
 from .lookup import find_run
 from .types import CallReport, EntryReport, PromptReport, RequestReport, RunDetail, RunReport, RunWithRequest
 
-MAX_EVENTS = 100
 _USAGE_KEYS = ("input", "output", "cache_read", "cache_write")
 # Only the agent loop needs these stored keys, so reports leave them out.
 _INTERNAL_KEYS = ("native", "nanos", "carried", "after", "mark", "limit")
@@ -143,7 +143,7 @@ def _run_detail(tx: Tx, run: RunRow, entries: list[JournalEntry], skipped_steps:
         **run_report(run),
         "held_by": why_queued(tx, run),
         "request": open_request(tx, run),
-        "events": [event_detail(*event) for event in lookups.events_of_run(tx, run.id, MAX_EVENTS)],
+        "events": event_previews(tx, run.id),
         "children": [run_report(child) for child in lookups.children(tx, run.id)],
         "timeline": _timeline(entries, skipped_steps),
     }

@@ -61,6 +61,8 @@ class EventReport(TypedDict):
 class EventDetail(EventReport):
     data: dict[str, Any]
     """The event as filters, commands and the model see it."""
+    shortened: NotRequired[bool]
+    """It is set if `data` is only a preview. The JSON of the commands and the API always has the whole event."""
 
 
 class EventWithRun(EventReport):

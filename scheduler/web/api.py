@@ -3,13 +3,14 @@
 from typing import Annotated, TypeVar
 
 from fastapi import APIRouter, Depends, Header, Query, Request, Response
+from fastapi.responses import StreamingResponse
 from fastapi.security import HTTPBearer
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from pydantic import AwareDatetime, NaiveDatetime
 
 from ...state.common.config_types import parse_moment
 from ..admin import actions, memory
-from ..reports import UsageError, agents, health, history, spending, timeline
+from ..reports import UsageError, agents, batches, health, history, spending, timeline
 from ..reports.history import PAGE
 from ..reports.lookup import check_agent
 from ..reports.types import (
@@ -162,10 +163,12 @@ async def show_run(
     run_id: str,
     steps: Annotated[int | None, Query(ge=1, description="Keep only the last so many steps.")] = None,
     before: Annotated[int | None, Query(ge=1, description="Keep only the steps before this one.")] = None,
-) -> RunDetail:
+) -> RunDetail | Response:
     """Show the run with its `events`, `children`, open `request` and `timeline`."""
     found = await site.read(timeline.show, run_id, steps=steps, before=before)
     await actions.note_shown(site.store, [found])
+    if any("shortened" in event for event in found["events"]):
+        return StreamingResponse(batches.whole_json(site.store, found), media_type="application/json")
     return found
 
 

@@ -9,18 +9,33 @@ import re
 import sys
 from collections.abc import Iterable
 
-_BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
+MAX_EXPANSIONS = 4096
+_BRACES = re.compile(r"\{([^{},]*+,[^{}]*+)\}")
 _TOKEN = re.compile(r"\[!?+\]?+[^\]]*\]|.", re.DOTALL)  # A character class, or any one character.
 
 
 def expand_braces(glob: str, *, keep_spaces: bool = False) -> list[str]:
-    """Return one glob for each alternative: `*.{yml, yaml}` gives `*.yml` and `*.yaml`."""
-    found = _BRACES.search(glob)
-    if not found:
-        return [glob]
-    before, after = glob[: found.start()], glob[found.end() :]
-    options = [option if keep_spaces else option.strip() for option in found[1].split(",")]
-    return [each for option in options for each in expand_braces(before + option + after, keep_spaces=keep_spaces)]
+    """Return one glob for each alternative: `*.{yml, yaml}` gives `*.yml` and `*.yaml`.
+
+    Raises `ValueError` if there are too many, since each pair of braces multiplies them.
+    """
+    expanded, pending = [], [glob]
+    while pending:
+        if not (found := _BRACES.search(current := pending.pop())):
+            expanded.append(current)
+            continue
+        before, after = current[: found.start()], current[found.end() :]
+        pending += [
+            before + (option if keep_spaces else option.strip()) + after for option in found[1].split(",")[::-1]
+        ]
+        if len(expanded) + len(pending) > MAX_EXPANSIONS:
+            raise ValueError(f"the braces of a glob stand for more than {MAX_EXPANSIONS:,} globs")
+    return expanded
+
+
+def escape_name(name: str) -> str:
+    """Return the part of a glob that matches only this name. It must not go through `expand_braces`."""
+    return re.sub(r"[*?[]", r"[\g<0>]", name)
 
 
 def expand_braces_both_ways(globs: Iterable[str]) -> list[str]:
@@ -73,10 +88,10 @@ class GlobSet:
     Wildcards match hidden names, a folder stands for everything in it, and letter case counts except on macOS.
     """
 
-    def __init__(self, globs: Iterable[str]) -> None:
+    def __init__(self, globs: Iterable[str], *, expand: bool = True) -> None:
         self._patterns = [
             PathPattern(split_glob(glob), ignore_case=sys.platform == "darwin", match_hidden=True, match_contents=True)
-            for glob in expand_braces_both_ways(globs)
+            for glob in (expand_braces_both_ways(globs) if expand else globs)
         ]
 
     def __bool__(self) -> bool:

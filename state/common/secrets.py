@@ -1,7 +1,8 @@
 """Secrets by variable name, and their removal from any text that is stored, shown or sent."""
 
+import base64
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 from urllib.parse import quote, quote_plus
 
@@ -10,6 +11,7 @@ from .text import clean, map_strings
 
 # Shorter values would blank out ordinary words and numbers.
 MIN_SECRET_LENGTH = 6
+MIN_ENCODED_LENGTH = 8
 
 
 class MissingSecretError(LookupError):
@@ -71,6 +73,13 @@ class Secrets:
     def occur_in(self, text: str) -> bool:
         return any(value in text for value in self._labels)
 
+    def scrub_encoded(self, text: str) -> str:
+        """Return the text without secrets in Base64 or hex, as a command that was given one may print it."""
+        for value, name in self._names.items():
+            for encoded in _encodings(value.encode(errors="replace")) if len(value) >= MIN_ENCODED_LENGTH else ():
+                text = text.replace(encoded, f"[secret {name}]")
+        return text
+
     def scrub_bytes(self, content: bytes) -> bytes:
         """Return the bytes of a text file without known secrets."""
         for value, label in self._labels.items():
@@ -97,6 +106,14 @@ def _spellings(text: str) -> tuple[str, ...]:
     """Return the text as it is, URL-encoded and JSON-escaped."""
     in_urls = quote(text, safe="", errors="replace"), quote_plus(text, errors="replace")
     return text, *in_urls, json.dumps(text)[1:-1], json.dumps(text, ensure_ascii=False)[1:-1]
+
+
+def _encodings(value: bytes) -> Iterator[str]:
+    yield value.hex()
+    # Base64 encodes groups of three bytes, and a secret may begin anywhere in a group. Long output has 76 columns.
+    for start in range(3):
+        encoded = base64.b64encode(value[start : len(value) - (len(value) - start) % 3]).decode()
+        yield from dict.fromkeys([encoded, encoded[:76]])
 
 
 NO_SECRETS = Secrets({})

@@ -35,12 +35,15 @@ def map_strings(change: Callable[[str], str], value: Any) -> Any:
     return value
 
 
-def shorten(text: str, limit: int, hint: str = "") -> str:
-    """Keep the head and the tail of a long text, and say what is left out."""
-    if len(text) <= limit:
+def shorten(text: str, limit: int, hint: str = "", *, length: int | None = None) -> str:
+    """Keep the head and the tail of a long text, and say what is left out.
+
+    `length` is that of the whole text, if its middle has been dropped already.
+    """
+    if (length := length or len(text)) <= limit:
         return text
     head, tail = limit * 2 // 3, limit // 3
-    return f"{text[:head]}\n[… {len(text) - head - tail:,} characters left out{hint} …]\n{text[len(text) - tail :]}"
+    return f"{text[:head]}\n[… {length - head - tail:,} characters left out{hint} …]\n{text[len(text) - tail :]}"
 
 
 class FrontMatter(NamedTuple):

@@ -139,20 +139,15 @@ def events(tx: Tx, limit: int, before: int | None = None, agent: str | None = No
     return tx.fetch_all(EventHeader, sql, limit=limit, before=before, agent=agent)
 
 
-def events_of_run(tx: Tx, run_id: str, limit: int) -> list[tuple[EventHeader, str]]:
-    """Return the run's first events, each with its data as JSON."""
-    return _events_with_data(tx, "run_id = :id ORDER BY number LIMIT :limit", id=run_id, limit=limit)
+def events_of_run(tx: Tx, run_id: str, limit: int) -> list[EventHeader]:
+    sql = f"SELECT {_EVENT_COLUMNS} FROM events WHERE run_id = :id ORDER BY number LIMIT :limit"
+    return tx.fetch_all(EventHeader, sql, id=run_id, limit=limit)
 
 
 def event(tx: Tx, number: int) -> tuple[EventHeader, str] | None:
     """Return the event with its data as JSON."""
-    return next(iter(_events_with_data(tx, "number = :number", number=number)), None)
-
-
-def _events_with_data(tx: Tx, where: str, /, **values: object) -> list[tuple[EventHeader, str]]:
-    make_header = row_factory(EventHeader, EventHeader._fields)
-    rows = tx.rows(f"SELECT {_EVENT_COLUMNS}, data FROM events WHERE {where}", **values)
-    return [(make_header(columns), data) for *columns, data in rows]
+    row = tx.first(f"SELECT {_EVENT_COLUMNS}, data FROM events WHERE number = :number", number=number)
+    return (row_factory(EventHeader, EventHeader._fields)(row[:-1]), row[-1]) if row else None
 
 
 def agent(tx: Tx, name: str) -> AgentRow | None:

@@ -208,18 +208,6 @@ def _answer_question(tx: Tx, arrival: Arrival) -> str | None:
     return run.id
 
 
-def events_of(tx: Tx, run_id: str) -> list[dict[str, Any]]:
-    """Return the events that woke a run, oldest first, without those that answered its questions."""
-    events = [
-        decode(data) for data in tx.column("SELECT data FROM events WHERE run_id = :id ORDER BY number", id=run_id)
-    ]
-    if len(events) < 2:
-        return events
-    answers = journal.select(tx, "run = (SELECT number FROM runs WHERE id = :id) AND kind = 'answer'", id=run_id)
-    answering = {answer.event["id"] for answer in answers if isinstance(answer, AnswerEntry) and answer.event}
-    return [event for event in events if event["id"] not in answering]
-
-
 def content_of(tx: Tx, run: int, event_id: str) -> bytes | None:
     sql = "SELECT content FROM events WHERE run_id = (SELECT id FROM runs WHERE number = :run) AND id = :id"
     return tx.value(sql, run=run, id=event_id)

@@ -1,5 +1,6 @@
 """Calling a tool as the loop does, without a run around it."""
 
+import io
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -10,6 +11,8 @@ from wakeful.state.common.secrets import Secrets
 @dataclass
 class PlainHarness:
     secrets: Secrets = field(default_factory=lambda: Secrets({}))
+    event: dict = field(default_factory=lambda: {"kind": "manual"})
+    recorded: str = ""
     page_size: int = 2000
     stored: dict = field(default_factory=dict)
     announced: list = field(default_factory=list)
@@ -21,12 +24,15 @@ class PlainHarness:
         return self.secrets.scrub(text)
 
     async def stored_result(self, path):
-        return self.stored.get(path)
+        return io.BytesIO(self.stored[path].encode()) if path in self.stored else None
+
+    def add_to_record(self, text):
+        self.recorded += text
 
     async def announce_write(self, path, digest):
         self.announced.append((path, digest, path.read_bytes() if path.is_file() else None))
 
 
 async def call(tool, harness=None, /, **arguments):
-    context = Context({"kind": "manual"}, "main", Path("."), "key-1", harness or PlainHarness())
+    context = Context("main", Path("."), "key-1", harness or PlainHarness())
     return await tool.run(tool.validate(arguments), context)

@@ -33,7 +33,7 @@ async def schedule(rig):
 
     async def call(**arguments):
         harness = Harness(run)
-        result = await tool.run(tool.validate(arguments), Context({}, "t", rig.folder, "key", harness))
+        result = await tool.run(tool.validate(arguments), Context("t", rig.folder, "key", harness))
         for change in harness.staged:
             await rig.store.write(*change)
         return result

@@ -100,11 +100,16 @@ def _config_lines(config: bytes) -> set[tuple[str, str]]:
 
 
 def hooks_in_workspace(workspace: str) -> list[str]:
-    """Return globs for the hooks that the owner keeps among the workspace's files, by links or `core.hooksPath`."""
+    """Return the paths of the hooks that the owner keeps among the workspace's files, by links or `core.hooksPath`."""
     folder = os.path.join(workspace, ".git")
     paths = [hook for hook in glob.glob(glob.escape(folder) + "/hooks/*") if os.path.islink(hook)]
     paths += filter(os.path.islink, [folder + "/hooks"])
     with contextlib.suppress(OSError):
-        paths += re.findall(r'(?im)^[ \t]*hookspath *= *"?([^"\n]*[^"\s])', os.fsdecode(_read(folder + "/config")))
-    inside = (os.path.relpath(os.path.join(workspace, path), workspace) for path in paths)
-    return [glob.escape(path) for path in inside if path.split("/")[0] not in (".", "..")]
+        config = os.fsdecode(_read(folder + "/config"))
+        for value in re.findall(r"(?im)^(?:[ \t]*\[core\])?[ \t]*hookspath[ \t]*=(.*)", config):
+            # A value ends at a comment, unless that is in quotes.
+            pieces = re.findall(r'"[^"]*"|[#;].*|[^"#;]+', value)
+            text = "".join(piece for piece in pieces if piece[0] not in "#;").strip().replace('"', "")
+            paths.append(os.path.expanduser(text.replace("\\\\", "\\")))
+    absolute = (os.path.join(workspace, path) for path in paths)
+    return [path for path in absolute if os.path.realpath(path) != workspace]

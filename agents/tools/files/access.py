@@ -161,6 +161,9 @@ def append_to_file(resolved: Path, content: bytes) -> None:
 
 def move(source: Path, target: Path) -> None:
     with open_folder(source.parent) as old, open_folder(target.parent, create=True) as new:
+        with contextlib.suppress(FileNotFoundError):  # The name may have been taken since the move was planned.
+            os.lstat(target.name, dir_fd=new)
+            raise ToolError(f"{target.name} already exists there. Choose another name.")
         os.rename(source.name, target.name, src_dir_fd=old, dst_dir_fd=new)
         _flush_folder(new)
 

@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TypeVar
 
-from pydantic_core import SchemaError, SchemaValidator, core_schema
-
-from ....state.common.globs import GlobSet
+from ....state.common.deadlines import DeadlineError
+from ....state.common.globs import GlobSet, expand_braces
+from ....state.common.patterns import Pattern
 from ..base import Harness, ToolError
 from .access import Workspace, list_entries, open_file, walk
 from .text import SCAN_TIME, as_text, numbered_lines
@@ -18,6 +18,7 @@ from .text import SCAN_TIME, as_text, numbered_lines
 T = TypeVar("T")
 
 MAX_PATTERN = 1000
+MAX_COMBINATIONS = 256
 MAX_EXCERPT = 300
 # These are entered only when `path` names them.
 _SKIPPED_FOLDERS = frozenset({".git", ".hg", ".venv", "node_modules", "__pycache__"})
@@ -68,16 +69,13 @@ def _lines_of(entry: Path) -> Iterator[tuple[Path, int, str]]:
 
 
 def _matcher(pattern: str) -> Callable[[str], bool]:
-    """Compile the pattern with pydantic's engine, which takes linear time on any pattern, unlike Python's."""
     if len(pattern) > MAX_PATTERN:
         raise ToolError(f"The pattern is over {MAX_PATTERN} characters.")
     any_case = "" if any(letter.isupper() for letter in re.sub(r"\\.", "", pattern)) else "(?i)"
-    try:
-        schema = core_schema.str_schema(pattern=any_case + pattern, regex_engine="rust-regex")
-        return SchemaValidator(schema).isinstance_python
-    except SchemaError as error:
-        cause = str(error).rpartition("\n")[2].strip()
-        raise ToolError(f"Not a usable regular expression ({cause}). Put \\ before signs meant literally.") from None
+    compiled = Pattern(any_case + pattern)
+    if cause := compiled.why_not_linear:
+        raise ToolError(f"Not a usable regular expression ({cause}). Put \\ before signs meant literally.")
+    return lambda line: compiled.search_linear(line, SCAN_TIME)
 
 
 def _excerpt(line: str, matches: Callable[[str], bool]) -> str:
@@ -90,10 +88,17 @@ def _excerpt(line: str, matches: Callable[[str], bool]) -> str:
 
 
 def _name_filter(glob: str, folder: Path, workspace: Workspace) -> Callable[[Path], bool]:
-    if len(glob) > MAX_PATTERN or glob.count(",") > 20:
-        raise ToolError(f"A glob has at most {MAX_PATTERN} characters and 20 alternatives.")
+    if len(glob) > MAX_PATTERN or glob.count(",") > 20 or _has_many_combinations(glob):
+        raise ToolError(f"A glob has at most {MAX_PATTERN} characters, 20 commas and {MAX_COMBINATIONS} combinations.")
     globs = GlobSet([glob if "/" in glob else f"**/{glob}"])
     return lambda entry: globs.match(str(entry.relative_to(folder))) or globs.match(workspace.show(entry))
+
+
+def _has_many_combinations(glob: str) -> bool:
+    try:
+        return len(expand_braces(glob)) > MAX_COMBINATIONS
+    except ValueError:
+        return True
 
 
 def _entry_suffix(mode: int, size: int) -> str:
@@ -120,6 +125,6 @@ def _fit_page(lines: Iterator[str], size: int, footer: Callable[[int], str]) -> 
             if chars_left < 0 and shown:
                 return "\n".join([*shown, f"[{footer(len(shown))}]"])
             shown.append(line)
-    except TimeoutError:
+    except (TimeoutError, DeadlineError):
         shown.append(f"[Stopped after {SCAN_TIME:.0f} seconds, so there may be more. Give a narrower path.]")
     return "\n".join(shown)

@@ -7,13 +7,18 @@ import itertools
 import os
 import time
 from collections.abc import Callable, Iterator
-from typing import BinaryIO, TextIO
+from typing import TYPE_CHECKING, BinaryIO, TextIO
 
+from ....state.common.deadlines import DeadlineError, seconds_left, with_deadline
 from ..base import ToolError
+
+if TYPE_CHECKING:
+    from pypdf import PageObject
 
 Lines = Iterator[tuple[int, str]]
 
 MAX_PDF = 64 * 1024 * 1024
+MAX_PDF_PAGE = 4 * 1024 * 1024
 SAMPLE_BYTES = 1024 * 1024
 MAX_PIECE = 1024 * 1024
 """A longer line is read in pieces, to bound memory."""
@@ -71,10 +76,26 @@ def pdf_lines(file: BinaryIO) -> Lines:
     numbers = itertools.count(1)
     try:
         for index, pdf_page in enumerate(PdfReader(file).pages, 1):
-            lines = pdf_page.extract_text().strip().splitlines() or ["[No text; it may be a scan.]"]
+            lines = _page_text(pdf_page).strip().splitlines() or ["[No text; it may be a scan.]"]
             yield from ((next(numbers), line + "\n") for line in [f"[Page {index}]", *lines])
     except Exception as error:  # A damaged file can raise nearly anything.
         raise ToolError(f"This PDF is damaged or encrypted: {error}") from None
+
+
+def _page_text(page: "PageObject") -> str:
+    """Extract the text of a page, unless its drawing commands would take too much memory or time."""
+
+    def check_deadline(*_: object) -> None:
+        seconds_left()
+
+    too_complex = "[The page is too complex to read.]"
+    contents = page.get_contents()
+    if contents is not None and len(contents.get_data()) > MAX_PDF_PAGE:
+        return too_complex
+    try:
+        return with_deadline(SCAN_TIME / 4, lambda: page.extract_text(visitor_operand_before=check_deadline))
+    except DeadlineError:
+        return too_complex
 
 
 def paginate(lines: Lines, offset: int, limit: int, column: int, size: int, scrub: Callable[[str], str]) -> str:
@@ -108,6 +129,11 @@ def paginate(lines: Lines, offset: int, limit: int, column: int, size: int, scru
     if number < offset:
         raise ToolError(f"offset={offset} is past the end: the last line is {number}.")
     return "".join(shown)
+
+
+def is_partial(page: str) -> bool:
+    """Whether a page ends with the footer that says how to read on."""
+    return page.endswith(".]") and "Read on with offset=" in page[-_FOOTER_LENGTH:]
 
 
 def _with_footer(shown: list[str], first: int, next_line: int) -> str:

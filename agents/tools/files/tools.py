@@ -21,9 +21,10 @@ from ...runtime import Runtime
 from ...sandbox.policy import Confinement
 from ..base import Context, Harness, Tool, ToolError
 from ..python.functions import as_tool
-from .access import Workspace, append_to_file, digest_of, move, open_file, replace_file, walk
+from .access import Workspace, append_to_file, digest_of, move, open_file, walk
+from .replaced import RESULT_PREFIX, SeenFiles, Version, open_copy, replace_and_keep, version_of
 from .search import list_folder, search
-from .text import as_text, encoding_of, numbered_lines, paginate, pdf_lines
+from .text import as_text, encoding_of, is_partial, numbered_lines, paginate, pdf_lines
 
 MAX_EDIT = 32 * 1024 * 1024
 MAX_MOVED = 10_000
@@ -38,7 +39,7 @@ def make_tools(agent: Agent, runtime: Runtime) -> list[Tool]:
 
 
 def file_tools(confinement: Confinement) -> list[Tool]:
-    files = _Files(Workspace(confinement))
+    files = _Files(Workspace(confinement), confinement.home)
     return [
         as_tool(files.read_file, effect="read", group="files"),
         as_tool(files.write_file, effect=lambda call: "local" if call.get("append") else "idempotent", group="files"),
@@ -50,8 +51,9 @@ def file_tools(confinement: Confinement) -> list[Tool]:
 
 
 class _Files:
-    def __init__(self, workspace: Workspace) -> None:
-        self._workspace = workspace
+    def __init__(self, workspace: Workspace, home: Path) -> None:
+        self._workspace, self._home = workspace, home
+        self._seen = SeenFiles()
 
     async def read_file(
         self, ctx: Context, path: str, offset: Position = 1, limit: Position = 0, column: Position = 0
@@ -59,21 +61,37 @@ class _Files:
         """Read a workspace text file or PDF, or a `result:` path. offset: first line; limit: lines (0: a page)."""
         harness = ctx.harness
         window = (max(offset, 1), limit, column, harness.page_size, harness.scrub)
+
+        def page_of(file: BinaryIO) -> str:
+            if _is_pdf(file):
+                return paginate(pdf_lines(file), *window)
+            if text := as_text(file):
+                return paginate(numbered_lines(text), *window)
+            raise ToolError(f"{path} is a binary file of {os.fstat(file.fileno()).st_size:,} bytes, not text.")
+
+        def read_copy() -> str:
+            with _as_tool_errors(path), open_copy(self._home, path) as file:
+                return page_of(file)
+
+        def read() -> tuple[str, Path, Version | None]:
+            with _as_tool_errors(path), open_file(resolved := self._workspace.to_read(path)) as file:
+                version = version_of(os.fstat(file.fileno()))
+                is_pdf, page = _is_pdf(file), page_of(file)
+            is_whole = offset <= 1 and not (column or is_pdf or is_partial(page) or "[secret " in page)
+            return page, resolved, version if is_whole else None
+
+        if path.startswith(RESULT_PREFIX):
+            return await in_thread(read_copy)
         if path.startswith("result:"):
             stored = await harness.stored_result(path)
             if stored is None:
                 raise ToolError(f"There is no stored {path}. Use the path exactly as the cut result gave it.")
-            return await in_thread(paginate, numbered_lines(io.StringIO(stored)), *window)
-
-        def read() -> str:
-            with _as_tool_errors(path), open_file(self._workspace.to_read(path)) as file:
-                if os.pread(file.fileno(), 5, 0) == b"%PDF-":
-                    return paginate(pdf_lines(file), *window)
-                if text := as_text(file):
-                    return paginate(numbered_lines(text), *window)
-                raise ToolError(f"{path} is a binary file of {os.fstat(file.fileno()).st_size:,} bytes, not text.")
-
-        return await in_thread(read)
+            with io.TextIOWrapper(stored, "utf-8", newline="\n") as text:
+                return await in_thread(paginate, numbered_lines(text), *window)
+        page, resolved, version = await in_thread(read)
+        if version:
+            self._seen.add(ctx, resolved, version)
+        return page
 
     async def write_file(self, ctx: Context, path: str, content: str, append: bool = False) -> str:
         """Create or replace a file in the workspace, or append to it. Folders are created."""
@@ -82,20 +100,27 @@ class _Files:
         async with self._lock_for_writing(path) as resolved:
             addition = await in_thread(_bytes_to_append, resolved, clean(content)) if append else None
             if addition is None:
-                await self._replace(ctx.harness, resolved, clean(content).encode())
+                version, notice = await self._replace(
+                    ctx, resolved, clean(content).encode(), self._seen.get(ctx, resolved)
+                )
+                self._seen.add(ctx, resolved, version)
             else:
                 await self._announce(ctx.harness, resolved, await in_thread(digest_of, resolved, addition))
                 await in_thread(append_to_file, resolved, addition)
-        return f"{'Appended' if append else 'Wrote'} {len(content):,} characters to {path}."
+                notice = ""
+        return f"{'Appended' if append else 'Wrote'} {len(content):,} characters to {path}.{notice}"
 
     async def edit_file(self, ctx: Context, path: str, old_text: str, new_text: str, replace_all: bool = False) -> str:
         """Replace exact text in a file. old_text must occur once, unless replace_all."""
         if not old_text:
             raise ToolError("old_text is empty. To create or extend a file, use write_file.")
         async with self._lock_for_writing(path) as resolved:
+            edited = version_of(await in_thread(resolved.lstat))
             content, count = await in_thread(_apply_edit, resolved, old_text, clean(new_text), replace_all)
-            await self._replace(ctx.harness, resolved, content)
-        return f"Replaced {count} occurrence{'s' * (count > 1)} in {path}."
+            version, notice = await self._replace(ctx, resolved, content, edited)
+            if self._seen.get(ctx, resolved) == edited:
+                self._seen.add(ctx, resolved, version)
+        return f"Replaced {count} occurrence{'s' * (count > 1)} in {path}.{notice}"
 
     async def move_file(self, ctx: Context, source: str, destination: str) -> str:
         """Move or rename a file or folder within the workspace. Never overwrites."""
@@ -128,9 +153,9 @@ class _Files:
         """Record the coming write, so that it does not fire the agent's own watches."""
         await harness.announce_write(self._workspace.as_configured(resolved), digest)
 
-    async def _replace(self, harness: Harness, resolved: Path, content: bytes) -> None:
-        await self._announce(harness, resolved, hashlib.sha256(content).hexdigest())
-        await in_thread(replace_file, resolved, content)
+    async def _replace(self, ctx: Context, resolved: Path, content: bytes, seen: Version | None) -> tuple[Version, str]:
+        await self._announce(ctx.harness, resolved, hashlib.sha256(content).hexdigest())
+        return await replace_and_keep(ctx, self._home, resolved, content, seen)
 
     def _plan_move(self, source: str, destination: str) -> tuple[Path, Path]:
         old = self._workspace.to_write(source, follow=False)
@@ -142,6 +167,10 @@ class _Files:
         if self._workspace.protection().forbids_move(str(old), str(new)):
             raise ToolError("This move would change protected files, which the owner made read-only.")
         return old, new
+
+
+def _is_pdf(file: BinaryIO) -> bool:
+    return os.pread(file.fileno(), 5, 0) == b"%PDF-"
 
 
 def _bytes_to_append(resolved: Path, content: str) -> bytes | None:

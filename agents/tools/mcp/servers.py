@@ -61,7 +61,8 @@ class McpServers:
             tool for name, tool in listing.items() if not wanted or wanted == tool.name or _matches_any(name, [wanted])
         ]
         if wanted and not picked:
-            nearest = ", ".join(difflib.get_close_matches(wanted, listing, n=5, cutoff=0)) or "none"
+            names = [name[:128] for name in listing]
+            nearest = ", ".join(await in_thread(difflib.get_close_matches, wanted, names, n=5, cutoff=0)) or "none"
             raise ToolError(f"The MCP server {server} has no tool {wanted!r}. The nearest: {nearest}.")
         return picked
 

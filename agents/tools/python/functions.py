@@ -12,10 +12,12 @@ from pydantic_core import to_json
 
 from ....state.common.blocking import SideLoops, in_thread
 from ....state.common.config_types import parse_duration
+from ....state.queue.batch import UnloadedEvent
 from ..base import Arguments, Context, Effect, Tool, ToolError, UnknownOutcomeError
 from ..built_in import BUILT_IN_NAMES
 from ..decorator import MARK, Declaration
 from .modules import describe_failure, import_tool_file, reset_imports
+from .patterns import validator_of
 
 # Exceptions are matched by class name, since each HTTP library has its own and none should be imported for this.
 _CONNECTION_LOST = re.compile(
@@ -141,8 +143,9 @@ class _Signature:
             if parameter.default is not parameter.empty and type(None) not in get_args(hint):
                 self._null_means_default.add(name)
         config = ConfigDict(extra="forbid", coerce_numbers_to_str=True, alias_generator=self._names.__getitem__)
-        self._model: type[BaseModel] = create_model("Arguments", __config__=config, **fields)
-        self.schema = self._model.model_json_schema(schema_generator=_SchemaWithoutTitles)
+        model: type[BaseModel] = create_model("Arguments", __config__=config, **fields)
+        self._validator = validator_of(model)
+        self.schema = model.model_json_schema(schema_generator=_SchemaWithoutTitles)
 
     def validate(self, arguments: Arguments) -> Arguments:
         # Models write null for an argument that they mean to leave out.
@@ -152,7 +155,7 @@ class _Signature:
             if value is not None or name not in self._null_means_default
         }
         try:
-            values = self._model.model_validate(given).__dict__
+            values = self._validator.validate_python(given).__dict__
         except ValidationError as error:
             problems = [f"{'.'.join(map(str, detail['loc']))}: {detail['msg']}" for detail in error.errors()[:10]]
             parameter_names = ", ".join(self._names.values()) or "no arguments"
@@ -179,9 +182,13 @@ def _as_text(result: Any) -> str:
     if isinstance(result, bytes):
         return result.decode(errors="replace")
     try:
-        return to_json(result, inf_nan_mode="null", fallback=str).decode()
+        return to_json(result, inf_nan_mode="null", fallback=_as_json).decode()
     except ValueError:  # The effect has happened, so the call must not look failed.
         return repr(result)
+
+
+def _as_json(value: object) -> object:
+    return value.load() if isinstance(value, UnloadedEvent) else str(value)
 
 
 def _may_have_been_sent(error: BaseException) -> bool:

@@ -9,6 +9,7 @@ import pytest
 from support.tool_calls import PlainHarness, call
 from wakeful.agents import ToolError
 from wakeful.agents.sandbox.policy import Confinement
+from wakeful.agents.tools.files import replaced
 from wakeful.agents.tools.files.tools import file_tools
 from wakeful.state.common.secrets import Secrets
 
@@ -233,3 +234,59 @@ async def test_listing_and_searching_are_bounded(files):
     assert re.match(r"in/000.txt:1: \[from column \d+\] a+! needle", found)
     assert found.endswith("narrow the search.]")
     assert len(found) <= files.harness.page_size
+
+
+def copy_path(result):
+    return re.search(r'path="(.+?)"', result)[1]
+
+
+@pytest.mark.parametrize("reading", [None, {"limit": 1}, {"offset": 2}, "before a change"])
+async def test_content_that_the_run_has_not_seen_is_kept_when_it_is_replaced(files, reading):
+    if reading == "before a change":
+        files.put("a.md", "one\n")
+        await files("read", path="a.md")
+    files.put("a.md", "one\ntwo\n")
+    if isinstance(reading, dict):
+        await files("read", path="a.md", **reading)
+    result = await files("write", path="a.md", content="new")
+    assert "overwrote 8 bytes" in result and "one\ntwo" in files.harness.recorded
+    assert await files("read", path=copy_path(result)) == "one\ntwo\n"
+    # This is the attempt after a crash that came between the write and its result.
+    assert await Files(files.home)("write", path="a.md", content="new") == result
+
+
+async def test_content_that_the_run_has_read_or_written_is_replaced_without_remark(files):
+    files.put("a.md", "one")
+    await files("read", path="a.md")
+    await files("edit", path="a.md", old_text="one", new_text="1")
+    for content in ("two", "six"):
+        assert await files("write", path="a.md", content=content) == "Wrote 3 characters to a.md."
+    assert not (files.home / "state").exists()
+
+
+async def test_an_unseen_file_that_is_too_large_to_keep_is_not_replaced(files):
+    files.put("big", b"x" * (replaced.MAX_KEPT + 1))
+    with pytest.raises(ToolError, match="was not replaced"):
+        await files("write", path="big", content="new")
+    assert (files.root / "big").stat().st_size > replaced.MAX_KEPT
+
+
+async def test_the_path_of_a_copy_leads_nowhere_else(files):
+    with pytest.raises(ToolError, match="does not exist"):
+        await files("read", path="result:replaced/../../.env")
+
+
+async def test_a_move_does_not_replace_a_file_that_appears_meanwhile(files):
+    async def announce_write(path, digest):
+        files.put("b", "theirs")
+
+    files.put("a", "ours")
+    files.harness.announce_write = announce_write
+    with pytest.raises(ToolError, match="already exists"):
+        await files("move", source="a", destination="b")
+    assert (files.root / "b").read_text() == "theirs"
+
+
+async def test_a_glob_with_a_million_combinations_is_refused(files):
+    with pytest.raises(ToolError, match="combinations"):
+        await files("list", pattern="{a,b}" * 20)

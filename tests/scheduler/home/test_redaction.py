@@ -140,3 +140,9 @@ async def test_routing_sees_the_event_as_sent_and_no_secret_is_stored(home, mode
     await until(lambda: home.store.read(lambda tx: tx.value("SELECT 1 FROM events WHERE kind = 'watch'")))
     for table in ("events", "runs", "threads", "journal"):
         assert HOOK_SECRET not in str(await home.store.read(lambda tx, table=table: tx.rows(f"SELECT * FROM {table}")))
+
+
+@pytest.mark.parametrize("user", [b"", b"a:", b"ab:", b"abc:"])
+def test_a_secret_is_found_in_base64(user):
+    secrets = Secrets({"API_KEY": "sunshine-and-rain"})
+    assert "[secret API_KEY]" in secrets.scrub_encoded(base64.b64encode(user + b"sunshine-and-rain\n").decode())

@@ -4,6 +4,7 @@ import pytest
 
 from wakeful.state.db.transaction import RefusedError
 from wakeful.state.queue import admin, definitions, inbox, journal, leases, runs
+from wakeful.state.queue.batch import events_of
 from wakeful.state.queue.inbox import Arrival, event_data
 from wakeful.state.queue.leases import Capacity
 from wakeful.state.queue.runs import Ending
@@ -54,7 +55,7 @@ async def test_debouncing_joins_until_the_run_is_claimed(store, clock):
     assert await claim(store) == []
     clock.advance(6)
     [run] = await claim(store)
-    assert [event["id"] for event in await store.read(inbox.events_of, run.id)] == [sent.event_id for sent in batch]
+    assert [event.id for event in await store.read(events_of, run.id)] == [sent.event_id for sent in batch]
     assert (await send(store, debounce=(5, 60))).run_id != run.id
 
 

@@ -13,7 +13,7 @@ import structlog.testing
 from slack_sdk.signature import SignatureVerifier
 
 from wakeful.state.common.secrets import Secrets
-from wakeful.state.queue import inbox
+from wakeful.state.queue.batch import events_of
 from wakeful.triggers.backpressure import Backpressure
 from wakeful.triggers.webhook import asgi
 
@@ -174,7 +174,7 @@ async def test_debounce_gives_each_thread_one_run_with_the_whole_batch(rig):
     await rig.start(rig.agent(hook(debounce="5s", prompt="Sum up"), thread="body.t"))
     for number, thread in enumerate("xyx"):
         await post(rig, json.dumps({"t": thread, "n": number}))
-    batches = [await rig.store.read(inbox.events_of, run.id) for run in rig.runs()]
+    batches = [[json.loads(event.held) for event in await rig.store.read(events_of, run.id)] for run in rig.runs()]
     assert [[event["body"]["n"] for event in batch] for batch in batches] == [[0, 2], [1]]
     assert json.loads(rig.runs()[0].options) == {"prompt": "Sum up"}
 
