@@ -7,14 +7,17 @@ from ...state.types import CollectionKind
 from ..definition import Agent
 
 
-def notes_collection(agent: Agent, thread: str) -> Collection:
-    """Return the collection that holds the agent's notes in this thread, as the agent's `notes` key chooses."""
+def notes_collections(agent: Agent, thread: str) -> list[Collection]:
+    """Return the collections of notes that the agent sees in this thread. It writes to the first.
+
+    The agent's `notes` key chooses that one. The narrower ones follow, so that widening the key forgets nothing.
+    """
     setting = agent.config.notes
+    own = [Collection(CollectionKind.THREAD_NOTES, agent.name, thread)]
     if setting == "thread":
-        return Collection(CollectionKind.THREAD_NOTES, agent.name, thread)
-    if setting == "shared":
-        return Collection(CollectionKind.AGENT_NOTES, agent.name)
-    return Collection(CollectionKind.NAMED_NOTES, setting.book)
+        return own
+    shared = [Collection(CollectionKind.AGENT_NOTES, agent.name), *own]
+    return shared if setting == "shared" else [Collection(CollectionKind.NAMED_NOTES, setting.book), *shared]
 
 
 def knowledge_collections(agent: Agent) -> list[Collection]:
@@ -25,7 +28,7 @@ def knowledge_collections(agent: Agent) -> list[Collection]:
 
 def all_collections(agent: Agent) -> list[Collection]:
     """Return all that the agent searches. The notes of its threads stand here as one, with no thread."""
-    return [notes_collection(agent, ""), *knowledge_collections(agent), skills_collection(agent)]
+    return [*notes_collections(agent, ""), *knowledge_collections(agent), skills_collection(agent)]
 
 
 def skills_collection(agent: Agent) -> Collection:

@@ -22,7 +22,7 @@ from .formatting import format_chunks, format_state
 from .indexer import DocumentSource, Indexer
 from .knowledge import KnowledgeFolder
 from .retrieval import Retriever
-from .scopes import all_collections, knowledge_collections, notes_collection, skills_collection
+from .scopes import all_collections, knowledge_collections, notes_collections, skills_collection
 from .skill_tools import save_skill_tool, use_skill_tool
 from .skills import Skills, has_skills
 from .tools import memory_tools, stage_note
@@ -119,13 +119,13 @@ class Memory:
 
     async def recall(self, agent: Agent, run: RunRow, query: str, max_chars: int) -> str:
         """Answer the `recall` tool with the note that has this title, and the matching notes, documents and skills."""
-        collection, account = notes_collection(agent, run.thread), self._account(agent, run)
-        exact = await self._store.read(notes.read, collection, query)
+        scope, account = notes_collections(agent, run.thread), self._account(agent, run)
+        _, exact = await self._store.read(notes.find, scope, query) or (None, None)
         if exact and len(exact.text) > max_chars // 4:
             # A long note is returned whole and alone. If the result is truncated, the run can page through it.
             return f"- {exact.title}: {exact.text}"
         await self._indexer.refresh(self._knowledge_folders(agent))
-        matching = await self._retriever.search([collection], query, MAX_MATCHING_NOTES, account)
+        matching = await self._retriever.search(scope, query, MAX_MATCHING_NOTES, account)
         note_chunks = _distinct([exact, *matching] if exact else matching)
         folders = knowledge_collections(agent)
         knowledge = await self._retriever.search(folders, query, MAX_KNOWLEDGE_CHUNKS, account) if folders else []
@@ -169,7 +169,7 @@ def _sponsors(accounts: Accounts) -> Callable[[Collection], list[Account]]:
 
 
 def _read_candidates(tx: Tx, agent: Agent, thread: str, query: str) -> _Candidates:
-    matching_notes = bm25.search(tx, [notes_collection(agent, thread)], query)
+    matching_notes = bm25.search(tx, notes_collections(agent, thread), query)
     return _Candidates(
         state=thread_state.values(tx, agent.name, thread),
         newest_notes=newest_chunks(tx, matching_notes.scope, MAX_NEWEST_NOTES),

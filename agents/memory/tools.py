@@ -12,7 +12,7 @@ from ...state.rows import RunRow
 from ..definition import Agent
 from ..tools.base import Context, Harness, Tool, ToolError
 from ..tools.python.functions import as_tool
-from .scopes import notes_collection
+from .scopes import notes_collections
 
 Recall = Callable[[Agent, RunRow, str, int], Awaitable[str]]
 """The signature of `Memory.recall`."""
@@ -22,7 +22,7 @@ def stage_note(agent: Agent, harness: Harness, title: str, text: str) -> None:
     """Have the note written in the same transaction as the result of the current call."""
     with _refusal_as_tool_error():
         note = notes.draft(harness.scrub(title), harness.scrub(text))
-    harness.stage(notes.write, notes_collection(agent, harness.run.thread), note, harness.run.id)
+    harness.stage(notes.replace, notes_collections(agent, harness.run.thread), note, harness.run.id)
 
 
 def memory_tools(agent: Agent, store: Store, search: Recall) -> list[Tool]:
@@ -38,10 +38,10 @@ def memory_tools(agent: Agent, store: Store, search: Recall) -> list[Tool]:
 
     async def forget(ctx: Context, title: str) -> str:
         """Delete a note."""
-        collection, title = notes_collection(agent, ctx.thread), ctx.harness.scrub(title)
-        if not await store.read(notes.read, collection, title):
+        scope, title = notes_collections(agent, ctx.thread), ctx.harness.scrub(title)
+        if not await store.read(notes.find, scope, title):
             raise ToolError(f"There is no note titled {title!r}. Find the title with recall.")
-        ctx.harness.stage(notes.remove, collection, title, ctx.harness.run.id)
+        ctx.harness.stage(notes.remove_from_all, scope, title, ctx.harness.run.id)
         return "Note deleted."
 
     async def set_state(ctx: Context, key: str, value: Any) -> str:

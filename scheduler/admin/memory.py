@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, TypedDict
 
 from pydantic import JsonValue
 
-from ...agents.memory.scopes import notes_collection
+from ...agents.memory.scopes import notes_collections
 from ...state.common.clock import iso
 from ...state.common.secrets import Secrets
 from ...state.common.text import clean, decode
@@ -77,10 +77,11 @@ def search_notes(
 
 
 def get_note(tx: Tx, agent: "Agent", title: str, *, thread: str | None = None) -> NoteReport:
-    collection = _notes_collection(agent, thread)
-    if row := notes.read(tx, collection, title):
+    scope = _notes_collections(agent, thread)
+    if found := notes.find(tx, scope, title):
+        collection, row = found
         return _note_report(row, collection.thread)
-    where = f" in the thread {collection.thread!r}" if collection.thread else ""
+    where = f" in the thread {scope[0].thread!r}" if scope[0].thread else ""
     raise NotFoundError(f"{agent.name} has no note {title!r}{where}")
 
 
@@ -99,13 +100,13 @@ def set_note(
 ) -> NoteReport:
     """Add a note, or rewrite the one with this title."""
     draft = notes.draft(secrets.scrub(title), secrets.scrub(text))
-    notes.write(tx, _notes_collection(agent, thread), draft)
+    notes.replace(tx, _notes_collections(agent, thread), draft)
     return get_note(tx, agent, draft.title, thread=thread)
 
 
 def remove_note(tx: Tx, agent: "Agent", title: str, *, thread: str | None = None) -> NoteReport:
     removed = get_note(tx, agent, title, thread=thread)
-    notes.remove(tx, _notes_collection(agent, thread), title)
+    notes.remove_from_all(tx, _notes_collections(agent, thread), title)
     return removed
 
 
@@ -153,16 +154,15 @@ def _thread_or_main(thread: str | None) -> str:
     return clean(thread or MAIN_THREAD)
 
 
-def _notes_collection(agent: "Agent", thread: str | None) -> Collection:
-    return notes_collection(agent, _thread_or_main(thread))
+def _notes_collections(agent: "Agent", thread: str | None) -> list[Collection]:
+    return notes_collections(agent, _thread_or_main(thread))
 
 
 def _notes_scope(tx: Tx, agent: "Agent", thread: str | None) -> list[CollectionRow]:
     """Return the collections that a list of the agent's notes covers."""
-    collection = _notes_collection(agent, thread)
-    if collection.thread:
-        return _thread_scope(tx, collection.kind, collection.owner, thread)
-    return _if_stored(tx, collection)
+    *shared, own = _notes_collections(agent, thread)
+    stored = [row for collection in shared for row in _if_stored(tx, collection)]
+    return stored + _thread_scope(tx, own.kind, own.owner, thread)
 
 
 def _thread_scope(tx: Tx, kind: CollectionKind, agent: str, thread: str | None) -> list[CollectionRow]:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 import yaml
 from pydantic import JsonValue
 
-from ...agents.memory.scopes import notes_collection
+from ...agents.memory.scopes import notes_collections
 from ...state.common.batching import batched
 from ...state.common.secrets import Secrets
 from ...state.common.text import front_matter
@@ -70,16 +70,16 @@ def export(folder: Path, contents: Iterable[NoteFile]) -> int:
 
 async def import_notes(store: Store, secrets: Secrets, agent: "Agent", path: Path, thread: str | None) -> int:
     """Import a file or a folder, and return the count of notes. Every file is checked before any note is written."""
-    drafts: list[tuple[Collection, Chunk]] = []
+    drafts: list[tuple[list[Collection], Chunk]] = []
     origins: dict[tuple[Collection, str], Path] = {}
     for file, content in _read_all(path):
-        collection = notes_collection(agent, secrets.scrub(thread or content.thread or MAIN_THREAD))
+        scope = notes_collections(agent, secrets.scrub(thread or content.thread or MAIN_THREAD))
         try:
             note = notes.draft(secrets.scrub(content.title), secrets.scrub(content.text))
         except RefusedError as error:
             raise UsageError(f"{file}: {error}") from None
-        _require_unique(origins, collection, notes.key_of(note.title), file)
-        drafts.append((collection, note))
+        _require_unique(origins, scope[0], notes.key_of(note.title), file)
+        drafts.append((scope, note))
     for batch in batched(drafts, _NOTES_PER_TRANSACTION):
         await store.try_write(_write_notes, batch)
     return len(drafts)
@@ -99,9 +99,9 @@ async def import_state(store: Store, secrets: Secrets, agent: str, path: Path, t
     return len(origins)
 
 
-def _write_notes(tx: Tx, drafts: list[tuple[Collection, Chunk]]) -> None:
-    for collection, note in drafts:
-        notes.write(tx, collection, note)
+def _write_notes(tx: Tx, drafts: list[tuple[list[Collection], Chunk]]) -> None:
+    for scope, note in drafts:
+        notes.replace(tx, scope, note)
 
 
 def _write_state(tx: Tx, secrets: Secrets, agent: str, threads: dict[str, dict[str, JsonValue]]) -> None:

@@ -46,3 +46,20 @@ def read(tx: Tx, collection: Collection, title: str) -> ChunkRow | None:
     row = collections.find(tx, collection)
     sql = "SELECT * FROM passages WHERE book = :collection AND key = :key"
     return tx.fetch_one(ChunkRow, sql, collection=row.number, key=key_of(title)) if row else None
+
+
+def find(tx: Tx, scope: list[Collection], title: str) -> tuple[Collection, ChunkRow] | None:
+    """Return the note from the first of these collections that has the title."""
+    return next(((collection, note) for collection in scope if (note := read(tx, collection, title))), None)
+
+
+def replace(tx: Tx, scope: list[Collection], note: Chunk, run_id: str | None = None) -> None:
+    """Write the note to the first of these collections, and remove its title from the others."""
+    write(tx, scope[0], note, run_id)
+    remove_from_all(tx, scope[1:], note.title, run_id)
+
+
+def remove_from_all(tx: Tx, scope: list[Collection], title: str, run_id: str | None = None) -> None:
+    for collection in scope:
+        if read(tx, collection, title):  # `remove` would create a collection that does not exist.
+            remove(tx, collection, title, run_id)

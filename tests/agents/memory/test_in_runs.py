@@ -52,6 +52,20 @@ async def test_shared_and_named_collections(home):
     assert "- Milk: oat" in shown and "Tea" not in shown
 
 
+@pytest.mark.parametrize("wider", ["shared", {"book": "team"}])
+async def test_widening_the_notes_key_forgets_nothing_and_reveals_nothing(home, wider):
+    home.agent()
+    await results(home, calls(note("Tea", "green"), note("Milk", "oat"), note("Sugar", "none")))
+    home.agent(notes=wider)
+    await home.restart()
+    assert "- Tea: green" in await prompt(home)
+    assert "Tea" not in await prompt(home, thread="x")
+    await results(home, calls(note("Tea", "black"), ("forget", {"title": "Milk"})))
+    assert "- Tea: black" in await prompt(home, thread="x")
+    listed = await home.store.read(memory.list_notes, home.daemon.home.agents["a"].agent)
+    assert [(each["text"], each["thread"]) for each in listed] == [("black", None), ("none", "main")]
+
+
 async def test_calls_of_one_reply_see_each_other_and_history_names_the_run(home):
     home.agent()
     recall, forget = ("recall", {"query": "tea"}), ("forget", {"title": "TEA"})
