@@ -11,7 +11,7 @@ from ..outbox.alerts import QUIET_PERIOD
 from ..rows import SpendRow
 from ..triggers import schedule_cursors, scheduled_runs
 from ..types import NEEDS_OWNER, NOT_ENDED, RESUMABLE, MessageStatus, Topic, WaitReason, sql_list
-from . import journal, leases, ledger
+from . import journal, leases, shares
 from .entries import WaitEntry
 
 _LONGEST_MESSAGE_WAIT = {MessageStatus.PENDING: 0, MessageStatus.SENDING: 60, MessageStatus.HELD: QUIET_PERIOD}
@@ -78,7 +78,7 @@ def _messages(tx: Tx) -> None:
 
 def _spend(tx: Tx, today: str, was_ahead: bool) -> None:
     sql = "UPDATE spend SET throttled_until = :latest WHERE day >= :today AND throttled_until > :latest"
-    tx.execute(sql, today=today, latest=tx.now + ledger.THROTTLE_TIME)
+    tx.execute(sql, today=today, latest=tx.now + shares.THROTTLE_TIME)
     if not was_ahead:
         return
     # What was booked on days that have not come was spent today.
