@@ -8,7 +8,7 @@ from ..state.stored import Stored, key
 from .config import AgentConfig, critic_of
 
 
-class PinnedStretch(Stored):
+class Pace(Stored):
     steps: Annotated[int, key("steps")]
     rest: Annotated[float, key("rest")]
 
@@ -16,7 +16,7 @@ class PinnedStretch(Stored):
 class PinnedConfig(Stored):
     """What an agent may reach is not here: its workspace, sandbox and network always follow the file as it is now.
 
-    A key that is left out has the value here for good, whatever the default of an agent's file becomes.
+    These defaults are part of the stored format. They do not follow the defaults of an agent's file.
     """
 
     model: Annotated[list[str], key("model")] = Field(default_factory=list)
@@ -26,7 +26,7 @@ class PinnedConfig(Stored):
     hosted_tools: Annotated[list[str], key("hosted_tools")] = Field(default_factory=list)
     approve: Annotated[list[str] | None, key("approve")] = None
     approval_timeout: Annotated[float, key("approval_timeout")] = 3 * 86400
-    stretch: Annotated[PinnedStretch | None, key("stretch")] = None
+    stretch: Annotated[Pace | None, key("stretch")] = None
     plan: Annotated[bool | Literal["approve"], key("plan")] = False
     reflect: Annotated[bool, key("reflect")] = False
     verify: Annotated[str | None, key("verify")] = None
@@ -37,7 +37,7 @@ class PinnedConfig(Stored):
 
     @classmethod
     def of(cls, config: AgentConfig) -> Self:
-        return cls.model_validate(config, from_attributes=True)
+        return cls.model_validate({name: getattr(config, name) for name in cls.model_fields}, from_attributes=True)
 
     @property
     def critic(self) -> str | None:

@@ -13,8 +13,8 @@ def key(name: str) -> Any:
 class Stored(BaseModel):
     """A JSON object in the database. Code builds it by field names; the database holds the names given by `key`.
 
-    A key that is left out means the empty value, which is each field's default. `tests/stored_format/test_keys.py`
-    pins every key and every default.
+    A key that is left out takes the field's default, so a default may never change.
+    `tests/stored_format/test_keys.py` pins every key and every default.
     """
 
     model_config = ConfigDict(defer_build=True, validate_by_name=True, validate_by_alias=False, serialize_by_alias=True)

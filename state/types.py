@@ -83,6 +83,14 @@ NEEDS_OWNER = {
 """The waits that the owner ends, each with the decisions that fit it. A new one needs a migration for its index."""
 
 
+class NoticeTopic(StrEnum):
+    """What the harness tells a model between two steps."""
+
+    WAKE = "wake"
+    LIMIT = "limit"
+    LAST_STEP = "last step"
+
+
 class Fate(StrEnum):
     """What became of an event."""
 

@@ -40,9 +40,12 @@ class Rule(NamedTuple):
             return True
         if self.writes_only and effect == "read":
             return False
-        if self.server is None:
-            return self.target in (tool.name, tool.group)
-        return tool.group == f"mcp:{self.server}" and tool in await mcp.pick(self.target)
+        if self.target in (tool.name, tool.group):
+            return True
+        if tool.group != f"mcp:{self.server}":
+            return False
+        # Names are compared, because the server may have been listed anew since the tool was found.
+        return tool.name in [picked.name for picked in await mcp.pick(self.target)]
 
 
 def rule_problem(text: str, config: AgentConfig) -> str | None:
@@ -90,9 +93,11 @@ class Approvals:
         until = self._recorder.now() + self._timeout
         wait = WaitEntry(reason=WaitReason.APPROVAL, text=request, until=until, tool=tool, arguments=arguments)
         answer = self._recorder.await_answer(call, wait)
+        if answer.verdict == Decision.APPROVED:
+            return None
         if answer.verdict == Decision.EXPIRED:
             return "Denied: the owner did not answer in time."
-        return None if answer.verdict == Decision.APPROVED else f"Denied by the owner. {answer.text}".strip()
+        return f"Denied by the owner. {self._recorder.voices.owner(answer.text)}".strip()
 
 
 def _was_asked(call: PendingCall) -> bool:

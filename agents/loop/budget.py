@@ -32,6 +32,10 @@ MAX_WAIT_IN_SLOT = 30.0
 _FIRST_PAUSE, _MAX_PAUSE = 0.01, 0.25
 
 
+def _minus(first: Amount, second: Amount) -> Amount:
+    return Amount(first.tokens - second.tokens, first.nanos - second.nanos)
+
+
 def _run_budget(config: AgentConfig) -> RunBudget:
     given = config.budget
     return RunBudget(
@@ -48,7 +52,8 @@ def grant(recorder: Recorder, config: AgentConfig, seconds_used: float) -> None:
     """Give a new or resumed run its budget and its models, as the agent's file has them now."""
     budget, seconds = _run_budget(config), round(seconds_used, 3)
     recorder.record(AllowanceEntry(steps_used=recorder.steps, seconds_used=seconds, budget=budget, models=config.model))
-    recorder.stage(ledger.allow, recorder.run, amount(budget.tokens, budget.usd))
+    recorder.budget_left = amount(budget.tokens, budget.usd)
+    recorder.stage(ledger.allow, recorder.run, recorder.budget_left)
 
 
 def follow_file(recorder: Recorder, allowance: AllowanceEntry, config: AgentConfig) -> None:
@@ -56,7 +61,16 @@ def follow_file(recorder: Recorder, allowance: AllowanceEntry, config: AgentConf
     old, new = allowance.budget, allowance.budget if recorder.steps else _run_budget(config)
     if (new.to_json(), config.model) != (old.to_json(), allowance.models):
         recorder.record(allowance.model_copy(update={"budget": new, "models": config.model}))
-        recorder.stage(ledger.change_allowance, recorder.run, amount(old.tokens, old.usd), amount(new.tokens, new.usd))
+        before, after = amount(old.tokens, old.usd), amount(new.tokens, new.usd)
+        recorder.budget_left = _minus(recorder.budget_left, _minus(before, after))
+        recorder.stage(ledger.change_allowance, recorder.run, before, after)
+
+
+def is_nearly_spent(recorder: Recorder, info: ModelInfo, max_input: int) -> bool:
+    """Whether the run's budget may be unable to reserve a call once three more like the last one are paid."""
+    last = recorder.transcript.last_bill or Amount(0, 0)
+    left = _minus(recorder.budget_left, Amount(3 * last.tokens, 3 * last.nanos))
+    return quote(info, max_input, MIN_USEFUL_OUTPUT, [], 0).shortfall(left) is not None
 
 
 def quote(info: ModelInfo, input_tokens: int, output_tokens: int, hosted: list[str], overshoot: int) -> Quote:
@@ -132,6 +146,7 @@ def settle(recorder: Recorder, reserved: Amount, usage: Usage | None, *, interru
     """Stage the bill and return it. With no usage the bill is unknown, so all that was reserved is spent."""
     bill = Bill(billed(usage), usage.input, usage.cache_read) if usage else Bill(interrupted=interrupted)
     recorder.stage(ledger.settle, recorder.run, bill)
+    recorder.budget_left = _minus(recorder.budget_left, bill.amount or reserved)
     return bill.amount or reserved
 
 

@@ -7,6 +7,7 @@ from ...state.common.blocking import in_thread
 from ...state.common.text import encode, shorten
 from ...state.queue.entries import IntentEntry, ThenEntry, VerdictEntry
 from ...state.types import EndReason, RunStatus
+from ..prompt.voices import unmarked
 from ..sandbox.process import run_command
 from ..tools.base import ToolError, parse_arguments
 from ..tools.finish import FinalAnswer, finish_tool
@@ -100,7 +101,8 @@ async def _verify(stretch: Stretch, call: PendingCall, answer: FinalAnswer) -> N
         stretch.recorder.record(VerdictEntry(call=call.name, passed=passed, text=text))
     assert isinstance(call.outcome, VerdictEntry)
     if not call.outcome.passed:
-        raise ToolError(f"Not finished: the verifier refused. Put this right, then finish.\n{call.outcome.text}")
+        refusal = stretch.voices.harness("Not finished: the verifier refused. Put this right, then finish.")
+        raise ToolError(f"{refusal}\n{call.outcome.text}")
 
 
 async def _ask_critic(stretch: Stretch, call: PendingCall, critic: str, answer: FinalAnswer) -> tuple[bool, str]:
@@ -130,10 +132,11 @@ async def _run_verifier(stretch: Stretch, answer: FinalAnswer) -> tuple[bool, st
 
 async def _then(stretch: Stretch, call: PendingCall, command: str, answer: FinalAnswer) -> None:
     if call.outcome is None:
-        approvals, arguments = stretch.approvals, {"result": answer.summary, "output": answer.output}
+        approvals, arguments = stretch.approvals(), {"result": answer.summary, "output": answer.output}
         request = approvals.request_for_then(call, command)
         if request and (refusal := approvals.ask(call, request, THEN, arguments)):
-            raise _failure(EndReason.THEN, f"`then` was not run{' again' if call.intent else ''}. {refusal}", answer)
+            detail = f"`then` was not run{' again' if call.intent else ''}. {unmarked(refusal)}"
+            raise _failure(EndReason.THEN, detail, answer)
         await _run_then(stretch, call, command, answer)
     assert isinstance(call.outcome, ThenEntry)
     if call.outcome.exit_code != 0:

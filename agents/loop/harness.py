@@ -4,19 +4,19 @@ import io
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, Concatenate
 
 from ...state.common.clock import iso
 from ...state.common.formatting import spell_duration
 from ...state.common.text import encode
-from ...state.db.transaction import Change
+from ...state.db.transaction import Change, Tx
 from ...state.queue import journal
 from ...state.queue.entries import WaitEntry
 from ...state.rows import RunRow
 from ...state.triggers import watched_files
 from ...state.types import Decision, RunStatus, WaitReason
 from ..prompt.style import fence
-from ..tools.base import ToolError
+from ..tools.base import P, ToolError
 from . import subagents
 from .stretch import Stretch
 from .transcript import PendingCall
@@ -46,8 +46,8 @@ class CallHarness:
     def scrub(self, text: str) -> str:
         return self._stretch.scrub(text)
 
-    def stage(self, change: Callable[..., Any], /, *args: Any) -> None:
-        self._staged.append(lambda tx: change(tx, *args))
+    def stage(self, change: Callable[Concatenate[Tx, P], Any], /, *args: P.args, **kwargs: P.kwargs) -> None:
+        self._staged.append(lambda tx: change(tx, *args, **kwargs))
 
     def keep_staged(self) -> None:
         """Add what the call staged to the next commit. The changes of a call that failed are dropped."""
@@ -86,10 +86,10 @@ class CallHarness:
     def ask(self, question: str) -> str:
         answer = self._stretch.recorder.await_answer(self._call, WaitEntry(reason=WaitReason.QUESTION, text=question))
         if answer.verdict == Decision.DENIED:
-            raise ToolError(f"The owner will not answer. {answer.text}")
+            raise ToolError(f"The owner will not answer. {self._stretch.voices.owner(answer.text)}")
         if answer.event:
             return f"The next event of this thread came as the answer.\n{fence(answer.event, encode(answer.event))}"
-        return f"The owner answers: {answer.text}"
+        return f"The owner answers: {self._stretch.voices.owner(answer.text)}"
 
     def delegate(self, agent: str, task: str) -> str:
         answer = subagents.delegate(self._stretch, self._call, agent, task)

@@ -1,10 +1,10 @@
-"""The loop. Each turn of it makes the one move that the journal calls for."""
+"""The agent loop. Each iteration reads the transcript and takes the next action."""
 
 from ...state.common.formatting import spell_duration
 from ...state.queue import leases
 from ...state.queue.entries import NoticeEntry, WaitEntry
 from ...state.types import EndReason, RunStatus, StopReason, WaitReason
-from . import budget, compaction, finish, model_call, opening, precheck, tool_calls
+from . import budget, compaction, finish, model_call, notices, opening, precheck, tool_calls
 from .results import STOP_AT_REPEATS
 from .stretch import Stretch
 from .transcript import PendingCall, Transcript
@@ -40,8 +40,7 @@ async def work(stretch: Stretch) -> None:
             elif transcript.unanswered:
                 await _act(stretch)
             else:
-                _enforce_step_limits(stretch)
-                await (compaction.compact if compaction.is_due(stretch) else model_call.take_step)(stretch)
+                await _next_step(stretch)
         await recorder.commit(lambda tx: leases.release(tx, stretch.run))
     except Suspend as suspension:
         await recorder.suspend(suspension.waits)
@@ -55,12 +54,21 @@ async def _begin(stretch: Stretch) -> None:
     transcript = stretch.transcript
     if transcript.checkpoint.allowance is None:
         budget.grant(stretch.recorder, stretch.live_agent.config, stretch.timer.seconds)
-        if transcript.reply and not transcript.unanswered:
-            stretch.recorder.record(NoticeEntry(text="The owner has resumed this run with a fresh budget. Go on."))
     else:
         budget.follow_file(stretch.recorder, stretch.allowance, stretch.live_agent.config)
     stretch.timer.allow(stretch.allowance)
     await model_call.prepare(stretch.runtime.models, stretch.models[0], stretch.timer)
+
+
+async def _next_step(stretch: Stretch) -> None:
+    _enforce_step_limits(stretch)
+    if compaction.is_due(stretch):
+        await compaction.compact(stretch)
+        return
+    if stretch.recorder.steps:
+        await notices.tell_after_wait(stretch)
+        notices.warn_of_limits(stretch)
+    await model_call.take_step(stretch)
 
 
 async def _act(stretch: Stretch) -> None:
@@ -70,7 +78,7 @@ async def _act(stretch: Stretch) -> None:
     assert reply
     if reply.stop != StopReason.COMPLETE:
         for call in list(transcript.unanswered):
-            stretch.results.give(call, _UNUSABLE_REPLY[reply.stop], error=True)
+            stretch.results.give(call, stretch.voices.harness(_UNUSABLE_REPLY[reply.stop]), error=True)
     elif plan and not transcript.checkpoint.planned and (not first.tool_call or (plan is True and reply.text.strip())):
         _take_plan(stretch, first, reply.text)
     elif calls := [call for call in transcript.unanswered if call.tool_call and call.tool_call.name != "finish"]:
@@ -84,10 +92,11 @@ def _take_plan(stretch: Stretch, call: PendingCall, plan: str) -> None:
         stretch.recorder.record(NoticeEntry(planned=True))
         return
     asks = stretch.pinned.plan == "approve" and stretch.executor.is_real
-    if asks and (refusal := stretch.approvals.ask(call, f"the plan: {plan}", "plan", {"plan": plan})):
+    if asks and (refusal := stretch.approvals().ask(call, f"the plan: {plan}", "plan", {"plan": plan})):
         stretch.results.give(call, f"{refusal}\nReply with another plan, or finish as failed.")
     else:
-        stretch.results.record(call, NoticeEntry(call=call.name, text="Now carry out the plan.", planned=True))
+        text = stretch.voices.harness("Now carry out the plan.")
+        stretch.results.record(call, NoticeEntry(call=call.name, text=text, planned=True))
 
 
 def _stop_if_looping(transcript: Transcript) -> None:
@@ -99,7 +108,9 @@ def _stop_if_looping(transcript: Transcript) -> None:
 def _enforce_step_limits(stretch: Stretch) -> None:
     allowance, pace = stretch.allowance, stretch.pinned.stretch
     if stretch.recorder.steps - allowance.steps_used >= allowance.budget.steps:
-        raise EndRun(RunStatus.STOPPED, EndReason.STEPS, f"it reached its limit of {allowance.budget.steps} steps")
+        steps = f"{allowance.budget.steps} step{'' if allowance.budget.steps == 1 else 's'}"
+        detail = f"it reached its limit of {steps} without finishing; raise budget.steps in its file"
+        raise EndRun(RunStatus.STOPPED, EndReason.STEPS, detail)
     if pace and stretch.transcript.checkpoint.steps_since_rest >= pace.steps and stretch.executor.is_real:
         text, until = f"rests for {spell_duration(pace.rest)}", stretch.recorder.now() + pace.rest
         raise Suspend(Wait(WaitEntry(reason=WaitReason.REST, text=text, until=until)))

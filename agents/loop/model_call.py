@@ -54,7 +54,7 @@ class _Request:
     prefix: Prefix
     turns: list[Turn]
     max_input: Callable[[str], tuple[int, int]]
-    """For a model, this gives what `Conversation.max_tokens` does."""
+    """Given a model, it returns the bound on input tokens and the first turn whose attachments that leaves out."""
     estimated_input: int
     max_output: int | None = None
     streams: bool = False

@@ -9,8 +9,10 @@ from ...state.queue.threads import LastRun
 from ...state.types import EndReason, RunStatus
 from ..definition import Agent
 from ..prompt import snapshot
+from ..prompt.briefing import briefing
 from ..prompt.snapshot import Snapshot
 from ..prompt.style import Opening
+from ..prompt.voices import new_tag
 from ..tools.base import ToolError
 from ..tools.files.access import Workspace, open_file
 from ..tools.files.text import as_text
@@ -68,12 +70,21 @@ async def _follow_last_run(stretch: Stretch, last: LastRun | None) -> None:
 
 
 async def begin_prompt(
-    stretch: Stretch, last: LastRun | None, *, after: Span | None = None, summarise_first: bool = False
+    stretch: Stretch,
+    last: LastRun | None,
+    *,
+    after: Span | None = None,
+    summarise_first: bool = False,
+    latest_turns: str = "",
 ) -> None:
     """Record a prompt: the first, one that comes `after` a kept conversation, or one that follows a summary."""
     runtime, run, recorder = stretch.runtime, stretch.run, stretch.recorder
     checkpoint, window, renderer = stretch.transcript.checkpoint, stretch.limits().window, stretch.event_renderer
-    events, attachments, words = await renderer.render(min(MAX_EVENTS, window), stretch.style)
+    # A kept conversation has been briefed, and keeps its tag.
+    needs_briefing = stretch.style.takes_notices and not (after and checkpoint.voice_tag)
+    if needs_briefing:
+        checkpoint.voice_tag = checkpoint.voice_tag or new_tag()
+    events, attachments, words = await renderer.render(min(MAX_EVENTS, window), stretch.style, stretch.voices)
     precheck = renderer.render_precheck(min(MAX_EVENTS, window // 2))
     request, latest = stretch.options.prompt or "", stretch.events[-1]
     query = f"{request} {words} {precheck}"
@@ -81,13 +92,16 @@ async def begin_prompt(
     opening = Opening(
         now=recorder.now(),
         zone=runtime.zone,
+        briefing=_briefing(stretch) if needs_briefing else "",
         memory=memory,
         last_run=last,
         event_kind=latest.kind,
         events=events,
         precheck=precheck,
-        request=request,
+        # The request of a run that the agent scheduled is the agent's own text.
+        request=request if latest.kind == "schedule" else stretch.voices.owner(request),
         summary="" if after else checkpoint.summary or "",
+        latest_turns=latest_turns,
         needs_plan=bool(stretch.pinned.plan) and not checkpoint.planned,
     )
     keeps_history = stretch.pinned.history == "keep"
@@ -104,6 +118,14 @@ async def begin_prompt(
             checkpoint=checkpoint,
         )
     )
+
+
+def _briefing(stretch: Stretch) -> str:
+    run, allowance = stretch.run, stretch.allowance
+    steps = allowance.budget.steps - (stretch.recorder.steps - allowance.steps_used)
+    own_thread = run.thread == stretch.events[0].id
+    place = briefing(run, stretch.pinned, stretch.live_agent.config, steps=steps, own_thread=own_thread)
+    return f"{place}\n{stretch.voices.explanation()}"
 
 
 async def _take_snapshot(stretch: Stretch) -> Snapshot:

@@ -9,9 +9,11 @@ from ...state.db.transaction import Change, Tx
 from ...state.outbox import alerts
 from ...state.queue import journal, runs
 from ...state.queue.entries import BY_CLOCK, AnswerEntry, EndEntry, JournalEntry, WaitEntry, WarningEntry
+from ...state.queue.ledger import Amount
 from ...state.queue.runs import Ending
 from ...state.rows import RunRow
 from ...state.types import NEEDS_OWNER, Decision, MessageKind
+from ..prompt.voices import Voices
 from .timer import Timer
 from .transcript import PendingCall, Transcript
 from .waits import Suspend, Wait
@@ -31,12 +33,18 @@ class Recorder:
         self.steps = run.steps
         self.position = run.length
         """The position that the next entry gets."""
+        self.budget_left = Amount(run.max_tokens - run.tokens, run.max_nanos - run.nanos)
+        """What the run's own budget has left. The ledger enforces it; this only tells when it is near."""
         self.closing = False
         """Whether the stretch's last commit is on its way."""
         self.timer = timer
         self._store, self._observe, self._notifies = store, observe, notifies
         self._entries: list[JournalEntry] = []
         self._changes: list[Change] = []
+
+    @property
+    def voices(self) -> Voices:
+        return Voices(self.transcript.checkpoint.voice_tag)
 
     def now(self) -> float:
         return self._store.clock.now()

@@ -6,7 +6,7 @@ from ...state.queue import journal, runs
 from ...state.queue.entries import JournalEntry, LessonEntry
 from ...state.queue.threads import LastRun
 from ...state.types import EndReason, RunStatus
-from ..prompt.digest import digest
+from ..prompt.plain_text import as_plain_text
 from ..prompt.style import describe_outcome
 from . import model_call
 from .harness import CallHarness
@@ -27,7 +27,7 @@ async def reflect(stretch: Stretch, last: LastRun) -> None:
         return
     earlier = Transcript()
     earlier.continue_from([await stretch.runtime.store.read(_journal_of, last.id)])
-    record = digest(earlier.conversation.turns, stretch.limits().digest_size)
+    record = as_plain_text(earlier.conversation.turns, stretch.limits().plain_text_size)
     if lesson := await model_call.side_call(
         stretch, LessonEntry, _SYSTEM, f"{record}\n\nThe run {describe_outcome(last)}"
     ):

@@ -14,7 +14,7 @@ WARN_AT_REPEATS, STOP_AT_REPEATS = 3, 5
 MAX_RESULT = 10_000_000
 # A page of `read_file` may run a little over, and must not be shortened again.
 _PAGE_SLACK = 200
-_LOOP_WARNING = "\n\n[You keep doing the same with the same result. Do something else, or the run will be stopped.]"
+_LOOP_WARNING = "[You keep doing the same with the same result. Do something else, or the run will be stopped.]"
 
 
 @dataclass(slots=True)
@@ -38,7 +38,7 @@ class Results:
         if not repeatable:
             entry.fingerprint = self._fingerprint(call, full_text)
             if self.recorder.transcript.repeats(entry.fingerprint) >= WARN_AT_REPEATS:
-                entry.text += _LOOP_WARNING
+                entry.text += f"\n\n{self.recorder.voices.harness(_LOOP_WARNING)}"
         self.recorder.record(entry)
 
     def _fingerprint(self, call: PendingCall, result: str) -> int:

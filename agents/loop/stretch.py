@@ -14,6 +14,7 @@ from ..prompt.events import EventRenderer
 from ..prompt.snapshot import Snapshot
 from ..prompt.style import Style, style_for
 from ..prompt.token_limits import TokenLimits
+from ..prompt.voices import Voices
 from ..runtime import Runtime
 from .approvals import Approvals
 from .event_input import EventInput
@@ -64,6 +65,10 @@ class Stretch:
         return style_for(self.limits().model)
 
     @property
+    def voices(self) -> Voices:
+        return self.recorder.voices
+
+    @property
     def event_input(self) -> EventInput:
         return EventInput(Batch(self.runtime.store, self.events), self.transcript.precheck, self.live_agent.home)
 
@@ -78,8 +83,8 @@ class Stretch:
             self.pinned.tools,
         )
 
-    @property
     def approvals(self) -> Approvals:
+        """Return the approval rules, after taking up any edit of the agent's file."""
         return Approvals(self.recorder, self.pinned, self.refresh_agent().config)
 
     @property
@@ -99,6 +104,10 @@ class Stretch:
             self.pinned.model_settings.get("max_tokens"),
             self.transcript.checkpoint.window,
         )
+
+    def max_input(self) -> int:
+        """Return an upper bound on the next step's input tokens, leaving out attachments that are new."""
+        return self.transcript.conversation.max_tokens(self.models[0], self.snapshot.prefix_tokens)[0]
 
     def estimate_input(self) -> int:
         return self.transcript.conversation.estimate_tokens(self.snapshot.prefix_tokens)
@@ -136,6 +145,8 @@ class Stretch:
             self.transcript.continue_from(earlier)
         for entry in entries:
             self.transcript.apply(entry)
+        if self.run.steps:
+            self.transcript.note_absence(self.recorder.now())
         if self.transcript.prompt:
             self._snapshot = await snapshot.load(self.runtime.store, self.transcript.prompt.snapshot)
 

@@ -57,5 +57,5 @@ class Timer:
         self._origin += seconds
 
     def _out_of_time(self) -> EndRun:
-        detail = f"it reached its limit of {spell_duration(self._allowed)} awake"
+        detail = f"it reached its limit of {spell_duration(self._allowed)} awake; raise budget.time in its file"
         return EndRun(RunStatus.STOPPED, EndReason.TIME, detail)

@@ -54,7 +54,7 @@ async def run_next(stretch: Stretch, calls: list[PendingCall]) -> None:
         request = checked.approval_request
         if group and (request or not checked.is_parallel):
             break
-        if request and (refusal := stretch.approvals.ask(call, request, checked.tool.name, checked.raw_arguments)):
+        if request and (refusal := stretch.approvals().ask(call, request, checked.tool.name, checked.raw_arguments)):
             stretch.results.give(call, f"{refusal}\nThe call was not run.", error=True)
             continue
         group.append(checked)
@@ -101,7 +101,7 @@ async def _check(stretch: Stretch, call: PendingCall) -> _CheckedCall | None:
             return None
         request = None
         if stretch.executor.asks_approval:
-            request = await stretch.approvals.request_for(call, tool, effect, raw, stretch.runtime.mcp)
+            request = await stretch.approvals().request_for(call, tool, effect, raw, stretch.runtime.mcp)
         return _CheckedCall(call, tool, raw, arguments, effect, request)
     except ToolError as error:
         stretch.results.give(call, str(error), error=True)

@@ -27,7 +27,8 @@ from ...state.queue.entries import (
     WaitEntry,
     WarningEntry,
 )
-from ...state.types import Decision, Effect, FaultKind, StopReason, WaitReason
+from ...state.queue.ledger import Amount
+from ...state.types import Decision, Effect, FaultKind, NoticeTopic, StopReason, WaitReason
 from ..models.messages import Attachment, Reply, ToolCall, ToolResult, UserMessage
 from ..prompt.conversation import Conversation
 
@@ -66,6 +67,20 @@ class PendingCall:
         return f"{self.tool_call.name} {arguments}"
 
 
+@dataclass(slots=True)
+class Absence:
+    """The waits and restarts since the model's last reply."""
+
+    since: float
+    told_at: float
+    """When the model last knew the time."""
+    told: bool = False
+    """Whether the model has been told of the latest wait, or need not be."""
+    reasons: set[WaitReason] = field(default_factory=set)
+    resumed: bool = False
+    notice: UserMessage | None = None
+
+
 class Transcript:
     def __init__(self) -> None:
         self.checkpoint = Checkpoint()
@@ -73,6 +88,7 @@ class Transcript:
         self.conversation = Conversation()
         self.opening = 0
         """The index of this run's own prompt among the turns, which may begin with a kept conversation."""
+        self.opening_size = 0
         self.reply: Reply | None = None
         self.calls: dict[str, PendingCall] = {}
         """All that the last reply asks for, by name."""
@@ -83,6 +99,9 @@ class Transcript:
         self.must_compact = False
         self.failed_summaries = 0
         self.prompt: PromptEntry | None = None
+        self.absence: Absence | None = None
+        self.limit_notices: set[NoticeTopic] = set()
+        self.last_bill: Amount | None = None
         self._held_notices: list[str] = []
 
     def continue_from(self, parts: list[list[JournalEntry]]) -> None:
@@ -93,8 +112,15 @@ class Transcript:
                 earlier.apply(entry)
             earlier._abandon_calls()
         self.conversation = earlier.conversation
-        self.checkpoint.summary = earlier.checkpoint.summary
+        self.checkpoint.summary, self.checkpoint.voice_tag = earlier.checkpoint.summary, earlier.checkpoint.voice_tag
         self.checkpoint.unknown_outcome_tools = earlier.checkpoint.unknown_outcome_tools
+
+    def note_absence(self, at: float) -> Absence:
+        """Note that the run has not been at work since its last entry, or since `at` if it has none."""
+        since = self.last_entry.at if self.last_entry else at
+        self.absence = self.absence or Absence(since, since)
+        self.absence.told = False
+        return self.absence
 
     def call(self, name: str) -> PendingCall:
         return self.calls.setdefault(name, PendingCall(name))
@@ -162,10 +188,12 @@ class Transcript:
         # The entry may not be written yet, so its checkpoint must not change.
         self.checkpoint = entry.checkpoint.fork()
         self.prompt, self.opening, self.reply = entry, len(self.conversation.turns), None
+        self.absence, self.limit_notices = None, set()
         self.summarised, self.must_compact = False, entry.summarise_first
         attachments = [Attachment(ref.name, ref.media_type, b"") for ref in entry.attachments]
         self.conversation.unloaded += zip(entry.attachments, attachments, strict=True)
         self.conversation.add(UserMessage(entry.text, attachments), len(entry.text.encode()))
+        self.opening_size = len(entry.text.encode())
 
     def _on_reply(self, entry: ReplyEntry) -> None:
         tool_calls = [ToolCall(*call) for call in entry.calls]
@@ -178,6 +206,7 @@ class Transcript:
         if not tool_calls and entry.stop != StopReason.PAUSED:
             self.unanswered = [PendingCall(f"{entry.position}.reply")]
         self.calls = {call.name: call for call in self.unanswered}
+        self.absence, self.last_bill = None, Amount(entry.tokens, entry.nanos)
         self.checkpoint.steps_since_rest += 1
         self.checkpoint.overflows = 0
         self._clear_faults()
@@ -213,11 +242,21 @@ class Transcript:
         self.checkpoint.planned |= entry.planned
         if entry.call:
             self._answer(self.calls[entry.call], entry)
+        elif entry.topic == NoticeTopic.WAKE:
+            absence = self.note_absence(entry.at)
+            if absence.notice:  # The model has not seen it, so a long outage leaves one notice and not many.
+                self.conversation.withdraw(absence.notice)
+            absence.notice, absence.told, absence.told_at = UserMessage(entry.text), True, entry.at
+            absence.reasons.clear()
+            self.conversation.add(absence.notice, len(entry.text.encode()))
         elif entry.text:
+            if entry.topic:
+                self.limit_notices.add(entry.topic)
             self._held_notices.append(entry.text)
             self._release_notices()
 
     def _on_wait(self, entry: WaitEntry) -> None:
+        self.note_absence(entry.at).reasons.add(entry.reason)
         if entry.call:
             self.call(entry.call).wait = entry
         if entry.reason in (WaitReason.SLEEP, WaitReason.REST):
@@ -242,7 +281,8 @@ class Transcript:
             self.prompt, self.summarised, checkpoint.summary = None, False, None
             self.conversation = Conversation()
         checkpoint.allowance, checkpoint.recent_fingerprints, checkpoint.overflows = None, [], 0
-        self.failed_summaries = 0
+        self.failed_summaries, self.limit_notices = 0, set()
+        self.note_absence(entry.at).resumed = True
         self._clear_faults()
         # `verify` and `then` are tried again, but a `then` of unknown outcome still needs approval.
         for name, call in self.calls.items():

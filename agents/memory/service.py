@@ -9,10 +9,11 @@ from typing import NamedTuple
 from ...state.common.blocking import in_thread
 from ...state.db.store import Store
 from ...state.db.transaction import Tx
-from ...state.memory import bm25, notes, thread_state
+from ...state.memory import bm25, collections, notes, revisions, thread_state
 from ...state.memory.collections import Collection, newest_chunks
 from ...state.queue.options import RunOptions
 from ...state.rows import ChunkRow, RunRow, StateValueRow
+from ...state.types import CollectionKind
 from ..accounts import Account, Accounts
 from ..definition import Agent
 from ..models.catalog import Catalog
@@ -27,6 +28,7 @@ from .skill_tools import save_skill_tool, use_skill_tool
 from .skills import Skills, has_skills
 from .tools import memory_tools, stage_note
 
+MAX_CHANGED_NOTES = 5
 MAX_MATCHING_NOTES, MAX_NEWEST_NOTES, MAX_KNOWLEDGE_CHUNKS, MAX_MATCHING_SKILLS = 8, 5, 4, 3
 MAX_NOTES_CHARS, MAX_KNOWLEDGE_CHARS, MAX_SKILLS_CHARS = 6000, 5000, 8000
 """These limits hold however large the model's context window is."""
@@ -100,8 +102,8 @@ class Memory:
             lines.append(line)
         return "\n".join(["Your skills; read one with use_skill before you apply it:", *lines]) if lines else ""
 
-    async def recollect(self, agent: Agent, run: RunRow, query: str, room: int) -> Recollection:
-        """Return what a run's first prompt shows from memory, in at most `room` characters.
+    async def recollect(self, agent: Agent, run: RunRow, query: str, max_chars: int) -> Recollection:
+        """Return what a run's first prompt shows from memory, in at most `max_chars` characters.
 
         That is the thread's state, the newest notes, and the notes and knowledge chunks that match the query.
         """
@@ -115,7 +117,13 @@ class Memory:
         knowledge = await self._retriever.top_chunks(candidates.knowledge, query, MAX_KNOWLEDGE_CHUNKS, account)
         # The best three matches and the newest note go first, in case not all notes fit.
         note_chunks = _distinct([*matching[:3], *newest[:1], *matching, *newest])
-        return await in_thread(_format_sections, candidates.state, note_chunks, knowledge, query, room)
+        return await in_thread(_format_sections, candidates.state, note_chunks, knowledge, query, max_chars)
+
+    async def changes_since(self, agent: Agent, thread: str, since: float, run_id: str, max_chars: int) -> list[str]:
+        """Describe what the owner and other runs have done to the thread's state and notes since that time."""
+        state, changed = await self._store.read(_read_changes, agent, thread, since, run_id)
+        lines = [] if state is None else [f"Your state is now:\n{format_state(state, max_chars) or '(empty)'}"]
+        return [*lines, f"These notes were written:\n{format_chunks(changed, '', max_chars)}"] if changed else lines
 
     async def recall(self, agent: Agent, run: RunRow, query: str, max_chars: int) -> str:
         """Answer the `recall` tool with the note that has this title, and the matching notes, documents and skills."""
@@ -191,3 +199,15 @@ def _format_sections(
     notes_text = format_chunks(note_chunks, query, min(chars_left // 2 if knowledge else chars_left, MAX_NOTES_CHARS))
     knowledge_text = format_chunks(knowledge, query, min(chars_left - len(notes_text), MAX_KNOWLEDGE_CHARS))
     return Recollection(state_text, notes_text, knowledge_text)
+
+
+def _read_changes(
+    tx: Tx, agent: Agent, thread: str, since: float, run_id: str
+) -> tuple[list[StateValueRow] | None, list[ChunkRow]]:
+    """Return the whole state if any of it has changed, and the newest notes that have."""
+    state = collections.find(tx, Collection(CollectionKind.STATE, agent.name, thread))
+    state_changed = state and revisions.made_by_others(tx, state.number, since, run_id)
+    scope = [row for notebook in notes_collections(agent, thread) if (row := collections.find(tx, notebook))]
+    newest = newest_chunks(tx, scope, MAX_CHANGED_NOTES)
+    changed = [note for note in newest if note.at > since and note.run_id != run_id]
+    return thread_state.values(tx, agent.name, thread) if state_changed else None, changed

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ...state.queue.entries import AttachmentRef
-from ..models.messages import Attachment, Turn
+from ..models.messages import Attachment, Turn, UserMessage
 
 BYTES_PER_TOKEN, MAX_BYTES_PER_TOKEN = 3, 5
 _TURN_OVERHEAD = 32
@@ -31,6 +31,12 @@ class Conversation:
     def add(self, turn: Turn, size: int) -> None:
         self.turns.append(turn)
         self.size += size + _TURN_OVERHEAD
+
+    def withdraw(self, message: UserMessage) -> None:
+        """Remove the message if it is the last turn."""
+        if self.turns and self.turns[-1] is message:
+            self.turns.pop()
+            self.size -= len(message.text.encode()) + _TURN_OVERHEAD
 
     def measure(self, model: str, input_tokens: int) -> None:
         """Take the model's own count of the turns so far, with the prefix."""

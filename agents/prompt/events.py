@@ -13,6 +13,7 @@ from ...state.queue.entries import AttachmentRef, PrecheckEntry
 from ..tools.files.text import as_text
 from .style import STANDARD, Event, Style, fence
 from .token_limits import fair_share
+from .voices import Voices
 
 MAX_FILES_SHOWN = 20
 MAX_ATTACHED = 32 * 1024 * 1024
@@ -53,13 +54,13 @@ class EventRenderer:
     on_change: bool
     tools: list[str]
 
-    async def render(self, max_size: int, style: Style) -> Rendered:
+    async def render(self, max_size: int, style: Style, voices: Voices) -> Rendered:
         """Return the events as text, and the files among them that go to the model as attachments."""
         if self.batch.is_held and all(event.content_size is None for event in self.batch.events):
-            return self._render(None, max_size, style)
-        return await self.batch.read(lambda tx: self._render(tx, max_size, style))
+            return self._render(None, max_size, style, voices)
+        return await self.batch.read(lambda tx: self._render(tx, max_size, style, voices))
 
-    def _render(self, tx: Tx | None, max_size: int, style: Style) -> Rendered:
+    def _render(self, tx: Tx | None, max_size: int, style: Style, voices: Voices) -> Rendered:
         """Keep of each event only as much as may be shown, before the next one is loaded."""
         outlines: list[Event] = []
         texts, sizes, attachments, attached, event = [], [], [], 0, {}
@@ -80,7 +81,7 @@ class EventRenderer:
             outlines.append(_outline(event))
         share = _share(sizes, max_size)
         parts = [
-            style.attribute(outline, shorten(text, share, paging_hint(self.tools, outline["id"]), length=size))
+            style.attribute(outline, shorten(text, share, paging_hint(self.tools, outline["id"]), length=size), voices)
             for outline, text, size in zip(outlines, texts, sizes, strict=True)
         ]
         heading = [f"{len(parts)} events came together."] if len(parts) > 1 else []

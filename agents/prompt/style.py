@@ -10,6 +10,7 @@ from ...state.queue.threads import LastRun
 from ...state.types import RunStatus
 from ..memory.service import Recollection
 from ..models.info import ModelInfo
+from .voices import Voices
 
 Event = dict[str, Any]
 
@@ -23,6 +24,7 @@ class Opening:
 
     now: float
     zone: tzinfo
+    briefing: str
     memory: Recollection
     last_run: LastRun | None
     event_kind: str
@@ -30,6 +32,7 @@ class Opening:
     precheck: str
     request: str
     summary: str
+    latest_turns: str
     needs_plan: bool
 
 
@@ -57,6 +60,9 @@ class Style:
     flat_finish = False
     """Whether `finish` takes the fields of `output` directly, with no summary and no outcome."""
 
+    takes_notices = True
+    """Whether the model is briefed, has the voices marked for it, and is told of waits and limits."""
+
     def describe(self, event: Event, file_text: str | None) -> str:
         if file_text is not None:
             return f"{encode(event)}\nThe file's content:\n{file_text}"
@@ -64,18 +70,19 @@ class Style:
             return event["body"]
         return f"Your schedule fired: {encode(event)}" if event["kind"] in _SCHEDULED else encode(event)
 
-    def attribute(self, event: Event, text: str) -> str:
+    def attribute(self, event: Event, text: str, voices: Voices) -> str:
         """Say whose words an event's text is."""
         if event["kind"] in _SCHEDULED:
             return text
         if event["kind"] == "subagent":
             return f"Your task, from {event['trigger']}:\n{text}"
-        return f"The owner says:\n{text}" if _is_message(event) else fence(event, text)
+        return f"The owner says:\n{voices.owner(text)}" if _is_message(event) else fence(event, text)
 
     def opening(self, parts: Opening) -> str:
         memory, last = parts.memory, parts.last_run
         sections = [
             self._time(parts),
+            parts.briefing,
             memory.state and f"Your state:\n{memory.state}",
             memory.notes and f"Your notes:\n{memory.notes}",
             memory.knowledge and f"From your documents:\n{memory.knowledge}",
@@ -84,6 +91,7 @@ class Style:
             parts.precheck,
             parts.request,
             parts.summary and f"A summary of your work so far:\n{parts.summary}",
+            parts.latest_turns and f"Your last step, which you have not yet acted on:\n{parts.latest_turns}",
             _PLAN_FIRST if parts.needs_plan else "",
         ]
         return "\n\n".join(section for section in sections if section)
@@ -98,6 +106,7 @@ class SmallModelStyle(Style):
 
     harness_note = ""
     flat_finish = True
+    takes_notices = False
 
     def describe(self, event: Event, file_text: str | None) -> str:
         if file_text is not None:
@@ -106,7 +115,7 @@ class SmallModelStyle(Style):
             return (event["body"] or "(empty)") if isinstance(event["body"], str) else encode(event["body"])
         return "It is time for your scheduled run." if event["kind"] in _SCHEDULED else encode(event)
 
-    def attribute(self, event: Event, text: str) -> str:
+    def attribute(self, event: Event, text: str, voices: Voices) -> str:
         return text
 
     def opening(self, parts: Opening) -> str:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from ...state.queue.entries import RunBudget
-from ...state.queue.ledger import NANOS_PER_USD
+from ...state.queue.ledger import NANOS_PER_USD, Amount
 from ..config import DailyBudget
 from ..models.info import ModelInfo
 
@@ -31,6 +31,11 @@ class TokenLimits:
         """How many input tokens the run's whole budget buys."""
         return _tokens_bought(self.budget.tokens, self.budget.usd, self.model.worst_rates(self.model.context)[0])
 
+    def input_bought_by(self, amount: Amount) -> int:
+        return _tokens_bought(
+            amount.tokens, amount.nanos / NANOS_PER_USD, self.model.worst_rates(self.model.context)[0]
+        )
+
     @property
     def output(self) -> int:
         """The output limit of a call. The default leaves budget for a retry, as a broken call costs its reservation."""
@@ -47,8 +52,8 @@ class TokenLimits:
         return min(self.window, MAX_PAGE)
 
     @property
-    def digest_size(self) -> int:
-        """How many characters a digest may have: about half of the window, while most of the budget is left."""
+    def plain_text_size(self) -> int:
+        """How many characters of a conversation a summary call may read: half the window, and little of the budget."""
         return min(self.window * 3 // 2, self.affordable_input // 3)
 
 

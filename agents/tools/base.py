@@ -3,14 +3,20 @@
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, BinaryIO, Protocol
+from typing import TYPE_CHECKING, Any, BinaryIO, Concatenate, ParamSpec, Protocol
 
 from pydantic_core import from_json
 
 from ...state.rows import RunRow
 from ...state.types import Effect
 
+if TYPE_CHECKING:
+    from ...state.db.transaction import Tx
+
+P = ParamSpec("P")
 Arguments = dict[str, Any]
+# The journal wraps arguments in further levels, and JSON nested 200 deep cannot be read back.
+MAX_NESTING = 100
 
 
 class ToolError(Exception):
@@ -33,7 +39,14 @@ def parse_arguments(text: str) -> Arguments:
         raise ToolError(f"The arguments are not valid JSON ({error}). Call it again with a JSON object.") from None
     if not isinstance(arguments, dict):
         raise ToolError("The arguments must be a JSON object.")
+    if text.count("[") + text.count("{") > MAX_NESTING and _nesting(arguments) > MAX_NESTING:
+        raise ToolError(f"The arguments are nested more than {MAX_NESTING} deep.")
     return arguments
+
+
+def _nesting(value: Any) -> int:
+    children = value.values() if isinstance(value, dict) else value if isinstance(value, list) else None
+    return 0 if children is None else 1 + max(map(_nesting, children), default=0)
 
 
 class Harness(Protocol):
@@ -53,7 +66,7 @@ class Harness(Protocol):
         """Add to the whole of this call's result, which the owner can open. The model is not shown it."""
         ...
 
-    def stage(self, change: Callable[..., Any], /, *args: Any) -> None:
+    def stage(self, change: Callable[Concatenate["Tx", P], Any], /, *args: P.args, **kwargs: P.kwargs) -> None:
         """Have the transaction `change(tx, *args)` commit together with this call's result. It must not refuse."""
         ...
 

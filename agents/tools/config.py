@@ -32,7 +32,7 @@ class SandboxConfig(Section):
     env: Many[Variable] = Field(default_factory=list)
     """Variables to pass on from the environment or `.env`."""
     timeout: Duration = 120
-    """For one `shell` call."""
+    """The time limit of one `shell` call."""
 
 
 class HostRule(Section):

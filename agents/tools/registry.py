@@ -23,12 +23,12 @@ class Toolbox:
     async def tools(self) -> dict[str, Tool]:
         """Return the tools by the names that the model calls. An MCP server that cannot be asked raises `ToolError`."""
         remote = [tool for spec in self._mcp_specs for tool in await self._runtime.mcp.pick(spec)]
-        return {tool.name: tool for tool in remote} | self._local
+        return {tool.name: tool for tool in remote} | self.local
 
     async def find(self, name: str) -> Tool | None:
         """Return one tool. An MCP server that is down raises `ToolError` only if no other source has the tool."""
-        if name in self._local:
-            return self._local[name]
+        if name in self.local:
+            return self.local[name]
         errors = []
         # The name of an MCP tool begins with its server's, so the likely servers are asked first.
         for spec in sorted(self._mcp_specs, key=lambda spec: not name.startswith(split_spec(spec)[0])):
@@ -49,7 +49,8 @@ class Toolbox:
         ]
 
     @cached_property
-    def _local(self) -> dict[str, Tool]:
+    def local(self) -> dict[str, Tool]:
+        """The tools that need no MCP server, by name."""
         # `use_skill` needs no listing: an agent has it whenever it has skills.
         listed = {*self._agent.config.tools, "skills"}
         offered: list[Tool] = []

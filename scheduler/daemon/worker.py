@@ -43,7 +43,7 @@ class Worker:
             # `_keep_lease` begins with a pause of its own, and a longer one would let the lease lapse.
             self._background.add(keep_going("lease", self._keep_lease, pause=0))
         else:  # The home's lock is the lease, and shows that whoever held it before is dead.
-            await self._recover(alone=True)
+            await self._recover(all_others_dead=True)
             await store.write(leases.renew, node, FOREVER)
 
     def start_stretch(self, run: RunRow, agent: Agent) -> asyncio.Task[None]:
@@ -110,8 +110,8 @@ class Worker:
                 self.check_claims()
             renewed = time.monotonic()
             if renewed - steady_since > 1.5 * HEARTBEAT and self._store.clock.is_steady:
-                await self._recover(alone=False)
+                await self._recover(all_others_dead=False)
 
-    async def _recover(self, *, alone: bool) -> None:
-        if count := await self._store.write(leases.recover, alone=alone):
+    async def _recover(self, *, all_others_dead: bool) -> None:
+        if count := await self._store.write(leases.recover, all_others_dead=all_others_dead):
             log.info("going on with runs that were cut off", runs=count)

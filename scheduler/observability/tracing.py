@@ -62,7 +62,7 @@ def _provider(endpoint: str, secrets: Secrets) -> "TracerProvider":
 
 
 @dataclass(slots=True)
-class _Stretch:
+class _OpenTrace:
     span: "Span"
     epoch: int
     last_at: float
@@ -76,7 +76,7 @@ class Tracer:
     def __init__(self, provider: "TracerProvider") -> None:
         self._provider = provider
         self._tracer = provider.get_tracer("wakeful")
-        self._open: dict[str, _Stretch] = {}
+        self._open: dict[str, _OpenTrace] = {}
 
     def __call__(self, run: RunRow, entries: list[JournalEntry]) -> None:
         if not entries:
@@ -101,7 +101,7 @@ class Tracer:
             self._finish(key)
         self._provider.shutdown()
 
-    def _begin(self, run: RunRow, first: JournalEntry) -> _Stretch:
+    def _begin(self, run: RunRow, first: JournalEntry) -> _OpenTrace:
         attributes = {
             "gen_ai.operation.name": "invoke_agent",
             "gen_ai.agent.name": run.agent,
@@ -109,9 +109,9 @@ class Tracer:
             "wakeful.trigger": run.trigger,
             "wakeful.parent_run": run.parent,
         }
-        return _Stretch(self._start(f"invoke_agent {run.agent}", None, first, attributes), run.epoch, first.at)
+        return _OpenTrace(self._start(f"invoke_agent {run.agent}", None, first, attributes), run.epoch, first.at)
 
-    def _record(self, stretch: _Stretch, entry: JournalEntry) -> None:
+    def _record(self, stretch: _OpenTrace, entry: JournalEntry) -> None:
         if isinstance(entry, ReplyEntry):
             for index, call in enumerate(entry.calls):
                 stretch.calls[entry.call_name(index)] = {"gen_ai.tool.call.id": call.id, "gen_ai.tool.name": call.name}

@@ -13,7 +13,7 @@ from ..home.loader import Definition, Home
 from .history import run_report
 from .lookup import find_definition
 from .spending import spent_today
-from .types import AgentDetail, AgentReport, ScheduledRunReport, UpcomingFire
+from .types import AgentDetail, AgentReport, ScheduledRunReport, UpcomingFireReport
 
 # The overview asks for every agent's next fire. An entry is (computed at, next fire), and is valid between the two.
 _next_fires: WeakKeyDictionary[Agent, tuple[float, float]] = WeakKeyDictionary()
@@ -37,7 +37,9 @@ def agent(tx: Tx, home: Home, name: str) -> AgentDetail:
     }
 
 
-def upcoming_fires(tx: Tx, home: Home, name: str, *, after: float | None = None, count: int = 5) -> list[UpcomingFire]:
+def upcoming_fires(
+    tx: Tx, home: Home, name: str, *, after: float | None = None, count: int = 5
+) -> list[UpcomingFireReport]:
     """List the next fires of the agent's schedules, soonest first."""
     definition = find_definition(home, name)
     fires = definition.triggers.next_fires(tx, tx.now if after is None else after, count)

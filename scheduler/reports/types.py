@@ -199,7 +199,7 @@ class AgentDetail(AgentReport):
     """How many of the agent's runs are queued, running and waiting."""
 
 
-class UpcomingFire(TypedDict):
+class UpcomingFireReport(TypedDict):
     time: str
     """The time in the trigger's zone."""
     trigger: str

@@ -41,3 +41,9 @@ def history(tx: Tx, scope: list[CollectionRow], key: str, limit: int) -> list[Re
         key=key,
         limit=limit,
     )
+
+
+def made_by_others(tx: Tx, collection_number: int, since: float, run_id: str) -> bool:
+    """Whether the owner or another run has changed the collection since that time."""
+    sql = "SELECT 1 FROM revisions WHERE book = :collection AND at > :since AND COALESCE(run_id, '') <> :run LIMIT 1"
+    return bool(tx.value(sql, collection=collection_number, since=since, run=run_id))

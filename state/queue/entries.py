@@ -10,7 +10,7 @@ from pydantic import Field
 
 from ..common.text import encode
 from ..stored import Stored, key
-from ..types import Decision, Effect, EndReason, FaultKind, RunStatus, StopReason, WaitReason
+from ..types import Decision, Effect, EndReason, FaultKind, NoticeTopic, RunStatus, StopReason, WaitReason
 
 BY_OWNER, BY_EVENT, BY_CLOCK = "owner", "event", "clock"
 ENTRY_TYPES: dict[str, type["JournalEntry"]] = {}
@@ -51,7 +51,7 @@ class TokenCounts(NamedTuple):
 
 
 class RunBudget(Stored):
-    """A key that is left out has the value here for good, whatever the default of an agent's file becomes."""
+    """These defaults are part of the stored format. They do not follow the defaults of an agent's file."""
 
     steps: Annotated[int, key("steps")] = 20
     tokens: Annotated[int, key("tokens")] = 500_000
@@ -101,6 +101,8 @@ class Checkpoint(Stored):
     correction: Annotated[str | None, key("correction")] = None
     """The latest refusal by the verifier or the owner, which the thread's next run is told."""
     summary: Annotated[str | None, key("summary")] = None
+    voice_tag: Annotated[str | None, key("tag")] = None
+    """The random part of the tags around the owner's and the harness's words."""
     warned_causes: Annotated[list[str], key("warned")] = Field(default_factory=list)
     canned_used: Annotated[dict[str, int], key("canned")] = Field(default_factory=dict)
     """How many of a test case's results each tool has given."""
@@ -206,7 +208,7 @@ class FeedbackEntry(JournalEntry):
 
     text: Annotated[str, key("text")] = ""
     full_text: Annotated[str | None, key("whole")] = None
-    """Set where `text` is shortened."""
+    """The whole text, if `text` was shortened."""
     error: Annotated[bool, key("error")] = False
     fingerprint: Annotated[int | None, key("mark")] = None
     """A hash of the call and this text. It is None where repeating the call is no sign of a loop."""
@@ -237,6 +239,7 @@ class NoticeEntry(FeedbackEntry):
     call: Annotated[str | None, key("call")] = None
     planned: Annotated[bool, key("planned")] = False
     """The model's plan is accepted."""
+    topic: Annotated[NoticeTopic | None, key("topic")] = None
 
 
 def describe_call(tool: str, arguments: dict[str, Any]) -> str:
@@ -282,7 +285,7 @@ class AnswerEntry(JournalEntry):
     event: Annotated[dict[str, Any] | None, key("event")] = None
 
     def to_json(self) -> str:
-        """Empty values are written too, because nodes of format 0002 expect them from a sub-agent."""
+        """Write empty values too, because `wakeful show --json` always gives a sub-agent's `reason` and `output`."""
         return self.model_dump_json(exclude_unset=True)
 
 

@@ -10,6 +10,7 @@ from . import ordering, runs, threads
 from .ordering import Candidate
 
 LEASE = 10.0
+"""The seconds that a lease lasts. `HEARTBEAT` in `scheduler/daemon/worker.py` must stay well below this."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -154,9 +155,11 @@ def live_nodes(tx: Tx) -> list[NodeRow]:
     return tx.fetch_all(NodeRow, "SELECT * FROM nodes WHERE expires_at > :now ORDER BY started_at", now=tx.now)
 
 
-def recover(tx: Tx, *, alone: bool) -> int:
-    """Requeue the runs of dead nodes. `alone` says that the caller holds the home's lock, so all others are dead."""
-    tx.execute("DELETE FROM nodes WHERE expires_at <= :now OR :alone", now=tx.now, alone=alone)
+def recover(tx: Tx, *, all_others_dead: bool) -> int:
+    """Requeue the runs of dead nodes. A caller that holds the home's lock knows that all other nodes are dead."""
+    tx.execute(
+        "DELETE FROM nodes WHERE expires_at <= :now OR :all_others_dead", now=tx.now, all_others_dead=all_others_dead
+    )
     orphans = tx.fetch_all(RunRow, "SELECT * FROM runs WHERE status = 'running' AND node NOT IN (SELECT id FROM nodes)")
     for orphan in orphans:
         release(tx, orphan, crashed=True)

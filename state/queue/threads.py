@@ -27,7 +27,7 @@ class LastRun(Stored):
     conversation_end: Annotated[Span | None, key("span")]
     """With `history: keep`, the latest part of the conversation. It may belong to an earlier run."""
     conversation: int | None = Field(default=None, exclude=True)
-    """The thread's column of that name."""
+    """The number of the first run in the kept conversation. It is stored in a column of the thread."""
 
     @property
     def went_unanswered(self) -> bool:

@@ -19,7 +19,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 
 def lapse(tx):
     """Stands for the wait until a dead node's leases have run out, which tests/nodes covers."""
-    leases.recover(tx, alone=True)
+    leases.recover(tx, all_others_dead=True)
     tx.execute("UPDATE outbox SET due_at = :now WHERE status = 'sending'", now=tx.now)
 
 

@@ -8,7 +8,7 @@ import pytest
 
 import wakeful.state
 from wakeful.agents.config import AgentConfig, Budget
-from wakeful.agents.pinned import PinnedConfig, PinnedStretch
+from wakeful.agents.pinned import Pace, PinnedConfig
 from wakeful.agents.prompt.snapshot import SnapshotBody
 from wakeful.state import types
 from wakeful.state.queue.entries import ENTRY_TYPES, AttachmentRef, Checkpoint, ResultEntry, RunBudget
@@ -29,7 +29,7 @@ ENTRIES = {
     "fault": f"{MODEL_CALL} fault window",
     "intent": "call tool effect",
     "lesson": MODEL_CALL,
-    "notice": f"{FEEDBACK} planned",
+    "notice": f"{FEEDBACK} planned topic",
     "probe": MODEL_CALL,
     "prompt": "setup text attachments after stale carried",
     "reply": f"{MODEL_CALL} calls stop native",
@@ -44,12 +44,12 @@ ENTRIES = {
 KEYS = {ENTRY_TYPES[kind]: keys for kind, keys in ENTRIES.items()} | {
     AttachmentRef: "run event name media_type",
     Checkpoint: "checked_at allowance planned doubted unsettled marks steps_since_rest window overflows correction "
-    "summary warned canned faults failing_since",
+    "summary warned canned faults failing_since tag",
     Traits: "kind source when prompt filter predecessors",
     LastRun: "id at status reason detail result correction span",
     PinnedConfig: "model model_settings history tools hosted_tools approve approval_timeout stretch plan reflect "
     "verify verify_timeout output then then_timeout",
-    PinnedStretch: "steps rest",
+    Pace: "steps rest",
     Reservation: "runs day node scopes amount",
     RunBudget: "steps tokens usd time daily_usd daily_tokens",
     RunOptions: "prompt when when_timeout on_change dry_run canned call lineage daily critic",
@@ -72,6 +72,7 @@ VALUES = {
     types.EndReason: "quiet,no output,unchanged,steps,tokens,usd,time,repetition,declared,account,provider,context,"
     "when,verify,then,tools,interrupted,error,cancelled,replaced",
     types.Decision: "approved,denied,answered,expired",
+    types.NoticeTopic: "wake,limit,last step",
     types.Fate: "accepted,filtered,skipped,missed",
     types.StopReason: "complete,cut,refused,empty,paused",
     types.FaultKind: "passing,account,overflow,rejected",

@@ -158,11 +158,15 @@ class Owner:
         return {file.parent.name: file.read_text().splitlines() for file in self.home.path.glob("work/*/effects")}
 
     def added(self, agent):
-        """Check that the agent's first request continues the stored one, and return the messages that follow it."""
+        """Check that the agent's first request continues the stored one, and return what follows, but for the time."""
         request, sent = self.requests[agent][0], STORED["sent"][agent]
         tools = hashlib.sha256(json.dumps(request.body["tools"], sort_keys=True).encode()).hexdigest()[:16]
-        assert (request.messages[: len(sent["messages"])], tools) == (sent["messages"], sent["tools"]), agent
-        return request.messages[len(sent["messages"]) :]
+        assert tools == sent["tools"], agent
+        for now, before in zip(request.messages[: len(sent["messages"])], sent["messages"], strict=True):
+            # The library fills in empty reasoning only for the replies since the last user message.
+            assert {"reasoning_content": ""} | now == {"reasoning_content": ""} | before, agent
+        added = request.messages[len(sent["messages"]) :]
+        return [message for message in added if not str(message["content"]).startswith("It is now ")]
 
     def assert_goes_on(self, agent, *parts):
         """Each of the messages that follow the stored request holds its part."""

@@ -28,7 +28,7 @@ class LinesTrigger(Trigger):
 
 class LinesSource(Source):
     def __init__(self, context):
-        self._store = context.store
+        self._store, self._secrets, self._backpressure = context.store, context.secrets, context.backpressure
         self._triggers = []
 
     async def configure(self, agents):
@@ -44,7 +44,12 @@ class LinesSource(Source):
         key = cursors.CursorKey(agent.agent, trigger.kind, trigger.identity)
         position = await self._store.read(cursors.read, key)
         lines = (agent.workspace / trigger.lines).read_text().splitlines()
-        if new := lines[int(position or 0) :]:
-            now = self._store.clock.now()
-            events = [route(agent, trigger, event_data(trigger.kind, trigger.identity, now, body=line)) for line in new]
-            await self._store.write(cursors.advance, key, position, str(len(lines)), events)
+        start = int(position or 0)
+        if len(lines) > start:
+            stop = start + await self._backpressure.admit(agent.agent, len(lines) - start)
+            events = [self._event(agent, trigger, line) for line in lines[start:stop]]
+            await self._store.write(cursors.advance, key, position, str(stop), events)
+
+    def _event(self, agent, trigger, line):
+        data = event_data(trigger.kind, trigger.identity, self._store.clock.now(), body=self._secrets.scrub(line))
+        return route(agent, trigger, data, as_sent={"body": line}, secrets=self._secrets)

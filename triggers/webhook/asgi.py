@@ -14,7 +14,7 @@ from ...state.queue import inbox
 from ..backpressure import Backpressure, QueueFullError
 from ..base import AgentTriggers
 from .bodies import MULTIPART
-from .endpoints import Endpoint, endpoints_by_path
+from .endpoints import WebhookEndpoint, endpoints_by_path
 from .signatures import Delivery, Handshake, Headers, VerificationError
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ class Webhooks:
         self._secrets = secrets
         self._backpressure = backpressure
         self._read_deadline = read_deadline
-        self._endpoints: dict[str, Endpoint] | None = None
+        self._endpoints: dict[str, WebhookEndpoint] | None = None
         self._bytes_in_flight = 0
         self._large_body_lock = asyncio.Lock()
         self._log_throttle: dict[tuple[str | None, int], tuple[float, int]] = {}
@@ -80,7 +80,9 @@ class Webhooks:
         )
         await send({"type": "http.response.body", "body": body})
 
-    async def _handle(self, endpoint: Endpoint | None, scope: "Scope", receive: "Receive", raw: bytearray) -> _Response:
+    async def _handle(
+        self, endpoint: WebhookEndpoint | None, scope: "Scope", receive: "Receive", raw: bytearray
+    ) -> _Response:
         if self._endpoints is None:
             raise _HTTPError(503, "the daemon is starting")
         if endpoint is None:
@@ -98,7 +100,7 @@ class Webhooks:
             delivery = Delivery(headers, bytes(raw), self._store.clock.now())
             return await self._store_event(await asyncio.to_thread(endpoint.receive, delivery))
 
-    def _check_headers(self, endpoint: Endpoint, headers: Headers) -> None:
+    def _check_headers(self, endpoint: WebhookEndpoint, headers: Headers) -> None:
         """Reject a request whose headers already show that it will fail, before its body is read."""
         declared = headers.get("content-length", "")
         length = int(declared[:20]) if declared.isdecimal() else None

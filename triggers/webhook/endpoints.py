@@ -84,7 +84,7 @@ class Hook:
 
 
 @dataclass(frozen=True, slots=True)
-class Endpoint:
+class WebhookEndpoint:
     """The webhooks that share one URL path. A delivery that none of them accepts raises `VerificationError`."""
 
     agent: str
@@ -111,7 +111,7 @@ class Endpoint:
         raise VerificationError("; ".join(causes))
 
 
-def endpoints_by_path(agents: Mapping[str, AgentTriggers], secrets: Secrets) -> dict[str, Endpoint]:
+def endpoints_by_path(agents: Mapping[str, AgentTriggers], secrets: Secrets) -> dict[str, WebhookEndpoint]:
     """The webhooks of all agents, by URL path.
 
     A named webhook is at `/hooks/AGENT/NAME`, and the unnamed ones share `/hooks/AGENT`. An agent's only webhook is
@@ -121,9 +121,11 @@ def endpoints_by_path(agents: Mapping[str, AgentTriggers], secrets: Secrets) -> 
     for name, agent in agents.items():
         hooks = [Hook(agent, trigger, secrets) for trigger in agent.triggers if isinstance(trigger, WebhookTrigger)]
         hooks.sort(key=lambda hook: hook.trigger.identity)
-        by_path |= {f"/hooks/{name}/{hook.trigger.name}": Endpoint(name, [hook]) for hook in hooks if hook.trigger.name}
+        by_path |= {
+            f"/hooks/{name}/{hook.trigger.name}": WebhookEndpoint(name, [hook]) for hook in hooks if hook.trigger.name
+        }
         if default_hooks := [hook for hook in hooks if not hook.trigger.name or len(hooks) == 1 or hook.was_unnamed]:
-            by_path[f"/hooks/{name}"] = Endpoint(name, default_hooks)
+            by_path[f"/hooks/{name}"] = WebhookEndpoint(name, default_hooks)
     return by_path
 
 

@@ -174,7 +174,7 @@ async def test_a_model_call_that_a_crash_cut_off_is_charged_its_whole_reservatio
     run_id = await home.send()
     await until(lambda: model.requests)
     cut_off = await home.settled(run_id, "running")
-    await home.store.write(leases.recover, alone=True)
+    await home.store.write(leases.recover, all_others_dead=True)
     run = await home.ended(run_id)
     assert cut_off.held_tokens > 0 and run.status == "done"
     assert (run.tokens, run.nanos, run.held_tokens) == (cut_off.held_tokens + 110, cut_off.held_nanos + 120_000, 0)

@@ -176,7 +176,7 @@ async def test_a_summary_that_is_of_no_use_is_asked_for_again(home, model, usele
     model.script(call("list_files"), overflow, useless, say("I paid A and B."), finish())
     assert (await home.run()).status == "done"
     assert model.requests[3].max_tokens > model.requests[2].max_tokens
-    assert model.requests[4].text.endswith("I paid A and B.")
+    assert "I paid A and B." in model.requests[4].text
 
 
 async def test_a_run_that_gets_no_summary_fails_with_its_work_kept(home, model):

@@ -186,3 +186,11 @@ async def test_a_followed_run_works_on_a_server_that_cannot_stream(home, model):
     home.clock.advance(5)
     run = await home.ended(run.id)
     assert (run.result, run.tokens, model.requests[-1].body["stream"]) == ("whole", 12, True)
+
+
+async def test_arguments_too_deep_to_store_are_refused(home, model):
+    home.agent(approve=["memory"])
+    deep = '{"key": "k", "value": ' + "[" * 198 + "]" * 198 + "}"
+    model.script(call("set_state").but(raw_arguments=deep), finish())
+    assert (await home.run()).status == "done"
+    assert "nested" in model.requests[1].results[0]

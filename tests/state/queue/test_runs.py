@@ -78,7 +78,7 @@ async def test_a_cancelled_run_refuses_its_stretch(store):
 async def test_a_stretch_that_lost_its_run_can_neither_release_nor_fail_it(store):
     await send(store)
     [lost] = await claim(store)
-    await store.write(leases.recover, alone=True)
+    await store.write(leases.recover, all_others_dead=True)
     [held] = await claim(store)
     await store.write(leases.release, lost)
     await store.write(leases.fail, lost, "it broke down")
@@ -91,7 +91,7 @@ async def test_a_run_cut_off_five_times_fails_and_can_be_resumed(store):
     later = (await send(store)).run_id
     for _ in range(5):
         assert ids(await claim(store)) == [run_id]
-        await store.write(leases.recover, alone=True)
+        await store.write(leases.recover, all_others_dead=True)
     assert (await store.read(runs.find, run_id)).status == "failed"
     await store.write(admin.resume, run_id)
     assert ids(await claim(store)) == [run_id]

@@ -7,7 +7,7 @@ from .token_limits import fair_share
 _MIN_SHARE = 200
 
 
-def digest(turns: list[Turn], max_size: int) -> str:
+def as_plain_text(turns: list[Turn], max_size: int) -> str:
     texts = [_as_text(turn) for turn in turns]
     share = max(fair_share([len(text) for text in texts], max_size), _MIN_SHARE)
     return shorten("\n".join(shorten(text, share) for text in texts), max_size)
