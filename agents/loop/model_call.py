@@ -25,6 +25,7 @@ from ...state.queue.quotes import Amount, Quote
 from ...state.types import EndReason, FaultKind, RunStatus, StopReason, WaitReason
 from ..models.circuit_breaker import pause_after
 from ..models.client import Models
+from ..models.info import count_pages
 from ..models.messages import ModelFaultError, Prefix, Reply, Turn, Usage, UserMessage
 from ..prompt import snapshot
 from ..prompt.conversation import BYTES_PER_TOKEN
@@ -92,6 +93,7 @@ async def take_step(stretch: Stretch) -> None:
     while conversation.unloaded:
         source, attachment = conversation.unloaded.pop()
         attachment.content = await runtime.store.read(inbox.content_of, source.run, source.event) or b""
+        await asyncio.to_thread(count_pages, attachment)
     request = _Request(
         stretch.snapshot.prefix,
         conversation.turns,

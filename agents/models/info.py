@@ -69,7 +69,7 @@ class ModelInfo:
         inflated = _INFLATED_IMAGE_TOKENS if _INFLATING_MODEL in self.model else None
         if kind == "image":
             return min(inflated or _IMAGE_TOKENS, self.context // 2), None
-        pages = _count_pages(attachment.content)
+        pages = count_pages(attachment)
         if not pages:
             return 0, "it is damaged or encrypted"
         page_tokens = inflated or _PAGE_TOKENS
@@ -77,6 +77,14 @@ class ModelInfo:
         if pages > max_pages:
             return 0, f"it has more than {max_pages} pages"
         return pages * page_tokens, None
+
+
+def count_pages(attachment: Attachment) -> int:
+    """Return the pages of a PDF that may be attached, or else 0. The first call can be slow, so make it in a thread."""
+    if attachment.pages is None:
+        is_pdf = _KINDS.get(attachment.media_type) == "pdf" and len(attachment.content) <= _MAX_BYTES["pdf"]
+        attachment.pages = _count_pages(attachment.content) if is_pdf else 0
+    return attachment.pages
 
 
 def _count_pages(pdf: bytes) -> int:

@@ -11,6 +11,8 @@ class Attachment:
     name: str
     media_type: str
     content: bytes
+    pages: int | None = field(default=None, compare=False)
+    """The pages of a PDF, once they are counted."""
 
 
 @dataclass(slots=True)

@@ -17,15 +17,32 @@ _PREFIXES = (
     | {"li": "\n- ", "td": " | ", "th": " | "}
 )
 _MAX_LINK = 2000
+_PIECE = 32_768
+_TAG_NAME = re.compile(r"</?[A-Za-z][\w-]{0,30}")
+_ENDLESS_NUMBER = re.compile(r"&#\d{20,}+;?")
 
 
 def html_to_text(html: str, url: str) -> str:
     extractor = _TextExtractor(url)
     with contextlib.suppress(AssertionError):  # The parser raises this at a malformed declaration.
         # A last tag flushes the text. `close` would too, but takes quadratic time on unclosed tags.
-        extractor.feed(html + "<p>")
+        _feed(extractor, _ENDLESS_NUMBER.sub("\ufffd", html) + "<p>")
     lines = (line.rstrip() for line in "".join(extractor.parts).split("\n"))
     return re.sub(r"\n{3,}", "\n\n", "\n".join(lines)).strip()
+
+
+def _feed(parser: HTMLParser, html: str) -> None:
+    """Parse the page in pieces, and skip the attributes of a huge tag, which would take seconds and gigabytes."""
+    position = 0
+    while position < len(html):
+        # The parser searches an unfinished script or comment again with each piece.
+        size = _PIECE * (8 if len(parser.rawdata) > _PIECE else 1)
+        parser.feed(html[position : position + size])
+        position += size
+        if len(parser.rawdata) > _PIECE and not parser.cdata_elem and (tag := _TAG_NAME.match(parser.rawdata)):
+            parser.reset()
+            parser.feed(f"{tag[0]}>")
+            position = html.find(">", position) + 1 or len(html)
 
 
 class _TextExtractor(HTMLParser):

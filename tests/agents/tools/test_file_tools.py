@@ -5,6 +5,8 @@ import re
 import threading
 
 import pytest
+from pypdf import PdfWriter
+from pypdf.generic import DecodedStreamObject
 
 from support.tool_calls import PlainHarness, call
 from wakeful.agents import ToolError
@@ -290,3 +292,12 @@ async def test_a_move_does_not_replace_a_file_that_appears_meanwhile(files):
 async def test_a_glob_with_a_million_combinations_is_refused(files):
     with pytest.raises(ToolError, match="combinations"):
         await files("list", pattern="{a,b}" * 20)
+
+
+async def test_a_pdf_page_that_unpacks_to_megabytes_is_left_out(files):
+    writer, commands = PdfWriter(), DecodedStreamObject()
+    commands.set_data(b"(a) Tj " * 1_000_000)
+    writer.add_blank_page(10, 10).replace_contents(commands.flate_encode())
+    files.root.mkdir(parents=True)
+    writer.write(files.root / "a.pdf")
+    assert "too complex" in await files("read", path="a.pdf")

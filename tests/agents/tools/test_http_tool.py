@@ -6,6 +6,7 @@ import gzip
 import json
 import socket
 import ssl
+import time
 
 import pytest
 from aiohttp import web
@@ -234,3 +235,10 @@ async def test_the_certificate_must_fit_the_name_not_the_address(tmp_path, monke
             await call(site.tool("b.test"), url=f"https://b.test:{site.port}/", method="POST")
     finally:
         await site.runner.cleanup()
+
+
+@pytest.mark.parametrize("middle", ["<a" + " a" * 2_000_000 + ">", f"<script>{'<b ' * 50_000}</script>"], ids=range(2))
+def test_a_huge_tag_or_script_is_skipped_quickly(middle):
+    began = time.thread_time()
+    assert html_to_text(f"<p>one {middle}two &#{'1' * 5000};", "http://test") == "one two \ufffd"
+    assert time.thread_time() - began < 0.5
