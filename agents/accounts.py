@@ -121,6 +121,8 @@ class Accounts:
     budget: DailyBudget
     agents: Mapping[str, Agent]
 
-    def of(self, agent: Agent, of_ancestors: Mapping[str, Amount] = {}) -> Account:
+    def of(self, agent: Agent | None, of_ancestors: Mapping[str, Amount] = {}) -> Account:
+        """With no agent, only the home's limits count."""
         home = amount(self.budget.daily_tokens, self.budget.daily_usd)
-        return Account(self.store, self.zone, {HOME: home, **daily_limits(self.agents, agent, of_ancestors)})
+        own = daily_limits(self.agents, agent, of_ancestors) if agent else {}
+        return Account(self.store, self.zone, {HOME: home, **own})

@@ -121,7 +121,12 @@ class Checks:
             return
         if cause := self._command_problem(shlex.join(server.command)):
             yield Finding(("mcp", name, "command"), cause, in_settings=True, fatal=True)
-        for variable in (server.token_env, *server.env.values(), *server.headers_env.values()):
+        for variable in (
+            server.token_env,
+            server.oauth.client_secret_env,
+            *server.env.values(),
+            *server.headers_env.values(),
+        ):
             yield from missing_secret(self._catalog.secrets, ("mcp", name), variable, in_settings=True)
 
     def _approvals(self, agent: Agent) -> Iterator[Finding]:

@@ -11,10 +11,12 @@ from ...state.common.formatting import spell_duration
 from ...state.common.text import encode
 from ...state.db.transaction import Change, Tx
 from ...state.queue import journal
-from ...state.queue.entries import WaitEntry
+from ...state.queue.entries import ResultFileRef, WaitEntry
 from ...state.rows import RunRow
+from ...state.tools import result_files
 from ...state.triggers import watched_files
 from ...state.types import Decision, RunStatus, WaitReason
+from ..models.messages import Attachment
 from ..prompt.style import fence
 from ..tools.base import P, ToolError
 from . import subagents
@@ -29,6 +31,7 @@ class CallHarness:
         self._staged: list[Change] = []
         self._event: dict[str, Any] | None = None
         self.for_the_record = ""
+        self._attachments: list[Attachment] = []
 
     @property
     def run(self) -> RunRow:
@@ -48,6 +51,19 @@ class CallHarness:
 
     def stage(self, change: Callable[Concatenate[Tx, P], Any], /, *args: P.args, **kwargs: P.kwargs) -> None:
         self._staged.append(lambda tx: change(tx, *args, **kwargs))
+
+    def attach(self, name: str, media_type: str, content: bytes) -> None:
+        self._attachments.append(Attachment(name, media_type, content))
+
+    def keep_attachments(self) -> list[ResultFileRef]:
+        """Add the call's attachments to the next commit, and return what its result names them by."""
+        run, call = self.run.number, self._call.name
+        for file in self._attachments:
+            self._stretch.recorder.stage(result_files.save, run, call, file.name, file.content)
+        return [ResultFileRef(run, call, file.name, file.media_type) for file in self._attachments]
+
+    def warn(self, cause: str, text: str) -> None:
+        self._stretch.recorder.warn(cause, self.scrub(text))
 
     def keep_staged(self) -> None:
         """Add what the call staged to the next commit. The changes of a call that failed are dropped."""

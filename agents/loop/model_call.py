@@ -16,12 +16,14 @@ from ...state.queue.entries import (
     LessonEntry,
     ProbeEntry,
     ReplyEntry,
+    ResultFileRef,
     StoredCall,
     SummaryEntry,
     TokenCounts,
     WaitEntry,
 )
 from ...state.queue.quotes import Amount, Quote
+from ...state.tools import result_files
 from ...state.types import EndReason, FaultKind, RunStatus, StopReason, WaitReason
 from ..models.circuit_breaker import pause_after
 from ..models.client import Models
@@ -90,9 +92,15 @@ async def prepare(models: Models, model: str, timer: Timer) -> None:
 async def take_step(stretch: Stretch) -> None:
     """Send the conversation to the model, and record its reply."""
     runtime, recorder, conversation = stretch.runtime, stretch.recorder, stretch.transcript.conversation
+    if any(isinstance(source, ResultFileRef) for source, _ in conversation.unloaded):
+        await recorder.commit()  # The files of the latest results are only staged.
     while conversation.unloaded:
         source, attachment = conversation.unloaded.pop()
-        attachment.content = await runtime.store.read(inbox.content_of, source.run, source.event) or b""
+        if isinstance(source, ResultFileRef):
+            content = await runtime.store.read(result_files.content_of, source.run, source.call, source.name)
+        else:
+            content = await runtime.store.read(inbox.content_of, source.run, source.event)
+        attachment.content = content or b""
         await asyncio.to_thread(count_pages, attachment)
     request = _Request(
         stretch.snapshot.prefix,
@@ -239,7 +247,7 @@ def _probe(model_timeout: float) -> _Request:
 async def _quote(stretch: Stretch, request: _Request, model: str) -> Quote:
     limits = stretch.limits(model)
     max_input, first_uncounted = request.max_input(model)
-    uncounted = [turn for turn in request.turns[first_uncounted:] if isinstance(turn, UserMessage)]
+    uncounted = [turn for turn in request.turns[first_uncounted:] if not isinstance(turn, Reply)]
     if attachments := [attachment for turn in uncounted for attachment in turn.attachments]:
         max_input += await asyncio.to_thread(lambda: sum(map(limits.model.attachment_tokens, attachments)))
     left_in_window = max(limits.window - request.estimated_input, MIN_USEFUL_OUTPUT)

@@ -10,6 +10,7 @@ from ...state.types import EndReason, RunStatus
 from ..definition import Agent
 from ..prompt import snapshot
 from ..prompt.briefing import briefing
+from ..prompt.server_notes import server_notes
 from ..prompt.snapshot import Snapshot
 from ..prompt.style import Opening
 from ..prompt.voices import new_tag
@@ -131,16 +132,23 @@ def _briefing(stretch: Stretch) -> str:
 async def _take_snapshot(stretch: Stretch) -> Snapshot:
     agent, runtime, style = stretch.live_agent, stretch.runtime, stretch.style
     guide = shorten(stretch.scrub(_read_guide(agent)).strip(), min(MAX_GUIDE, stretch.limits().window // 2))
+    try:
+        with stretch.timer.paused():
+            offers = await runtime.toolbox(agent).offers()
+        finish = finish_tool(stretch.pinned.output, flat=style.flat_finish)
+        tools = await runtime.toolbox(agent).declarations(finish, offers)
+    except ToolError as error:
+        raise EndRun(RunStatus.FAILED, EndReason.TOOLS, str(error)) from None
+    for offer in offers:
+        if offer.failure:
+            stretch.recorder.warn(f"mcp:{offer.server}", offer.failure)
     parts = [
         agent.instructions.strip(),
         guide and f"From AGENTS.md in your workspace:\n{guide}",
         await runtime.memory.skill_listing(agent),
+        server_notes(offers, stretch.limits().window),
         style.harness_note,
     ]
-    try:
-        tools = await runtime.toolbox(agent).declarations(finish_tool(stretch.pinned.output, flat=style.flat_finish))
-    except ToolError as error:
-        raise EndRun(RunStatus.FAILED, EndReason.TOOLS, str(error)) from None
     return snapshot.compose(stretch.pinned, stretch.scrub("\n\n".join(filter(None, parts))), tools)
 
 

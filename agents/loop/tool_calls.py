@@ -142,6 +142,7 @@ async def _run(stretch: Stretch, checked: _CheckedCall, *, may_retry: bool = Tru
     entry = ResultEntry(call=call.name, text=text, error=failed, ms=round((time.monotonic() - began) * 1000))
     if harness.for_the_record:
         entry.full_text = stretch.scrub(text + harness.for_the_record)
+    entry.files = harness.keep_attachments()
     stretch.results.record(call, entry, repeatable=tool.name == "sleep" and not failed)
     return None
 

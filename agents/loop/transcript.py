@@ -314,7 +314,10 @@ class Transcript:
             if not isinstance(outcome := answered.outcome, FeedbackEntry):
                 continue
             if answered.tool_call:
-                result = ToolResult(answered.tool_call, outcome.text, outcome.error)
+                files = outcome.files if isinstance(outcome, ResultEntry) else []
+                attachments = [Attachment(ref.name, ref.media_type, b"") for ref in files]
+                self.conversation.unloaded += zip(files, attachments, strict=True)
+                result = ToolResult(answered.tool_call, outcome.text, outcome.error, attachments)
                 self.conversation.add(result, len(outcome.text.encode()))
             elif outcome.text:
                 self._held_notices.insert(0, outcome.text)

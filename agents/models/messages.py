@@ -60,6 +60,7 @@ class ToolResult:
     call: ToolCall
     text: str
     error: bool = False
+    attachments: list[Attachment] = field(default_factory=list)
     converted: Any = field(default=None, compare=False, repr=False)
 
 

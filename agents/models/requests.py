@@ -79,12 +79,13 @@ def _to_message(turn: Turn, info: ModelInfo) -> ai.ModelMessage:
         text = clean(turn.text) if turn.text.strip() else "" if turn.calls else _EMPTY_PLACEHOLDER
         return restore(turn.native, text, [_to_call_part(call) for call in turn.calls])
     text = clean(turn.text) if turn.text.strip() else _EMPTY_PLACEHOLDER
+    parts = [text, *(_attachment_content(attachment, info) for attachment in turn.attachments)]
+    text = "\n\n".join(part for part in parts if isinstance(part, str))
+    files = [part for part in parts if not isinstance(part, str)]
     if isinstance(turn, ToolResult):
-        outcome = "failed" if turn.error else "success"
-        return ai.ModelRequest([ai.ToolReturnPart(_safe_name(turn.call), text, turn.call.id, outcome=outcome)])
-    content = [text, *(_attachment_content(attachment, info) for attachment in turn.attachments)]
-    if all(isinstance(item, str) for item in content):
-        return ai.ModelRequest([ai.UserPromptPart("\n\n".join(map(str, content)))])
+        outcome, content = "failed" if turn.error else "success", [text, *files] if files else text
+        return ai.ModelRequest([ai.ToolReturnPart(_safe_name(turn.call), content, turn.call.id, outcome=outcome)])
+    content = parts if files else text
     return ai.ModelRequest([ai.UserPromptPart(content)])
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ...state.queue.entries import AttachmentRef
+from ...state.queue.entries import AttachmentRef, ResultFileRef
 from ..models.messages import Attachment, Turn, UserMessage
 
 BYTES_PER_TOKEN, MAX_BYTES_PER_TOKEN = 3, 5
@@ -24,7 +24,7 @@ class Conversation:
     turns: list[Turn] = field(default_factory=list)
     size: int = 0
     """The bytes in all turns."""
-    unloaded: list[tuple[AttachmentRef, Attachment]] = field(default_factory=list)
+    unloaded: list[tuple[AttachmentRef | ResultFileRef, Attachment]] = field(default_factory=list)
     """The attachments whose content is still to be read from the database."""
     _measured: _Measurement | None = None
 

@@ -70,6 +70,14 @@ class Harness(Protocol):
         """Have the transaction `change(tx, *args)` commit together with this call's result. It must not refuse."""
         ...
 
+    def attach(self, name: str, media_type: str, content: bytes) -> None:
+        """Show the model an image or a PDF with this call's result. Each needs a name of its own."""
+        ...
+
+    def warn(self, cause: str, text: str) -> None:
+        """Tell the owner of something that only they can mend, once in a run for each cause."""
+        ...
+
     def scrub(self, text: str) -> str:
         """Return the text without known secrets. Call it before shortening a text, which could split a secret."""
         ...

@@ -99,6 +99,21 @@ def _ascii_host(name: str) -> str:
     return ".".join(label if label.isascii() else idna.encode(label).decode() for label in name.split("."))
 
 
+class OAuthConfig(Section):
+    """What `wakeful login` needs where a server does not register clients by itself, or suggests too many scopes."""
+
+    issuer: str | None = None
+    client_id: str | None = None
+    client_secret_env: Variable | None = None
+    scopes: Many[str] = Field(default_factory=list)
+
+    @model_validator(mode="after")
+    def _client_has_an_issuer(self) -> Self:
+        if (self.client_id or self.client_secret_env) and not (self.client_id and self.issuer):
+            raise ValueError("a client needs `client_id` and `issuer`, the URL of the service that registered it")
+        return self
+
+
 class McpServerConfig(Section):
     """An `[mcp.NAME]` table."""
 
@@ -110,12 +125,19 @@ class McpServerConfig(Section):
     """For a URL: sent as `Authorization: Bearer`."""
     headers_env: dict[str, Variable] = Field(default_factory=dict)
     """For a URL: headers, each with the variable that holds its value."""
+    oauth: OAuthConfig = OAuthConfig()
     timeout: Duration = 60
     idle: Duration = 300
     """How long the server is kept after its last call."""
     read: Many[str] = Field(default_factory=list)
     """Tools that change nothing, by name or glob. A server's own hints are not trusted."""
     idempotent: Many[str] = Field(default_factory=list)
+
+    @property
+    def has_own_authorization(self) -> bool:
+        """Whether the settings fill the `Authorization` header, which leaves no room for OAuth."""
+        has_login = re.match(r"[^/]*//[^/]*@", self.url or "")
+        return bool(self.token_env or has_login or "authorization" in map(str.lower, self.headers_env))
 
     @model_validator(mode="after")
     def _one_transport(self) -> Self:
@@ -127,4 +149,6 @@ class McpServerConfig(Section):
             raise ValueError("`env` is for a `command`; a `url` takes `token_env` and `headers_env`")
         if self.command and (self.token_env or self.headers_env):
             raise ValueError("`token_env` and `headers_env` are for a `url`; a `command` takes `env`")
+        if self.oauth.model_fields_set and (self.command or self.has_own_authorization):
+            raise ValueError("`oauth` is for a `url` with no token of its own")
         return self

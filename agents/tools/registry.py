@@ -1,5 +1,6 @@
 """The tools that one agent's file lists, built on first use."""
 
+import asyncio
 from functools import cached_property
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -8,7 +9,7 @@ from ..definition import Agent
 from .base import Tool, ToolError
 from .built_in import BUILT_INS
 from .finish import Finish
-from .mcp.servers import split_spec
+from .mcp.servers import Offer, split_spec
 
 if TYPE_CHECKING:
     from ..runtime import Runtime
@@ -20,10 +21,10 @@ class Toolbox:
         self._runtime = runtime
         self._mcp_specs = [entry for entry in agent.config.tools if entry.startswith("mcp:")]
 
-    async def tools(self) -> dict[str, Tool]:
-        """Return the tools by the names that the model calls. An MCP server that cannot be asked raises `ToolError`."""
-        remote = [tool for spec in self._mcp_specs for tool in await self._runtime.mcp.pick(spec)]
-        return {tool.name: tool for tool in remote} | self.local
+    async def offers(self) -> list[Offer]:
+        """Return what each of the agent's MCP servers offers, or last offered if it is down."""
+        servers = dict.fromkeys(split_spec(spec)[0] for spec in self._mcp_specs)
+        return await asyncio.gather(*map(self._runtime.mcp.offer, servers)) if servers else []
 
     async def find(self, name: str) -> Tool | None:
         """Return one tool. An MCP server that is down raises `ToolError` only if no other source has the tool."""
@@ -41,8 +42,12 @@ class Toolbox:
             raise errors[0]
         return None
 
-    async def declarations(self, finish: Finish) -> list[dict[str, Any]]:
-        listed = [(tool.name, tool.description, tool.parameters) for tool in (await self.tools()).values()]
+    async def declarations(self, finish: Finish, offers: list[Offer]) -> list[dict[str, Any]]:
+        """Return the tools as the model is told of them. Naming one that its server lacks raises `ToolError`."""
+        by_server = {offer.server: offer for offer in offers}
+        remote = [tool for spec in self._mcp_specs for tool in await by_server[split_spec(spec)[0]].pick(spec)]
+        tools = {tool.name: tool for tool in remote} | self.local
+        listed = [(tool.name, tool.description, tool.parameters) for tool in tools.values()]
         return [
             {"name": name, "description": description, "parameters": parameters}
             for name, description, parameters in [*listed, ("finish", finish.description, finish.parameters)]

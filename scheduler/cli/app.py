@@ -8,13 +8,14 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from . import control, history, memory, running, setup, status, storage, testing
+from . import control, history, login, memory, running, setup, status, storage, testing
 from .common import HomeOption, JsonOption, exit_code, fail, say
 
 _COMMANDS: dict[str, tuple[Callable[..., None], list[str]]] = {
     "init": (setup.init, ["--model anthropic:claude-sonnet-5-6", "--example digest --home ./digest"]),
     "demo": (setup.demo, [""]),
-    "check": (setup.check, ["", "--json"]),
+    "check": (setup.check, ["", "--live", "--json"]),
+    "login": (login.login, ["tickets", "tickets --scope issues:write", "tickets --forget"]),
     "serve": (running.serve, ["", "--home ./agents-home"]),
     "run": (running.run, ['digest "Only the news on storage"', "triage --event issue.json --dry-run"]),
     "status": (status.status, ["", "--json"]),

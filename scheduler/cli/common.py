@@ -93,6 +93,13 @@ def log_warnings_only() -> None:
     )
 
 
+def silence_libraries() -> None:
+    """Drop the logs of libraries, which would repeat a command's own message with a traceback and unredacted."""
+    import logging
+
+    logging.basicConfig(handlers=[logging.NullHandler()])
+
+
 def fail(message: object, code: int = USAGE) -> NoReturn:
     typer.echo(escape_controls(str(message)), err=True)
     raise typer.Exit(code)

@@ -1,11 +1,15 @@
 """Commands for getting started: `init`, `check` and `demo`."""
 
 import shlex
-from typing import Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from .common import USAGE, HomeOption, JsonOption, fail, log_warnings_only, print_json, say
+from .common import USAGE, HomeOption, JsonOption, fail, log_warnings_only, print_json, say, silence_libraries
+
+if TYPE_CHECKING:
+    from ..live_checks.outcome import Outcome
 
 
 def init(
@@ -47,7 +51,13 @@ def init(
     say(f"\nNext: {first}\nThen: {wakeful} serve")
 
 
-def check(home: HomeOption = None, as_json: JsonOption = False) -> None:
+def check(
+    live: Annotated[
+        bool, typer.Option("--live", help="Also make one tiny real request to each model and MCP server.")
+    ] = False,
+    home: HomeOption = None,
+    as_json: JsonOption = False,
+) -> None:
     """Load everything, and name each problem by file and line. Exits with 2 if there is one."""
     from ..formatting import pluralise, unpriced_warning
     from ..home.loader import inspect_home
@@ -55,9 +65,12 @@ def check(home: HomeOption = None, as_json: JsonOption = False) -> None:
 
     path = find_home(home)
     agents, problems, models = inspect_home(path)
+    outcomes = _check_live(path, quiet=as_json) if live else []
+    problems += [outcome.problem for outcome in outcomes if outcome.problem]
     if as_json:
         found = {"agents": agents, "problems": [problem.report for problem in problems], "unpriced": models}
-        print_json({"home": str(path), "ok": not problems} | found)
+        tried = {"live": [outcome.report for outcome in outcomes]} if live else {}
+        print_json({"home": str(path), "ok": not problems} | found | tried)
     elif problems:
         fail("\n".join([*map(str, problems), f"{pluralise(len(problems), 'problem')} in {path}"]))
     else:
@@ -66,6 +79,20 @@ def check(home: HomeOption = None, as_json: JsonOption = False) -> None:
             say(unpriced_warning(models), fg="yellow")
     if problems:
         raise typer.Exit(USAGE)
+
+
+def _check_live(path: Path, *, quiet: bool) -> "list[Outcome]":
+    import asyncio
+
+    from ..live_checks.runner import run_live_checks
+
+    def show(outcome: "Outcome") -> None:
+        if not quiet and not outcome.problem:
+            say(f"ok  {outcome.kind} {outcome.name}: {outcome.detail}")
+
+    log_warnings_only()
+    silence_libraries()
+    return asyncio.run(run_live_checks(path, show))
 
 
 def demo(as_json: JsonOption = False) -> None:

@@ -92,6 +92,16 @@ async def start_runtime(
     home: Home, store: Store, stack: contextlib.AsyncExitStack, prefix: str = "", home_store: Store | None = None
 ) -> Runtime:
     """Given the `home_store`, the runtime is that of a test case, and `store` will be thrown away."""
+    runtime = build_runtime(home, store, stack, prefix, home_store)
+    if not home_store:  # A test case does not pay to index what it never searches.
+        await runtime.memory.start()
+    return runtime
+
+
+def build_runtime(
+    home: Home, store: Store, stack: contextlib.AsyncExitStack, prefix: str = "", home_store: Store | None = None
+) -> Runtime:
+    """Return a runtime that does nothing in the background."""
     settings = home.settings
     runtime = Runtime(
         store=store,
@@ -99,7 +109,7 @@ async def start_runtime(
         secrets=home.secrets,
         models=Models(home.catalog),
         memory=Memory(store, home.catalog, settings.memory, Accounts(store, settings.zone, settings.budget, {})),
-        mcp=McpServers(settings.mcp, home.secrets, home.path),
+        mcp=McpServers(settings.mcp, home.secrets, home.path, home_store or store),
         agents={},
         budget=settings.budget,
         zone=settings.zone,
@@ -108,8 +118,6 @@ async def start_runtime(
     for part in (runtime.models, runtime.memory, runtime.mcp):
         stack.push_async_callback(part.close)
     update_runtime(runtime, home)
-    if not home_store:  # A test case does not pay to index what it never searches.
-        await runtime.memory.start()
     return runtime
 
 

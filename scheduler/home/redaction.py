@@ -58,7 +58,7 @@ def declared_in_agent(source: str) -> Iterator[str]:
 
 def _declared_in_settings(settings: "Settings") -> Iterable[str]:
     names = [provider.api_key_env for provider in settings.providers.values()]
-    names += [server.token_env for server in settings.mcp.values()]
+    names += [name for server in settings.mcp.values() for name in (server.token_env, server.oauth.client_secret_env)]
     names += [name for entry in settings.notify for name in (entry.url_env, entry.secret_env)]
     return filter(None, names)
 

@@ -12,6 +12,7 @@ from .text import clean, map_strings
 # Shorter values would blank out ordinary words and numbers.
 MIN_SECRET_LENGTH = 6
 MIN_ENCODED_LENGTH = 8
+_KEPT_ISSUED = 12
 
 
 class MissingSecretError(LookupError):
@@ -25,6 +26,7 @@ class Secrets:
     def __init__(self, variables: Mapping[str, str]) -> None:
         self._names: dict[str, str] = {}
         """The name of the variable that each secret comes from."""
+        self._issued: dict[str, list[str]] = {}
         self.replace(variables, [(name, text) for name, value in variables.items() for text in secrets_in(name, value)])
 
     def replace(self, variables: Mapping[str, str], secrets: Iterable[tuple[str, str]]) -> None:
@@ -60,10 +62,18 @@ class Secrets:
         if new := [text for text in secrets_in(name, value, declared=True) if text not in self._names]:
             self._redact(self._names | dict.fromkeys(new, name))
 
+    def add_issued(self, name: str, tokens: list[str]) -> None:
+        """Redact tokens that a service has issued. They are renewed often, so only the latest of a name are kept."""
+        known = self._issued.get(name, [])
+        if not set(tokens) <= set(known):
+            self._issued[name] = list(dict.fromkeys(tokens + known))[:_KEPT_ISSUED]
+            self._redact(self._names)
+
     def _redact(self, names: dict[str, str]) -> None:
+        issued = {token: name for name, tokens in self._issued.items() for token in tokens}
         labels = {
             spelling: f"[secret {name}]"
-            for text, name in names.items()
+            for text, name in (issued | names).items()
             if len(text) >= MIN_SECRET_LENGTH
             for spelling in _spellings(text)
         }

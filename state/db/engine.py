@@ -1,5 +1,6 @@
 """Opening SQLite or PostgreSQL, and bringing its tables up to date."""
 
+import contextlib
 import fcntl
 import os
 import sqlite3
@@ -32,6 +33,12 @@ class Database:
         self.shared = self.postgres
         """Whether other nodes may be at work on the same database."""
         self._write_lock = None if self.postgres else os.open(folder / "write.lock", os.O_CREAT | os.O_RDWR, 0o600)
+
+    def make_private(self) -> None:
+        """Let only their owner read the SQLite files, even if the folder is open to others."""
+        for file in self.folder.glob("wakeful.db*"):
+            with contextlib.suppress(FileNotFoundError):
+                file.chmod(0o600)
 
     def lock(self, *, wait: bool = True) -> bool:
         """Take the turn to write.

@@ -43,6 +43,15 @@ class StoredCall(NamedTuple):
     arguments: str
 
 
+class ResultFileRef(NamedTuple):
+    """An image or a PDF in a tool's result. Its content is in the table `result_files`."""
+
+    run: int
+    call: str
+    name: str
+    media_type: str
+
+
 class TokenCounts(NamedTuple):
     input: int
     output: int
@@ -219,6 +228,7 @@ class ResultEntry(FeedbackEntry):
 
     kind = "result"
     call: Annotated[str, key("call")]
+    files: Annotated[list[ResultFileRef], key("files")] = Field(default_factory=list)
     outcome_unknown: Annotated[bool, key("unknown")] = False
     retry_key: Annotated[str | None, key("key")] = None
     """The idempotency key of a call that was interrupted."""

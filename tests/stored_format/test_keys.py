@@ -10,6 +10,7 @@ import wakeful.state
 from wakeful.agents.config import AgentConfig, Budget
 from wakeful.agents.pinned import Pace, PinnedConfig
 from wakeful.agents.prompt.snapshot import SnapshotBody
+from wakeful.agents.tools.mcp.listing import ListedTool, Listing
 from wakeful.state import types
 from wakeful.state.queue.entries import ENTRY_TYPES, AttachmentRef, Checkpoint, ResultEntry, RunBudget
 from wakeful.state.queue.ledger import Reservation
@@ -33,7 +34,7 @@ ENTRIES = {
     "probe": MODEL_CALL,
     "prompt": "setup text attachments after stale carried",
     "reply": f"{MODEL_CALL} calls stop native",
-    "result": f"{FEEDBACK} unknown key canned ms",
+    "result": f"{FEEDBACK} files unknown key canned ms",
     "resumed": "afresh",
     "summary": MODEL_CALL,
     "then": "call code text",
@@ -42,6 +43,8 @@ ENTRIES = {
     "warning": "cause text",
 }
 KEYS = {ENTRY_TYPES[kind]: keys for kind, keys in ENTRIES.items()} | {
+    ListedTool: "name description parameters",
+    Listing: "instructions tools",
     AttachmentRef: "run event name media_type",
     Checkpoint: "checked_at allowance planned doubted unsettled marks steps_since_rest window overflows correction "
     "summary warned canned faults failing_since tag",

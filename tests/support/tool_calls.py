@@ -16,6 +16,14 @@ class PlainHarness:
     page_size: int = 2000
     stored: dict = field(default_factory=dict)
     announced: list = field(default_factory=list)
+    attached: list = field(default_factory=list)
+    warnings: list = field(default_factory=list)
+
+    def attach(self, name, media_type, content):
+        self.attached.append((name, media_type, content))
+
+    def warn(self, cause, text):
+        self.warnings.append(text)
 
     def secret(self, name):
         return self.secrets.get(name)

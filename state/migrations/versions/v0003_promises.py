@@ -11,6 +11,7 @@ down_revision = "0002"
 
 
 def upgrade() -> None:
+    _tool_tables()
     _order_of_runs()
     _provider_waits()
     _presumed_spend()
@@ -28,6 +29,28 @@ def _counter(name: str) -> sa.Column[int]:
 
 def _partial_index(name: str, table: str, *columns: str, where: str) -> None:
     op.create_index(name, table, columns, sqlite_where=sa.text(where), postgresql_where=sa.text(where))
+
+
+def _tool_tables() -> None:
+    op.create_table(
+        "oauth_values",
+        sa.Column("key", sa.String(), primary_key=True),
+        sa.Column("value", sa.String(), nullable=False),
+        sa.Column("expires_at", sa.Double()),
+    )
+    op.create_table(
+        "mcp_listings",
+        sa.Column("server", sa.String(), primary_key=True),
+        sa.Column("source", sa.String(), nullable=False),
+        sa.Column("body", sa.String(), nullable=False),
+    )
+    op.create_table(
+        "result_files",
+        sa.Column("run", sa.BigInteger(), primary_key=True, autoincrement=False),
+        sa.Column("call", sa.String(), primary_key=True),
+        sa.Column("name", sa.String(), primary_key=True),
+        sa.Column("content", sa.LargeBinary(), nullable=False),
+    )
 
 
 def _order_of_runs() -> None:

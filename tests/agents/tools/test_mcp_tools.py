@@ -25,8 +25,8 @@ STAND_IN = [sys.executable, "-S", mcp_stand_in.__file__]
 
 
 @pytest.fixture
-async def servers(tmp_path):
-    servers = McpServers({}, Secrets({"PASS": "hunter2-hunter2"}), tmp_path)
+async def servers(tmp_path, store):
+    servers = McpServers({}, Secrets({"PASS": "hunter2-hunter2"}), tmp_path, store)
     yield servers
     await servers.close()
 
