@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ...state.common.credentials import passwords_in, secrets_in
+from ...state.common.credentials import names_a_setting, passwords_in, secrets_in
 from .problems import ConfigurationError
 from .text_files import read_text
 
@@ -60,6 +60,8 @@ def _declared_in_settings(settings: "Settings") -> Iterable[str]:
     names = [provider.api_key_env for provider in settings.providers.values()]
     names += [name for server in settings.mcp.values() for name in (server.token_env, server.oauth.client_secret_env)]
     names += [name for entry in settings.notify for name in (entry.url_env, entry.secret_env)]
+    headers = (pair for server in settings.mcp.values() for pair in server.headers_env.items())
+    names += [name for header, name in headers if not names_a_setting(header)]
     return filter(None, names)
 
 

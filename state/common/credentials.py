@@ -23,7 +23,8 @@ _SETTING_LAST_WORDS = _word_set(
     "FILE FILENAME PATH DIR FOLDER URL URI ENDPOINT HOST PORT NAME USER USERNAME EMAIL ID IDS ARN SHA COMMIT REVISION "
     "CHECKSUM DIGEST VERSION MODEL REGION MODE METHOD TYPE PROVIDER BACKEND STORE HEADER PREFIX FIELD COLUMN ENV VAR "
     "SCOPE SCOPES AUDIENCE ISSUER ALGORITHM FORMAT POLICY ENABLED REQUIRED LIMIT BUDGET COUNT SIZE LENGTH TTL LIFETIME "
-    "EXPIRY EXPIRES TIMEOUT SECONDS DAYS SYMBOL ADDRESS IBAN SOCK SUBJECT"
+    "EXPIRY EXPIRES TIMEOUT SECONDS DAYS SYMBOL ADDRESS IBAN SOCK SUBJECT "
+    "ENVIRONMENT TENANT ORG ORGANIZATION WORKSPACE PROJECT TEAM LANGUAGE TOOLSETS"
 )
 _SECRET_IDS = _word_set("SECRET SESSION")
 _COUNTING_WORDS = _word_set("MAX MIN NUM PER TOTAL INPUT OUTPUT DAILY MONTHLY")
@@ -91,6 +92,11 @@ def passwords_in(url: str) -> list[str]:
         is_ordinary = len(password) < 6 or password in (user, scheme, "password")
         passwords.append(f"{user}:{password}@" if is_ordinary else password)
     return [spelling for password in passwords for spelling in (password, unquote(password))]
+
+
+def names_a_setting(name: str) -> bool:
+    """Whether a variable's or a header's name says that it is no secret, as `X-Tenant-Id` does."""
+    return _is_setting_name(_words(name))
 
 
 def _words(name: str) -> list[str]:

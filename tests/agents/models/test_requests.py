@@ -46,7 +46,7 @@ async def test_headers_from_the_environment_do_not_displace_a_custom_providers_k
 async def test_a_new_key_takes_effect(lab):
     lab.configure(provider={"api_key_env": "LAB_KEY"}, variables={"LAB_KEY": "first-key"})
     await lab.ask(say("Hi."))
-    lab.models.catalog.secrets.replace({"LAB_KEY": "second-key"})
+    lab.models.catalog.secrets.replace({"LAB_KEY": "second-key"}, [])
     await lab.ask(say("Hi."))
     assert [sent.headers["Authorization"] for sent in lab.server.requests] == ["Bearer first-key", "Bearer second-key"]
 

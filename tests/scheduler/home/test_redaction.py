@@ -146,3 +146,9 @@ async def test_routing_sees_the_event_as_sent_and_no_secret_is_stored(home, mode
 def test_a_secret_is_found_in_base64(user):
     secrets = Secrets({"API_KEY": "sunshine-and-rain"})
     assert "[secret API_KEY]" in secrets.scrub_encoded(base64.b64encode(user + b"sunshine-and-rain\n").decode())
+
+
+def test_a_header_of_an_mcp_server_is_a_secret_unless_it_names_a_setting(home):
+    home.write(".env", "A=sunshine\nB=production\n")
+    home.settings(tables='[mcp.s]\nurl = "https://example.org"\nheaders_env = {X-Access = "A", X-Tenant = "B"}')
+    assert read_settings(home.path)[1].scrub("sunshine production") == "[secret A] production"
