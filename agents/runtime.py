@@ -38,6 +38,10 @@ class Runtime:
     observe: Callable[[RunRow, list[JournalEntry]], None] = lambda run, entries: None
     """It is called with a stretch's new entries after each commit."""
     draining: bool = False
+    renaming: Mapping[str, str] = field(default_factory=dict)
+    """The new name of each agent whose runs and data are about to be moved."""
+    renamed: Mapping[str, str] = field(default_factory=dict)
+    """The new name of each agent that has been moved. The mapping is replaced when it changes."""
     trigger_options: Callable[[str, str], RunOptions | None] = lambda agent, trigger: None
     """It returns what a trigger, as the agent's file has it now, asks of its runs."""
     breaker: CircuitBreaker = field(default_factory=CircuitBreaker)
@@ -57,6 +61,10 @@ class Runtime:
     @property
     def accounts(self) -> Accounts:
         return Accounts(self.home_store, self.zone, self.budget, self.agents)
+
+    def present_name(self, agent: str) -> str:
+        """Return the name that an agent, which older runs may know by a former one, has now."""
+        return agent if agent in self.agents else self.renaming.get(agent) or self.renamed.get(agent, agent)
 
     def add_follower(self, run_id: str, until: float) -> None:
         now = self.store.clock.now()

@@ -33,7 +33,7 @@ async def work(stretch: Stretch) -> None:
         await _begin(stretch)
         if transcript.prompt and not recorder.steps:
             await opening.renew_prompt(stretch, request_changed=stretch.options is not options)
-        while transcript.unanswered or not stretch.runtime.draining:
+        while (transcript.unanswered or not stretch.runtime.draining) and not stretch.is_being_renamed:
             _stop_if_looping(transcript)
             if transcript.prompt is None:
                 await opening.first_prompt(stretch)

@@ -4,14 +4,14 @@ import tempfile
 from pathlib import Path
 
 from ...state.common.text import shorten
-from ...state.queue import prechecks
-from ...state.queue.entries import PrecheckEntry
-from ...state.types import EndReason, RunStatus
+from ...state.queue import prechecks, quarantine
+from ...state.queue.entries import PrecheckEntry, WaitEntry
+from ...state.types import EndReason, RunStatus, WaitReason
 from ..sandbox.process import run_command
 from .commands import describe_exit, owner_environment
 from .recorder import Recorder
 from .stretch import Stretch
-from .waits import EndRun
+from .waits import EndRun, Suspend, Wait
 
 MAX_OUTPUT = 4_000_000
 MAX_CURSOR = 4_000_000
@@ -30,6 +30,10 @@ async def run(stretch: Stretch, command: str) -> None:
         reason = EndReason.UNCHANGED if on_change else EndReason.NO_OUTPUT
         raise EndRun(RunStatus.SKIPPED, reason, "the pre-check found nothing new")
     recorder.record(PrecheckEntry(output=output, previous_output=previous if on_change and previous else None))
+    store, has_memory = stretch.runtime.store, (on_change or bool(cursor)) and stretch.executor.is_real
+    if has_memory and await store.read(quarantine.precheck_may_repeat, stretch.run, stretch.events[-1]):
+        wait = WaitEntry(reason=WaitReason.RESTORED, text=quarantine.DETAIL)
+        raise Suspend(Wait(wait, on_commit=lambda tx: quarantine.hold(tx, stretch.run.id)))
 
 
 def confirm(recorder: Recorder) -> None:

@@ -40,6 +40,16 @@ class Stretch:
         self.live_agent = agent
         """The agent as its file is now, which decides what the run may call and reach."""
         self._snapshot: Snapshot | None = None
+        self._renamed_at_start = runtime.renamed
+
+    @property
+    def is_being_renamed(self) -> bool:
+        """Whether the stretch must end before its next move, because its agent or an ancestor's has a new name."""
+        runtime = self.runtime
+        if self.run.agent in runtime.renaming and self.run.agent not in runtime.agents:
+            return True
+        is_news = runtime.renamed is not self._renamed_at_start
+        return is_news and any(ancestor.agent in runtime.renamed for ancestor in self.options.ancestors)
 
     @property
     def pinned(self) -> PinnedConfig:

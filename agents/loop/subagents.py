@@ -10,7 +10,8 @@ from ...state.queue.options import Ancestor, RunOptions
 from ...state.types import WaitReason
 from ..accounts import daily_limits
 from ..definition import Agent
-from ..tools.base import ToolError
+from ..tools.base import Tool, ToolError
+from ..tools.subagents import tool_for, tool_name
 from .stretch import Stretch
 from .transcript import PendingCall
 
@@ -21,8 +22,9 @@ def delegate(stretch: Stretch, call: PendingCall, agent: str, task: str, *, as_c
     """Return how the other agent's run ended. The first time, this queues that run and suspends this one."""
     runtime, run = stretch.runtime, stretch.run
     ancestors = [Ancestor(run.number, run.agent), *stretch.options.ancestors]
-    if WaitReason.SUBAGENT not in call.answers:
-        if agent not in runtime.agents:
+    agent = runtime.present_name(agent)
+    if not _has_delegated(call):
+        if agent not in runtime.agents and agent not in runtime.renaming.values():
             raise ToolError(f"The agent {agent} is not available.")
         if len(ancestors) > MAX_DEPTH + as_critic:
             raise ToolError(f"Sub-agents go only {MAX_DEPTH} deep. Do this yourself.")
@@ -43,6 +45,19 @@ def delegate(stretch: Stretch, call: PendingCall, agent: str, task: str, *, as_c
             runs.open_at_once(tx, child)
 
     return stretch.recorder.await_answer(call, WaitEntry(reason=WaitReason.SUBAGENT, text=f"waits for {agent}"), start)
+
+
+def _has_delegated(call: PendingCall) -> bool:
+    return WaitReason.SUBAGENT in call.answers or bool(call.wait and call.wait.reason == WaitReason.SUBAGENT)
+
+
+def former_tool(stretch: Stretch, call: PendingCall, name: str) -> Tool | None:
+    """Return the tool for a sub-agent that the file no longer lists: it was renamed, or it already has this task."""
+    for former in (entry.removeprefix("agent:") for entry in stretch.pinned.tools if entry.startswith("agent:")):
+        agent = stretch.runtime.present_name(former)
+        if tool_name(former) == name and (_has_delegated(call) or f"agent:{agent}" in stretch.live_agent.config.tools):
+            return tool_for(agent, stretch.runtime.agents.get(agent))
+    return None
 
 
 def _can_reach(agents: Mapping[str, Agent], start: str, wanted: set[str]) -> bool:

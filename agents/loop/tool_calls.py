@@ -15,6 +15,7 @@ from .harness import CallHarness
 from .recorder import Recorder
 from .results import Results
 from .stretch import Stretch
+from .subagents import former_tool
 from .transcript import PendingCall
 from .waits import Suspend, Wait
 
@@ -83,7 +84,7 @@ async def _check(stretch: Stretch, call: PendingCall) -> _CheckedCall | None:
         _record_interruption(stretch.results, call, call.intent, "was interrupted")
         return None
     try:
-        tool = await _find_tool(stretch, call.tool_call.name)
+        tool = await _find_tool(stretch, call, call.tool_call.name)
         raw = parse_arguments(call.tool_call.arguments)
         arguments = await checked_in_time(tool.validate, raw)
         effect = tool.effect_of(arguments)
@@ -108,12 +109,14 @@ async def _check(stretch: Stretch, call: PendingCall) -> _CheckedCall | None:
         return None
 
 
-async def _find_tool(stretch: Stretch, name: str) -> Tool:
+async def _find_tool(stretch: Stretch, call: PendingCall, name: str) -> Tool:
     """A tool must be among those that the run began with, and also in the agent's file now."""
     declared = [tool["name"] for tool in stretch.snapshot.prefix.tools]
     if name not in declared:
         raise ToolError(f"There is no tool {name[:80]!r}. You have: {', '.join(declared)}.")
     if tool := await stretch.runtime.toolbox(stretch.refresh_agent()).find(name):
+        return tool
+    if tool := former_tool(stretch, call, name):
         return tool
     raise ToolError(f"The owner has taken {name} away. Do without it.")
 

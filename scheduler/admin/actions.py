@@ -7,7 +7,7 @@ returns the report of what it changed. `RefusedError` says that the run's state 
 import contextlib
 import hashlib
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,10 +17,10 @@ from ...state.common.text import clean
 from ...state.db.store import Store, UnavailableError
 from ...state.db.transaction import RefusedError, Tx
 from ...state.queries import lookups
-from ...state.queue import admin, inbox, live_output, requests, runs
+from ...state.queue import admin, inbox, live_output, quarantine, requests, runs
 from ...state.rows import RunRow
 from ...state.triggers import scheduled_runs
-from ...state.types import NEEDS_OWNER, RESUMABLE, Decision
+from ...state.types import NEEDS_OWNER, NOT_ENDED, RESUMABLE, Decision, RunStatus
 from ..formatting import one_line
 from ..invisible import reveal
 from ..reports import NotFoundError, UsageError, history, timeline
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from ...triggers.base import Trigger
     from ..home.loader import Definition, Home
 
-_RESUME_BATCH = 50
+_RUNS_PER_COMMIT = 50
 
 
 def start(
@@ -161,27 +161,46 @@ def resume(tx: Tx, run_id: str, *, seen_length: int | None = None) -> RunReport:
     return history.run(tx, run_id)
 
 
-async def resume_many(store: Store, *, agent: str | None = None, status: str | None = None) -> list[RunReport]:
-    """Resume the stopped and failed runs that match, oldest first, in small transactions."""
-    chosen = check_status(status, RESUMABLE)
+async def resume_many(
+    store: Store, *, agent: str | None = None, status: str | None = None, restored: bool = False
+) -> list[RunReport]:
+    """Resume the stopped, failed and held runs that match, oldest first. `restored` chooses only the held ones."""
+    agent = agent and clean(agent)
+    chosen = RunStatus.WAITING if restored else check_status(status, (*RESUMABLE, RunStatus.WAITING))
     by_number: dict[int, str] = {}
-    for wanted in [chosen] if chosen else RESUMABLE:
-        by_number |= await store.try_read(lookups.top_level_run_ids, wanted, agent and clean(agent))
-    run_ids = [by_number[number] for number in sorted(by_number)]
-    resumed = []
-    for batch in batched(run_ids, _RESUME_BATCH):
-        resumed += await store.try_write(_resume_each, batch)
-    return resumed[::-1]
+    if chosen in (None, RunStatus.WAITING):
+        by_number |= await store.try_read(quarantine.held_run_ids, agent)
+        await store.try_write(quarantine.settle_messages, agent, send=True)
+    for wanted in RESUMABLE:
+        if chosen in (None, wanted):
+            by_number |= await store.try_read(lookups.top_level_run_ids, wanted, agent)
+    return (await _for_each(store, resume, [by_number[number] for number in sorted(by_number)]))[::-1]
 
 
-def _resume_each(tx: Tx, run_ids: Sequence[str]) -> list[RunReport]:
-    resumed = []
-    for run_id in run_ids:
-        try:
-            resumed.append(resume(tx, run_id))
-        except (RefusedError, NotFoundError):
-            continue  # It was resumed or pruned since it was listed.
-    return resumed
+async def cancel_many(
+    store: Store, *, agent: str | None = None, status: str | None = None, restored: bool = False
+) -> list[RunReport]:
+    """Cancel the unfinished runs that match. The newest goes first, so that none gets its turn meanwhile."""
+    agent = agent and clean(agent)
+    if restored:
+        by_number = await store.try_read(quarantine.held_run_ids, agent)
+        await store.try_write(quarantine.settle_messages, agent, send=False)
+    else:
+        by_number = await store.try_read(lookups.unfinished_run_ids, check_status(status, NOT_ENDED), agent)
+    return await _for_each(store, cancel, [by_number[number] for number in sorted(by_number, reverse=True)])
+
+
+async def _for_each(store: Store, action: Callable[[Tx, str], RunReport], run_ids: list[str]) -> list[RunReport]:
+    """Act on many runs in small transactions, leaving out any that has moved on or was pruned since it was listed."""
+
+    def act(tx: Tx, batch: Sequence[str]) -> list[RunReport]:
+        reports = []
+        for run_id in batch:
+            with contextlib.suppress(RefusedError, NotFoundError):
+                reports.append(action(tx, run_id))
+        return reports
+
+    return [report for batch in batched(run_ids, _RUNS_PER_COMMIT) for report in await store.try_write(act, batch)]
 
 
 def pause(tx: Tx, home: Path, agent: str, paused: bool = True) -> PauseResult:

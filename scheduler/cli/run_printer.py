@@ -102,6 +102,8 @@ class RunPrinter:
             say(f"It goes on when its provider answers, not before {local_time(run['wakes_at'], self._zone)}.")
         elif run["wakes_at"]:
             say(f"It goes on at {local_time(run['wakes_at'], self._zone)}.")
+        elif run["reason"] == WaitReason.RESTORED:
+            say(f"Go on with: wakeful resume {run['id']}\nOr end it with: wakeful cancel {run['id']}", dim=True)
         elif run["status"] in RESUMABLE and not run["parent"]:
             say(f"To go on with it: wakeful resume {run['id']}", dim=True)
 

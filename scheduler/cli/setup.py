@@ -1,6 +1,8 @@
 """Commands for getting started: `init`, `check` and `demo`."""
 
 import shlex
+import time
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,7 +11,9 @@ import typer
 from .common import USAGE, HomeOption, JsonOption, fail, log_warnings_only, print_json, say, silence_libraries
 
 if TYPE_CHECKING:
+    from ..home.loader import Home
     from ..live_checks.outcome import Outcome
+    from ..reports.types import StrandedAgent
 
 
 def init(
@@ -64,17 +68,21 @@ def check(
     from ..home.settings import find_home
 
     path = find_home(home)
-    agents, problems, models = inspect_home(path)
+    agents, problems, models, loaded = inspect_home(path)
+    stranded = _stranded_agents(loaded) if loaded else []
+    for agent in () if as_json else stranded:
+        say(f"{agent['summary']}. {agent['advice']}.", fg="yellow")
     outcomes = _check_live(path, quiet=as_json) if live else []
     problems += [outcome.problem for outcome in outcomes if outcome.problem]
     if as_json:
         found = {"agents": agents, "problems": [problem.report for problem in problems], "unpriced": models}
         tried = {"live": [outcome.report for outcome in outcomes]} if live else {}
-        print_json({"home": str(path), "ok": not problems} | found | tried)
+        print_json({"home": str(path), "ok": not problems, "stranded": stranded} | found | tried)
     elif problems:
         fail("\n".join([*map(str, problems), f"{pluralise(len(problems), 'problem')} in {path}"]))
     else:
-        say(f"{pluralise(len(agents), 'agent')} and no problem in {path}", fg="green")
+        place = f"the files of {path}" if stranded else path
+        say(f"{pluralise(len(agents), 'agent')} and no problem in {place}", fg="green")
         if models:
             say(unpriced_warning(models), fg="yellow")
     if problems:
@@ -93,6 +101,21 @@ def _check_live(path: Path, *, quiet: bool) -> "list[Outcome]":
     log_warnings_only()
     silence_libraries()
     return asyncio.run(run_live_checks(path, show))
+
+
+def _stranded_agents(home: "Home") -> list["StrandedAgent"]:
+    """Ask the database, if one is there. It is not created or migrated, because an older daemon may be using it."""
+    if not (home.settings.database or (home.path / "state" / "wakeful.db").exists()):
+        return []
+    from ...state.db.engine import Database, DatabaseError
+    from ...state.db.transaction import Tx
+    from ..reports.stranded import stranded_agents
+
+    with suppress(DatabaseError, OSError), closing(Database(home.path / "state", home.settings.database)) as database:
+        if database.is_current():
+            with database.engine.connect() as connection:
+                return stranded_agents(Tx(connection, time.time()), home)
+    return []
 
 
 def demo(as_json: JsonOption = False) -> None:

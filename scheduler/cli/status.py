@@ -14,7 +14,7 @@ from .history import print_runs
 
 if TYPE_CHECKING:
     from ..home.loader import Home
-    from ..reports.types import AgentReport, EventWithRun, Overview, ScheduledRunReport, WhyReport
+    from ..reports.types import AgentReport, EventWithRun, Overview, ScheduledRunReport, UndeliveredMessage, WhyReport
 
 _NO_DAEMON = "no daemon is up, so nothing fires and queued runs wait; start one with `wakeful serve`"
 
@@ -233,6 +233,8 @@ def _parse_after(text: str, zone: tzinfo) -> float:
 
 
 def _format_triggers(agent: "AgentReport") -> str:
+    if agent["status"] == "removed":
+        return "not here, as it has no file"
     untriggered = "not until its file is mended" if agent["problem"] else "only by hand or as a sub-agent"
     return "; ".join(agent["schedule"]) or untriggered
 
@@ -259,12 +261,16 @@ def _print_scheduled_runs(found: list["ScheduledRunReport"], zone: tzinfo) -> No
     print_table(("time", "key", "thread", "prompt"), rows, empty="It has set no wakes.")
 
 
+def _no_retry(message: "UndeliveredMessage") -> str:
+    return "(held)" if message["held"] else "(given up)"
+
+
 def _print_undelivered_and_nodes(report: "Overview | WhyReport", zone: tzinfo) -> None:
     _print_section(
         "Notifications that have not gone out",
         [
             f"{local_time(message['time'], zone)}  {message['agent']} {message['kind']}: {message['error']} "
-            + (f"(next try {local_time(message['retry_at'], zone)})" if message["retry_at"] else "(given up)")
+            + (f"(next try {local_time(message['retry_at'], zone)})" if message["retry_at"] else _no_retry(message))
             for message in report["undelivered"]
         ],
     )

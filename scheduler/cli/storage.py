@@ -2,11 +2,14 @@
 
 from contextlib import closing
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from .common import REFUSED, CommandContext, HomeOption, JsonOption, fail, print_json, say, with_store
+
+if TYPE_CHECKING:
+    from ...state.db.engine import Database
 
 _POSTGRES = ("postgres://", "postgresql://", "postgresql+")
 
@@ -37,11 +40,11 @@ def move(
         str | None,
         typer.Argument(metavar="[URL]", help="An empty PostgreSQL database. Default: the `database` setting."),
     ] = None,
+    back: Annotated[bool, typer.Option("--back", help="Use the SQLite file again, as it was at the move.")] = False,
     home: HomeOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Copy the home's SQLite database into PostgreSQL, whole. Runs in flight go on there."""
-    from ...state.db.copy import copy_tables
     from ...state.db.engine import Database
     from ..daemon.lock import home_lock
     from ..home.settings import find_home, read_settings
@@ -49,21 +52,53 @@ def move(
     path = find_home(home)
     configured = read_settings(path)[0].database or ""
     url = url or configured
-    if not url.startswith(_POSTGRES):
+    if not back and not url.startswith(_POSTGRES):
         fail("name a PostgreSQL database, as in: wakeful move postgresql://user@host/name")
-    state = path / "state"
-    with closing(Database(state, None if configured.startswith(_POSTGRES) else configured)) as source:
+    with closing(Database(path / "state", None if configured.startswith(_POSTGRES) else configured)) as source:
         if not Path(str(source.engine.url.database)).exists():
             fail(f"there is no SQLite database to move: {source.engine.url.database} is missing", REFUSED)
-        with home_lock(path), closing(Database(state, url)) as target:
+        with home_lock(path):
             source.migrate()
-            target.migrate()
-            source.lock()  # Other commands wait, so that none of their writes lands in the middle of the copy.
-            counts = copy_tables(source, target)
+            if back:
+                _move_back(source, as_json)
+                return
+            counts = _copy(source, url)
     if as_json:
         print_json(counts)
         return
     say(f"Copied {counts['runs']:,} runs, {counts['events']:,} events and all else: {sum(counts.values()):,} rows.")
     if url != configured:
         say("Now set `database` in wakeful.toml, or WAKEFUL_DATABASE in .env, to that URL.")
-    say("The SQLite file is left as it was. A daemon started on it would do its open runs a second time.")
+    say("The SQLite file is kept, and marked so that no daemon starts on it.")
+
+
+def _copy(source: "Database", url: str) -> dict[str, int]:
+    from ...state.db import marks, restores
+    from ...state.db.commit_file import CommitFile
+    from ...state.db.copy import copy_tables
+    from ...state.db.engine import Database
+    from ...state.types import Mark
+
+    with closing(Database(source.folder, url)) as target:
+        target.migrate()
+        restores.check(source)
+        # Other commands wait, so that none of their writes lands in the middle of the copy.
+        with restores.transaction(source) as tx:
+            marks.put(tx, Mark.MOVED, target.engine.url.set(drivername="postgresql", query={}).render_as_string())
+            counts = copy_tables(source, target)
+        CommitFile(source).remove()
+    return counts
+
+
+def _move_back(source: "Database", as_json: bool) -> None:
+    from ...state.db import marks, restores
+    from ...state.types import Mark
+
+    with restores.transaction(source) as tx:
+        if not marks.remove(tx, Mark.MOVED):
+            fail(f"{source.engine.url.database} has not been moved", REFUSED)
+        marks.put(tx, Mark.BACKUP)
+    if as_json:
+        print_json({"file": source.engine.url.database})
+    else:
+        say("The SQLite file can be used again, once `database` is not set. Its unfinished runs will wait for you.")

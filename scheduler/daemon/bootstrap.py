@@ -17,10 +17,11 @@ from ...state.common.batching import batched
 from ...state.common.clock import Clock
 from ...state.db.store import Store
 from ...state.db.transaction import Tx, new_id
-from ...state.queue import definitions
+from ...state.queue import definitions, renaming
 from ...state.queue.options import RunOptions
 from ...state.triggers import served
 from ...triggers.roster import Roster
+from ..admin import renames
 from ..home.agent_file import parse_agent_file
 from ..home.loader import Home, load_home
 from ..home.problems import ConfigurationError
@@ -121,6 +122,28 @@ def build_runtime(
     return runtime
 
 
+async def settle_renames(runtime: Runtime, home: Home) -> None:
+    """Carry out the renames that were made while nothing ran here. Call it before the definitions are saved."""
+    store = runtime.store
+    await renames.detect(store, home, runtime.node)
+    for rename in await store.read(renames.movable, home, runtime.node):
+        if not (store.database.shared and await store.read(renaming.is_at_work, rename.old)):
+            await renames.complete(store, home, rename)
+    await load_renames(runtime, home)
+
+
+async def load_renames(runtime: Runtime, home: Home) -> bool:
+    """Give the runtime the stored renames, and return whether those that are pending have changed."""
+    stored = await runtime.store.read(renaming.all_renames)
+    if (done := {old: new for old, new, is_pending in stored if not is_pending}) != runtime.renamed:
+        runtime.renamed = done
+    if (pending := {old: new for old, new, is_pending in stored if is_pending}) == runtime.renaming:
+        return False
+    runtime.renaming = pending
+    update_runtime(runtime, home)
+    return True
+
+
 async def preload_models(runtime: Runtime, home: Home) -> None:
     """Load the libraries of models that a webhook may need, because each takes most of a second to import."""
     models = {
@@ -141,7 +164,10 @@ def _trigger_options(home: Home, agent: str, identity: str) -> RunOptions | None
 
 def update_runtime(runtime: Runtime, home: Home) -> None:
     settings = home.settings
-    runtime.agents = {name: loaded.agent for name, loaded in home.agents.items() if loaded.agent.config.enabled}
+    enabled = {name: loaded.agent for name, loaded in home.agents.items() if loaded.agent.config.enabled}
+    # An agent must not begin under its new name before it has all that it stored under the old one.
+    incomplete = set(runtime.renaming.values())
+    runtime.agents = {name: agent for name, agent in enabled.items() if name not in incomplete}
     runtime.budget, runtime.zone, runtime.models.catalog = settings.budget, settings.zone, home.catalog
     runtime.trigger_options = partial(_trigger_options, home)
     runtime.memory.configure(runtime.accounts, home.catalog, settings.memory)

@@ -21,6 +21,7 @@ from ...state.rows import RunRow
 from ...state.types import MessageKind
 from ...triggers.service import TriggerService
 from ...triggers.webhook.source import WebhookSource
+from ..admin import renames
 from ..home.loader import Home, load_home
 from ..home.problems import ConfigurationError
 from ..home.watcher import HomeWatcher
@@ -29,6 +30,7 @@ from ..observability import logs
 from ..observability.tracing import tracer_from
 from ..web.server import WebServer
 from . import bootstrap, systemd
+from .agent_monitor import AgentMonitor
 from .clock_monitor import ClockMonitor
 from .dispatcher import Dispatcher
 from .pruner import Pruner
@@ -91,6 +93,8 @@ class Daemon:
         self.dispatcher = Dispatcher(self._runtime, home.settings.concurrency)
         webhooks = self._triggers.source(WebhookSource).app
         web = WebServer(store, lambda: self.home, webhooks, lambda: self._ready)
+        self._monitor = AgentMonitor(self._runtime, lambda: self.home, self._reloading, self._serve)
+        await bootstrap.settle_renames(self._runtime, home)
         await self._apply(home, None)
         for service in (self._triggers, web, self._sender):
             await self._start_service(service)
@@ -100,6 +104,7 @@ class Daemon:
         await self.dispatcher.start()
         stack.push_async_callback(self.dispatcher.close, DRAIN_TIMEOUT)
         await self._start_service(Pruner(store, lambda: self.home.settings.retention, self._keeps_history, home.path))
+        await self._start_service(self._monitor)
         await self._start_service(watcher)
         await bootstrap.preload_models(self._runtime, home)
         self._ready = True
@@ -125,11 +130,12 @@ class Daemon:
             for key in _SETTINGS_NEEDING_RESTART:
                 if getattr(home.settings, key) != getattr(before.settings, key):
                     log.warning("this setting takes effect at the next start", setting=key)
+            await renames.detect(self.store, home, self._runtime.node)
+            await bootstrap.load_renames(self._runtime, home)
             self.home = home
             bootstrap.update_runtime(self._runtime, home)
             self.dispatcher.concurrency = home.settings.concurrency
             await self._apply(home, before)
-            self.dispatcher.request_sweep()
             log.info("reloaded", agents=len(self._runtime.agents))
 
     async def _report_broken_settings(self, problem: str) -> None:
@@ -143,14 +149,23 @@ class Daemon:
         for problem in home.problems:
             if before is None or problem not in before.problems:
                 log.error("problem in the home", problem=str(problem))
-        enabled = home.enabled_triggers()
-        await self._roster.update(enabled, disabled=home.agents.keys() - enabled, broken=home.broken)
+        await self._serve()
+        await self._monitor.home_changed()
+
+    async def _serve(self) -> None:
+        home, pending = self.home, self._runtime.renaming
+        enabled = {name: one for name, one in home.enabled_triggers().items() if name in self._runtime.agents}
+        # The triggers of an agent that is being renamed are kept as they were, like those of a broken one.
+        suspended = {*pending, *pending.values()} - enabled.keys()
+        disabled = home.agents.keys() - enabled - suspended
+        await self._roster.update(enabled, disabled=disabled, broken={*home.broken, *suspended})
         await self._sender.configure(home)
         await bootstrap.save_definitions(self.store, home)
         await self.store.write(definitions.reconsider_budgets)
         models = {name: agent.config.model for name, agent in self._runtime.agents.items()}
         await self.store.write(outages.reconsider, models)
         await self._triggers.configure(enabled)
+        self.dispatcher.request_sweep()
 
     def _observe(self, run: RunRow, entries: list[JournalEntry]) -> None:
         if self._tracer:

@@ -28,11 +28,12 @@ async def run_standalone(path: Path, run_id: str, store: Store | None = None, ho
         store = store or await bootstrap.open_store_for_runs(path, stack, None, timeout=0.1)
         home = await bootstrap.read_home(path, store)
         logs.configure(home.secrets, logging.ERROR)
+        runtime = await bootstrap.start_runtime(home, store, stack, lock.STANDALONE_PREFIX, home_store)
+        await bootstrap.settle_renames(runtime, home)
         await bootstrap.save_definitions(store, home)
         sender = Sender(store, notifications_only=True)
         if own_store:
             await sender.configure(home)
-        runtime = await bootstrap.start_runtime(home, store, stack, lock.STANDALONE_PREFIX, home_store)
         runtime.add_follower(run_id, await store.read(live_output.until, run_id))
         await _work(runtime, run_id)
         if own_store:

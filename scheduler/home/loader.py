@@ -92,6 +92,7 @@ class Inspection(NamedTuple):
     agents: list[str]
     problems: list[Problem]
     unpriced: list[str]
+    home: Home | None = None
 
 
 def inspect_home(path: Path) -> Inspection:
@@ -106,7 +107,7 @@ def inspect_home(path: Path) -> Inspection:
     enabled = (definition.agent_file for definition in home.agents.values() if definition.agent.config.enabled)
     scripts = [problem for agent_file in enabled for problem in script_problems(home.path, agent_file)]
     problems = sorted(home.problems + scripts, key=lambda problem: (problem.file, problem.line or 0))
-    return Inspection(list(home.agents), problems, home.unpriced_models())
+    return Inspection(list(home.agents), problems, home.unpriced_models(), home)
 
 
 class _HomeLoader:

@@ -173,12 +173,14 @@ def setting_problem(home: Path, place: Place, cause: str) -> Problem:
 
 def open_store(home: Path, settings: Settings, clock: "Clock | None" = None) -> "Store":
     """Open the home's database and bring its tables up to date, or raise `DatabaseError`."""
+    from ...state.db import restores
     from ...state.db.engine import Database
     from ...state.db.store import Store
 
     database = Database(home / "state", settings.database)
     try:
         database.migrate()
+        restores.check(database, clock)
     except BaseException:
         database.close()
         raise

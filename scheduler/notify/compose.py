@@ -94,7 +94,8 @@ def compose(tx: Tx, message: MessageRow, home: "Home") -> Notification | None:
         page = f"runs/{payload['id']}" if payload["id"] else f"agents/{agent}" if agent else ""
         links["url"] = f"{public_url}/{page}"
     payload = home.secrets.scrub_all(payload)
-    title = _escape_for_chat(f"{agent or 'Wakeful'} {_HEADLINES[subject]}")
+    headline = "has a new name" if message.cause == "renamed" else _HEADLINES[subject]
+    title = _escape_for_chat(f"{agent or 'Wakeful'} {headline}")
     paragraphs = [*map(_escape_for_chat, _main_paragraphs(payload, subject)), *_next_steps(payload | links, subject)]
     body = "\n\n".join(filter(None, paragraphs))
     identity = hashlib.sha256(f"{message.number} {message.created_at!r} {message.target}".encode()).hexdigest()[:32]

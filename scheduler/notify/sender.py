@@ -14,6 +14,7 @@ from ...state.db.store import Store
 from ...state.outbox import messages, subscriptions
 from ...state.outbox.delivery import DeliveryHandler
 from ...state.outbox.subscriptions import EVERY_AGENT, Subscription
+from ...state.queue import stranded
 from ...state.rows import MessageRow, ServedTriggerRow
 from ...state.triggers import served
 from ...state.types import MessageStatus, Topic
@@ -62,6 +63,13 @@ class Sender:
         self._due.request_sweep()
         stored = await self._store.read(subscriptions.stored)
         removed = {subscription for subscription in stored - wanted if self._may_remove(subscription)}
+        if removed:  # A removed agent's own list is told if its runs are stranded.
+            gone = set(await self._store.read(stranded.agents_with_runs)) - home.agents.keys()
+            removed = {
+                each
+                for each in removed
+                if each.agent not in gone or self._handler_for(each.target) is not self._notifications
+            }
         if removed and self._store.database.shared:
             elsewhere = await self._store.read(served.elsewhere, served.home_id(home.path))
             removed = {subscription for subscription in removed if not self._is_needed(subscription, elsewhere)}

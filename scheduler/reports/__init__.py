@@ -9,6 +9,7 @@ named by any prefix of its id.
 | `timeline` | `show` (a run with its steps), `prompts` (what the model saw), `progress` (for following a run) |
 | `agents` | `agents`, `agent`, `upcoming_fires`, `self_scheduled_runs` |
 | `health` | `overview`, `why`, `nodes` |
+| `stranded` | `stranded_agents`, `restored` |
 | `spending` | `cost`, `daily` |
 """
 

@@ -8,12 +8,13 @@ from ...agents.definition import Agent
 from ...state.common.clock import iso
 from ...state.db.transaction import Tx
 from ...state.queries import lookups
+from ...state.queue import stranded
 from ...state.triggers import scheduled_runs
 from ..home.loader import Definition, Home
 from .history import run_report
 from .lookup import find_definition
 from .spending import spent_today
-from .types import AgentDetail, AgentReport, ScheduledRunReport, UpcomingFireReport
+from .types import AgentDetail, AgentReport, AgentStatus, ScheduledRunReport, UpcomingFireReport
 
 # The overview asks for every agent's next fire. An entry is (computed at, next fire), and is valid between the two.
 _next_fires: WeakKeyDictionary[Agent, tuple[float, float]] = WeakKeyDictionary()
@@ -27,7 +28,9 @@ def agents(tx: Tx, home: Home, *, after: str = "", limit: int | None = None, con
 
 
 def agent(tx: Tx, home: Home, name: str) -> AgentDetail:
-    definition = home.agents.get(name) if name in home.broken else find_definition(home, name)
+    # An agent with no file here is still shown while it has unfinished runs.
+    is_known = name in home.broken or (name not in home.agents and name in stranded.agents_with_runs(tx))
+    definition = home.agents.get(name) if is_known else find_definition(home, name)
     return {
         **_report(tx, home, name, name in lookups.paused_agents(tx)),
         "instructions": definition.agent.instructions if definition else "",
@@ -71,11 +74,12 @@ def _report(tx: Tx, home: Home, name: str, paused: bool) -> AgentReport:
     definition = home.agents.get(name)
     config = definition.agent.config if definition else None
     enabled = bool(config and config.enabled)
+    status: AgentStatus = "paused" if paused else "active" if enabled else "disabled"
     fire = definition and next_fire(tx, definition)
     return {
         "name": name,
         "description": config.description if config else "",
-        "status": "broken" if name in home.broken else "paused" if paused else "active" if enabled else "disabled",
+        "status": "broken" if name in home.broken else status if definition else "removed",
         "enabled": enabled,
         "paused": paused,
         "problem": home.broken.get(name),

@@ -19,6 +19,7 @@ _WAIT_PHRASES: dict[str | None, str] = {
     WaitReason.BUDGET: "waits for a daily limit",
     WaitReason.PROVIDER: "waits for its provider",
     WaitReason.SUBAGENT: "waits for a sub-agent",
+    WaitReason.RESTORED: "is held until you resume or cancel it",
 }
 
 
@@ -37,6 +38,8 @@ def why_queued(tx: Tx, run: RunRow, exclusive: bool = False) -> str | None:
     agent = lookups.agent(tx, run.agent)
     if agent and agent.paused:
         return f"{run.agent} is paused"
+    if agent and agent.reported_stranded:
+        return f"no node works on {run.agent}; `wakeful why {run.agent}` says what you can do"
     if ahead := _run_ahead_of(tx, run, exclusive):
         place = "earlier in its thread" if ahead.thread == run.thread else "which has the workspace"
         return f"run {ahead.id}, {place}, {describe_state(ahead)}"
@@ -53,7 +56,7 @@ def blocking_run(tx: Tx, run: RunRow, exclusive: bool = False) -> RunRow | None:
     """Return the run whose long wait or pause keeps this run from going on soon. It may be this run itself."""
     if run.status == RunStatus.QUEUED:
         agent = lookups.agent(tx, run.agent)
-        if agent and agent.paused:
+        if agent and (agent.paused or agent.reported_stranded):
             return run
         ahead = _run_ahead_of(tx, run, exclusive)
         if ahead:

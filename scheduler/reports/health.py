@@ -7,11 +7,11 @@ from ...state.common.clock import iso
 from ...state.db import clock_marks
 from ...state.db.transaction import Tx
 from ...state.queries import lookups
-from ...state.queue import leases, runs
+from ...state.queue import leases, quarantine, runs
 from ...state.queue.ledger import HOME
 from ...state.types import RESUMABLE, RunStatus
 from ..home.loader import Definition, Home
-from . import agents, history
+from . import agents, history, stranded
 from .blockers import describe_state, why_queued
 from .history import iso_or_none, run_report
 from .spending import DAY, spent_today
@@ -25,10 +25,19 @@ MAX_REQUESTS = 100
 def overview(tx: Tx, home: Home) -> Overview:
     paused = lookups.paused_agents(tx)
     fires = ((agents.next_fire(tx, definition), name) for name, definition in home.agents.items() if name not in paused)
+    gone, restored = stranded.stranded_agents(tx, home), stranded.restored(tx)
+    troubles = [stranded.describe(trouble) for trouble in (*gone, restored) if trouble]
     return {
+        "stranded": gone,
+        "restored": restored,
         "needs_owner": [run_with_request(tx, run) for run in lookups.runs_needing_owner(tx, MAX_REQUESTS)],
         "failed": _recent_failures(tx),
-        "problems": [str(problem) for problem in home.problems] + clock_marks.recent_warning(tx),
+        "problems": [
+            *map(str, home.problems),
+            *troubles,
+            *stranded.pending_renames(tx),
+            *clock_marks.recent_warning(tx),
+        ],
         "undelivered": undelivered(tx, None),
         "today": spent_today(tx, home.settings.zone, HOME, home.settings.budget),
         "next": [
@@ -45,10 +54,16 @@ def overview(tx: Tx, home: Home) -> Overview:
 def why(tx: Tx, home: Home, name: str, *, limit: int = MAX_LISTED, omit_runs: Container[str] = ()) -> WhyReport:
     """Report on the agent, its recent events and its blockers. The waits of `omit_runs` are not listed as blockers."""
     agent = agents.agent(tx, home, name)
+    gone = [each for each in stranded.stranded_agents(tx, home) if name in (each["agent"], *each["blocks"])]
     waiting = lookups.oldest_runs(tx, name, RunStatus.WAITING, MAX_LISTED)
     return {
         **agent,
-        "holds": _blockers(tx, agent, home.agents.get(name), omit_runs),
+        "holds": [
+            *map(stranded.describe, gone),
+            *stranded.pending_renames(tx, name),
+            *_blockers(tx, agent, home.agents.get(name), omit_runs),
+        ],
+        "stranded": gone,
         "requests": [request for run in waiting if (request := open_request(tx, run))],
         "events": [{**event, "run": _run_of(tx, event)} for event in history.events(tx, agent=name, limit=limit)],
         "wakes": agents.self_scheduled_runs(tx, name),
@@ -79,6 +94,7 @@ def undelivered(tx: Tx, agent: str | None) -> list[UndeliveredMessage]:
             "attempts": message.attempts,
             "error": message.error,
             "retry_at": iso_or_none(message.due_at),
+            "held": message.error == quarantine.HELD_MESSAGE,
         }
         for message in lookups.undelivered_messages(tx, agent, MAX_LISTED)
     ]
@@ -105,6 +121,8 @@ def _blockers(tx: Tx, agent: AgentDetail, definition: Definition | None, omit_ru
         blockers.append("its file says `enabled: false`")
     if agent["paused"]:
         blockers.append("it is paused; webhooks and files queue until it is unpaused")
+    if quarantine.held_run_ids(tx, name):
+        blockers.append(f"runs are held because the database was restored from a copy. {quarantine.ADVICE}")
     for run in lookups.oldest_runs(tx, name, RunStatus.WAITING, MAX_LISTED):
         if run.id not in omit_runs:
             blockers.append(f"run {run.id} {describe_state(run)}" + (f": {run.detail}" if run.detail else ""))

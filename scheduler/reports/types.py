@@ -7,7 +7,7 @@ from typing import Any, Literal, NotRequired, TypedDict
 
 from ...state.types import Fate, MessageKind, RunStatus, WaitReason
 
-AgentStatus = Literal["active", "paused", "disabled", "broken"]
+AgentStatus = Literal["active", "paused", "disabled", "broken", "removed"]
 
 
 class Cost(TypedDict):
@@ -240,10 +240,43 @@ class UndeliveredMessage(TypedDict):
     attempts: int
     error: str | None
     retry_at: str | None
+    held: bool
+    """Whether it waits for the owner, after a restore."""
+
+
+class StrandedAgent(TypedDict):
+    """An agent that has unfinished runs, and that no node works on."""
+
+    agent: str
+    runs: int
+    blocks: list[str]
+    """The agents whose runs wait for these."""
+    summary: str
+    advice: str
+
+
+class Restored(TypedDict):
+    """What is held because the database is a restored copy."""
+
+    runs: int
+    notifications: int
+    summary: str
+    advice: str
+
+
+class RenameResult(TypedDict):
+    agent: str
+    to: str
+    runs: int
+    """How many unfinished runs were moved."""
+    left_behind: str | None
+    """The old workspace, if it could not be moved in full."""
 
 
 class Overview(TypedDict):
     needs_owner: list[RunWithRequest]
+    stranded: list[StrandedAgent]
+    restored: Restored | None
     failed: list[RunReport]
     """The runs that failed or were stopped in the last day."""
     problems: list[str]
@@ -260,6 +293,8 @@ class WhyReport(AgentDetail):
     holds: list[str]
     """One sentence for each thing that blocks the agent."""
     requests: list[RequestReport]
+    stranded: list[StrandedAgent]
+    """The agent itself or its sub-agents, if no node works on them."""
     events: list[EventWithRun]
     wakes: list[ScheduledRunReport]
     undelivered: list[UndeliveredMessage]

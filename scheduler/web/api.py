@@ -9,7 +9,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from pydantic import AwareDatetime, NaiveDatetime
 
 from ...state.common.config_types import parse_moment
-from ..admin import actions, memory
+from ..admin import actions, memory, renames
 from ..reports import UsageError, agents, batches, health, history, spending, timeline
 from ..reports.history import PAGE
 from ..reports.lookup import check_agent
@@ -23,6 +23,7 @@ from ..reports.types import (
     Overview,
     PauseResult,
     PromptReport,
+    RenameResult,
     RunDetail,
     RunReport,
     ScheduledRunReport,
@@ -30,7 +31,7 @@ from ..reports.types import (
 )
 from .dependencies import SiteDep
 from .paging import MAX_PAGE, Before, Limit, Number, Offset, page_by_name, page_by_number, page_of_notes
-from .schemas import Answer, Approval, Denial, Event, JsonObject, Refusal, Run, Selection, Start
+from .schemas import Answer, Approval, Denial, Event, JsonObject, Refusal, Rename, Run, Selection, Start
 
 T = TypeVar("T")
 
@@ -135,6 +136,12 @@ async def unpause(site: SiteDep, name: str) -> PauseResult:
     return await site.store.try_write(actions.pause, site.home.path, name, False)
 
 
+@router.post("/api/agents/{name}/rename", response_model=JsonObject)
+async def rename(site: SiteDep, name: str, body: Rename) -> RenameResult:
+    """Move the runs and data of an agent that is removed or disabled to the agent `to`."""
+    return await renames.rename(site.store, site.home, name, body.to)
+
+
 @router.get("/api/runs", response_model=list[Run])
 async def list_runs(
     request: Request,
@@ -152,9 +159,18 @@ async def list_runs(
 
 @router.post("/api/runs/resume", response_model=list[Run])
 async def resume_many(site: SiteDep, body: Selection | None = None) -> list[RunReport]:
-    if not (body and (body.agent or body.status)):
-        raise UsageError("name an `agent` or a `status` in a JSON body")
-    return await actions.resume_many(site.store, agent=body.agent, status=body.status)
+    return await actions.resume_many(site.store, **_chosen(body))
+
+
+@router.post("/api/runs/cancel", response_model=list[Run])
+async def cancel_many(site: SiteDep, body: Selection | None = None) -> list[RunReport]:
+    return await actions.cancel_many(site.store, **_chosen(body))
+
+
+def _chosen(body: Selection | None) -> JsonObject:
+    if not (body and (body.agent or body.status or body.restored)):
+        raise UsageError("name an `agent` or a `status`, or set `restored`, in a JSON body")
+    return dict(body)
 
 
 @router.get("/api/runs/{run_id}", response_model=Run)

@@ -8,7 +8,8 @@ from starlette.responses import Response
 
 from ...state.common.secrets import Secrets
 from ...state.db.transaction import Tx
-from ..admin import actions
+from ..admin import actions, renames
+from ..formatting import pluralise
 from ..invisible import reveal
 from ..reports.types import DecidedRun
 from . import flash, sessions
@@ -69,6 +70,27 @@ async def start_run(
         actions.start, site.home, name, text=text or None, dry_run=dry_run, follow=True, idempotency_key=once
     )
     return redirect_to(f"/runs/{run['id']}")
+
+
+@router.post("/restored/{action}")
+async def settle_restored(site: SiteDep, action: Literal["resume", "cancel"], back: Field = "/") -> Response:
+    act, verb = (actions.resume_many, "Resumed") if action == "resume" else (actions.cancel_many, "Cancelled")
+    return flash.attach(redirect_to(back), f"{verb} {pluralise(len(await act(site.store, restored=True)), 'run')}.")
+
+
+@router.post("/agents/{name}/cancel")
+async def cancel_runs_of_agent(site: SiteDep, name: str) -> Response:
+    cancelled = await actions.cancel_many(site.store, agent=name)
+    return flash.attach(redirect_to("/"), f"Cancelled {pluralise(len(cancelled), 'run')} of {name}.")
+
+
+@router.post("/agents/{name}/rename")
+async def rename_agent(site: SiteDep, name: str, to: Field) -> Response:
+    moved = await renames.rename(site.store, site.home, name, to.strip())
+    left = f" Files remain in {moved['left_behind']}." if moved["left_behind"] else ""
+    return flash.attach(
+        redirect_to("/"), f"Moved {name} to {moved['to']}, with {pluralise(moved['runs'], 'run')}.{left}"
+    )
 
 
 @router.post("/agents/{name}/{action}")

@@ -1,5 +1,6 @@
 """The handlers of the pages. Each reads its reports and passes them to a template."""
 
+import heapq
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
@@ -16,7 +17,7 @@ from ...state.types import RESUMABLE, RunStatus, WaitReason
 from ..admin import actions, memory
 from ..formatting import PRESUMED_EXPLAINED
 from ..home.loader import Home
-from ..reports import agents, health, history, spending, timeline
+from ..reports import agents, health, history, spending, stranded, timeline
 from ..reports.history import PAGE
 from ..reports.lookup import find_run
 from ..reports.types import AgentReport, RunReport
@@ -28,6 +29,7 @@ AGENTS_PER_PAGE = 48
 # How many recent runs the strip of coloured bars shows: on an agent's card, and on its own page.
 SHORT_STRIP, LONG_STRIP = 16, 40
 RECENT_RUNS = 10
+MAX_SUGGESTED = 200
 # These waits need no decision from the owner, but the overview reports them as trouble.
 _BLOCKING_WAITS: dict[str, str] = {WaitReason.BUDGET: "a daily limit", WaitReason.PROVIDER: "a provider"}
 
@@ -51,8 +53,12 @@ async def _note_shown(request: Request, site: Site, runs: Iterable[RunReport]) -
 
 
 def _overview_context(tx: Tx, home: Home) -> dict[str, Any]:
+    report = health.overview(tx, home)
+    with_cards = {stranded.describe(trouble) for trouble in (*report["stranded"], report["restored"]) if trouble}
     return {
-        **health.overview(tx, home),
+        **report,
+        "problems": [problem for problem in report["problems"] if problem not in with_cards],
+        "agent_names": heapq.nsmallest(MAX_SUGGESTED, home.agents),
         "max_listed": health.MAX_LISTED,
         "max_requests": health.MAX_REQUESTS,
         "recent": history.runs(tx, limit=RECENT_RUNS),
@@ -89,7 +95,8 @@ def _agent_context(tx: Tx, home: Home, name: str) -> dict[str, Any]:
     return {
         "agent": report,
         "needs_owner": needs_owner,
-        "blockers": report["holds"],
+        "blockers": [line for line in report["holds"] if line not in map(stranded.describe, report["stranded"])],
+        "agent_names": heapq.nsmallest(MAX_SUGGESTED, home.agents),
         "runs": history.runs(tx, agent=name, limit=LONG_STRIP),
         "days": spending.daily(tx, home.settings.zone, name),
         "notes": memory.list_notes(tx, definition.agent, limit=PAGE + 1) if definition else [],
@@ -120,7 +127,7 @@ async def runs_page(
 async def run_page(request: Request, site: SiteDep, run_id: str, before: Before = None) -> Response:
     run = await site.read(timeline.show, run_id, steps=PAGE, before=before)
     await _note_shown(request, site, [run])
-    partial_reply, length = "", (await site.read(find_run, run_id)).length if run["ended_at"] else None
+    partial_reply, length = "", (await site.read(find_run, run_id)).length
     if run["status"] == RunStatus.RUNNING and not before:
         with suppress(UnavailableError):
             await site.store.try_write(live_output.follow, run["id"])

@@ -33,7 +33,12 @@ class Answer(Approval):
 
 class Selection(BaseModel, extra="forbid"):
     agent: str | None = None
-    status: str | None = Field(default=None, description="`stopped` or `failed`")
+    status: str | None = Field(default=None, description="To resume: `stopped` or `failed`. To cancel: any other.")
+    restored: bool = Field(default=False, description="Choose the runs that are held after a restore.")
+
+
+class Rename(BaseModel, extra="forbid"):
+    to: str
 
 
 def _schema_of(name: str, report: type) -> type[BaseModel]:

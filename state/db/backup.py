@@ -6,6 +6,8 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
+from ..types import Mark
+from . import marks, restores
 from .engine import Database, DatabaseError, first_line
 from .transaction import RefusedError
 
@@ -21,6 +23,7 @@ def back_up(database: Database, file: Path) -> None:
         draft = Path(folder) / "wakeful.db"
         draft.touch(0o600)
         (_copy_rows if database.postgres else _copy_pages)(database, draft)
+        _mark_as_backup(draft)
         _sync(draft)
         draft.replace(file)
     _sync(file.parent)
@@ -56,6 +59,13 @@ def _copy_rows(database: Database, draft: Path) -> None:
     with closing(Database(draft.parent)) as target:
         target.migrate()
         copy_tables(database, target)
+
+
+def _mark_as_backup(draft: Path) -> None:
+    """The mark makes the first start from this file hold its unfinished runs."""
+    with closing(Database(draft.parent)) as target:
+        with restores.transaction(target) as tx:
+            marks.put(tx, Mark.BACKUP)
         with target.engine.connect() as connection:
             # Closing would do the same, but hide a full disk.
             connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")

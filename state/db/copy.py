@@ -14,7 +14,7 @@ BATCH_BYTES = 4_000_000
 # An event may hold 25 MB.
 ROWS_AT_ONCE = 16
 # These tables describe the processes at one database. A copied lease would hold its dead node's runs.
-_NOT_COPIED = ("nodes", "receipts")
+_NOT_COPIED = ("nodes", "node_agents", "receipts")
 
 
 def copy_tables(source: Database, target: Database) -> dict[str, int]:

@@ -72,9 +72,19 @@ class Database:
         """Whether a transaction lost a race for a lock, and only needs to be run again."""
         return getattr(getattr(error, "orig", None) or error, "sqlstate", None) in ("40001", "40P01", "55P03")
 
+    def is_current(self) -> bool:
+        """Whether the database exists, answers and has this release's format. Nothing is created or changed."""
+        if not self.postgres and not Path(str(self.engine.url.database)).exists():
+            return False
+        try:
+            with self.engine.connect() as connection:
+                return _revision(connection) == _known_revisions()[-1]
+        except (DBAPIError, sqlite3.Error):
+            return False
+
     def migrate(self) -> None:
         """Apply what is missing. A database from a newer release is refused untouched."""
-        known = sorted(path.name[1:5] for path in (MIGRATIONS / "versions").glob("v*.py"))
+        known = _known_revisions()
         try:
             with self.engine.connect() as connection:
                 found = _revision(connection)
@@ -128,6 +138,10 @@ _SQLITE_OUTAGES = {
 }
 # Connection, read-only standby, idle timeout, resources, shutdown and system errors.
 _POSTGRES_OUTAGES = ("08", "25006", "25P03", "53", "57", "58")
+
+
+def _known_revisions() -> list[str]:
+    return sorted(path.name[1:5] for path in (MIGRATIONS / "versions").glob("v*.py"))
 
 
 def _revision(connection: Connection) -> str | None:

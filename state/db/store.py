@@ -13,6 +13,7 @@ from sqlalchemy import Connection
 
 from ..common.clock import Clock
 from ..types import Topic
+from .commit_file import CommitFile
 from .engine import Database, DatabaseError, first_line
 from .pubsub import PubSub
 from .transaction import Signal, Tx, new_id
@@ -52,6 +53,7 @@ class Store:
         self.outage: str | None = None
         """The error that makes writes fail at present, if they do."""
         self._pubsub = PubSub(database, self._deliver)
+        self._commit_file = CommitFile(database)
         self._listeners: dict[str, list[Listener]] = {}
         self._queue: list[_Write] = []
         self._flusher: asyncio.Task[None] | None = None
@@ -118,6 +120,7 @@ class Store:
         self._thread.shutdown()
         self._readers.shutdown()
         self._disconnect()
+        self._commit_file.close()
         self.database.close()
 
     def _deliver(self, signals: list[Signal]) -> None:
@@ -244,6 +247,7 @@ class Store:
 
     def _commit(self, tx: Tx) -> None:
         self._pubsub.commit_and_publish(tx)
+        self._commit_file.write(self._writer, self._batch, tx.now)
         self.database.unlock()
 
     def _was_committed(self) -> bool:

@@ -5,11 +5,12 @@ An alarm records that a target has been told about a failure. It is cleared when
 
 import re
 import zlib
+from collections.abc import Container
 from typing import NamedTuple
 
 from ..db.transaction import Tx
 from ..rows import AlarmRow
-from ..types import NEEDS_OWNER, EndReason, MessageKind, MessageStatus, Topic, sql_list
+from ..types import NEEDS_OWNER, EndReason, MessageKind, MessageStatus, Topic, WaitReason, sql_list
 from .snapshot import RunSnapshot
 from .subscriptions import EVERY_AGENT
 
@@ -17,9 +18,9 @@ QUIET_PERIOD = 3600
 MAX_WORDINGS = 3
 """How many differently worded failures with one cause are sent at once, in each quiet period."""
 # These causes hit many agents at once, so their repeats are counted in one alarm for all agents.
-SHARED_CAUSES = (EndReason.ACCOUNT, "disk")
+SHARED_CAUSES = (EndReason.ACCOUNT, "disk", WaitReason.RESTORED)
 # A broken file is announced only when its problem is new, so there are no repeats to collapse.
-_ANNOUNCED_ONCE = ("definition", "settings")
+_ANNOUNCED_ONCE = ("definition", "settings", "stranded", "renamed")
 _COLLAPSIBLE = (MessageKind.FAILED, MessageKind.STOPPED, MessageKind.WAITING, MessageKind.PROBLEM)
 _IS_FAILURE = f"kind IN {sql_list([MessageKind.FAILED, MessageKind.STOPPED])}"
 # The alarms that each kind of ending clears, as SQL. A skipped run shows only that its pre-check works again.
@@ -55,6 +56,7 @@ def announce(
     run_id: str | None = None,
     cause: str | None = None,
     detail: str | None = None,
+    skip: Container[str] = (),
 ) -> None:
     """Queue a message for each subscriber, and a message of recovery for each other target whose alarm this clears."""
     targets = tx.rows(
@@ -69,7 +71,7 @@ def announce(
         return
     snapshot = RunSnapshot.take(tx, run_id) if run_id else None
     message = _Message(agent, kind, run_id, cause, detail, snapshot.to_json() if snapshot else None)
-    subscribers = {target for target, subscribed in targets if subscribed}
+    subscribers = {target for target, subscribed in targets if subscribed and target not in skip}
     alarmed = {target for target, subscribed in targets if not subscribed}
     for target in sorted(subscribers | alarmed):
         failures = _clear_alarms(tx, agent, target, kind) if target in alarmed else 0

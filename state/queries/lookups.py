@@ -105,6 +105,12 @@ def top_level_run_ids(tx: Tx, status: RunStatus, agent: str | None) -> dict[int,
     return dict(tx.rows(sql, status=status, agent=agent))
 
 
+def unfinished_run_ids(tx: Tx, status: RunStatus | None, agent: str | None) -> dict[int, str]:
+    """Return, by run number, the ids of the matching runs that have not ended."""
+    sql = f"SELECT number, id FROM runs WHERE {_where(None, status=status, agent=agent)} AND ended_at IS NULL"
+    return dict(tx.rows(sql, status=status, agent=agent))
+
+
 def unfinished_counts(tx: Tx, agent: str | None = None) -> dict[RunStatus, int]:
     return {
         status: tx.value(

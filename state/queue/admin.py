@@ -3,7 +3,7 @@
 from ..db.transaction import RefusedError, Tx
 from ..rows import RunRow
 from ..types import NEEDS_OWNER, RESUMABLE, Decision, Topic
-from . import journal, requests, runs, threads
+from . import journal, quarantine, requests, runs, threads
 from .entries import BY_OWNER, AnswerEntry, ResumeEntry
 
 
@@ -44,13 +44,22 @@ def _why_not_open(tx: Tx, run: RunRow, call: str) -> str:
 
 
 def cancel(tx: Tx, run_id: str) -> None:
+    run = _lock(tx, run_id)
+    if run.quarantine is not None:
+        quarantine.dismiss(tx, run)
     if not runs.cancel(tx, run_id, "cancelled by the owner"):
-        raise RefusedError(f"{_describe(_lock(tx, run_id))}; it has already ended")
+        raise RefusedError(f"{_describe(run)}; it has already ended")
 
 
 def resume(tx: Tx, run_id: str) -> None:
-    """Put a stopped or failed run back in its thread's line. Its next stretch gives it a fresh budget."""
+    """Put a stopped or failed run back in its thread's line. Its next stretch gives it a fresh budget.
+
+    A run that is held after a restore goes on as it was.
+    """
     run = _lock(tx, run_id)
+    if run.quarantine is not None:
+        quarantine.release(tx, run)
+        return
     if run.status not in RESUMABLE:
         raise RefusedError(f"{_describe(run)}; only a stopped or failed run can be resumed")
     if run.parent:

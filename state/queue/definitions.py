@@ -15,7 +15,8 @@ def save(tx: Tx, agent: str, source: str | None, problem: str | None) -> None:
     known = tx.value("SELECT problem FROM agents WHERE name = :agent", agent=agent)
     tx.execute(
         """INSERT INTO agents (name, source, problem) VALUES (:agent, :source, :problem)
-        ON CONFLICT (name) DO UPDATE SET source = excluded.source, problem = excluded.problem""",
+        ON CONFLICT (name) DO UPDATE SET source = excluded.source, problem = excluded.problem,
+        removed_source = CASE WHEN excluded.source IS NULL THEN COALESCE(agents.source, agents.removed_source) END""",
         agent=agent,
         source=source,
         problem=problem,

@@ -12,7 +12,7 @@ from ..outbox import alerts
 from ..rows import RunRow
 from ..triggers.keys import TriggerKey
 from ..types import Decision, EndReason, Fate, MessageKind, RunStatus, WaitReason
-from . import journal, runs, threads
+from . import journal, quarantine, runs, threads
 from .entries import BY_EVENT, AnswerEntry, WaitEntry
 from .options import NO_OPTIONS, RunOptions
 from .threads import MAIN_THREAD
@@ -51,6 +51,8 @@ class Arrival:
     parent: str | None = None
     problem: str | None = None
     """If it is set, the owner is notified of `reason`, with this as the cause."""
+    happened_at: float | None = None
+    """When its cause arose, if that is earlier than the event's `time`."""
 
 
 class Receipt(NamedTuple):
@@ -82,6 +84,8 @@ def accept(tx: Tx, arrival: Arrival) -> Receipt:
     if fate == Fate.ACCEPTED:
         run_id, why = _place(tx, arrival)
         fate, reason = (Fate.ACCEPTED if run_id else Fate.SKIPPED), why or reason
+        if run_id and quarantine.predates_restore(tx, arrival.data, arrival.happened_at):
+            quarantine.hold(tx, run_id)
     tx.execute(
         """INSERT INTO events (id, agent, trigger, kind, key, at, fate, reason, run_id, data, content)
         VALUES (:id, :agent, :trigger, :kind, :key, :now, :fate, :reason, :run_id, :data, :content)""",
@@ -130,7 +134,8 @@ def _repeats(tx: Tx, arrival: Arrival, earlier: TriggerKey, event_number: int) -
 
 def _place(tx: Tx, arrival: Arrival) -> tuple[str | None, str | None]:
     """Return the run that takes the event, if any does, and the reason unless it is simply a new run."""
-    if arrival.answers and (run_id := _answer_question(tx, arrival)):
+    may_answer = arrival.answers and not quarantine.predates_restore(tx, arrival.data, arrival.happened_at)
+    if may_answer and (run_id := _answer_question(tx, arrival)):
         return run_id, "answers its question"
     if arrival.debounce and (run_id := _join_batch(tx, arrival, *arrival.debounce)):
         return run_id, "joined a batch"
@@ -199,7 +204,7 @@ def _join_batch(tx: Tx, arrival: Arrival, quiet_period: float, max_age: float) -
 def _answer_question(tx: Tx, arrival: Arrival) -> str | None:
     head = threads.lock(tx, arrival.agent, arrival.thread).head
     run = head and runs.lock(tx, head)
-    if not run or (run.status, run.reason) != (RunStatus.WAITING, WaitReason.QUESTION):
+    if not run or (run.status, run.reason) != (RunStatus.WAITING, WaitReason.QUESTION) or run.quarantine:
         return None
     question = journal.latest(tx, run, WaitEntry)
     assert question and question.call

@@ -14,7 +14,7 @@ from .options import NO_OPTIONS, RunOptions
 
 MAX_CRASHES = 5
 RAISE_PRIORITY = f"priority = CASE WHEN steps > 0 THEN {Priority.BEGUN} ELSE priority END"
-_NOT_WAITING = "keeps_slot = false, awaited_models = NULL"
+_NOT_WAITING = "keeps_slot = false, awaited_models = NULL, quarantine = NULL"
 
 
 @dataclass(slots=True)
@@ -202,7 +202,7 @@ def _answer_parent(tx: Tx, parent_id: str, call: str, child_id: str, ending: End
         output=ending.output,
     )
     journal.append(tx, parent, answer)
-    if not _unfinished_children(tx, parent.id):
+    if parent.quarantine is None and not _unfinished_children(tx, parent.id):
         requeue(tx, parent)
 
 

@@ -71,8 +71,9 @@ def advance(tx: Tx, agent: str, thread: str, to: str | None = None) -> None:
         "UPDATE threads SET head = :head WHERE agent = :agent AND key = :key", head=head, agent=agent, key=thread
     )
     if head:
-        ready_at = tx.value("UPDATE runs SET ready_at = not_before WHERE id = :id RETURNING not_before", id=head)
-        tx.signal(Topic.READY, agent, ready_at)
+        sql = "UPDATE runs SET ready_at = not_before WHERE id = :id AND quarantine IS NULL RETURNING not_before"
+        if (ready_at := tx.value(sql, id=head)) is not None:
+            tx.signal(Topic.READY, agent, ready_at)
 
 
 def reorder(tx: Tx, agent: str, thread: str, first: str | None = None) -> None:

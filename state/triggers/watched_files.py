@@ -150,6 +150,7 @@ def _record(tx: Tx, watch: TriggerKey, receiver: Receiver, file: SettledFile) ->
         received_files.pass_over(tx, watch.agent, content)
         inbox.accept(tx, arrival)
     elif received_files.receive(tx, receiver, content):
+        arrival.happened_at = file.changed_at
         inbox.accept(tx, arrival)
     return True
 

@@ -15,6 +15,7 @@ from wakeful.state import types
 from wakeful.state.queue.entries import ENTRY_TYPES, AttachmentRef, Checkpoint, ResultEntry, RunBudget
 from wakeful.state.queue.ledger import Reservation
 from wakeful.state.queue.options import RunOptions
+from wakeful.state.queue.quarantine import HeldState
 from wakeful.state.queue.threads import LastRun
 from wakeful.state.stored import Stored
 from wakeful.state.triggers.served import Traits
@@ -45,6 +46,7 @@ ENTRIES = {
 KEYS = {ENTRY_TYPES[kind]: keys for kind, keys in ENTRIES.items()} | {
     ListedTool: "name description parameters",
     Listing: "instructions tools",
+    HeldState: "reason detail ready_at",
     AttachmentRef: "run event name media_type",
     Checkpoint: "checked_at allowance planned doubted unsettled marks steps_since_rest window overflows correction "
     "summary warned canned faults failing_since tag",

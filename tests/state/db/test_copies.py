@@ -36,7 +36,7 @@ def fill(tx):
 
 def contents(database):
     with database.engine.connect() as connection:
-        tables = [table for table in all_tables() if table.name != "receipts"]
+        tables = [table for table in all_tables() if table.name not in ("receipts", "marks")]
         return {table.name: set(map(tuple, connection.execute(select(table)))) for table in tables}
 
 
