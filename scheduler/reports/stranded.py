@@ -20,9 +20,9 @@ def stranded_agents(tx: Tx, home: "Home") -> list[StrandedAgent]:
     names = [n for n in stranded.agents_with_runs(tx) if n not in loaded or not loaded[n].agent.config.enabled]
     if not names:
         return []
-    # A command may have loaded only some of the files.
+    # A command may have loaded only some of the files. For the others, the daemon's word counts.
     not_loaded = set(agent_files(home.path)) - loaded.keys() - home.broken.keys()
-    served = not_loaded | stranded.on_live_nodes(tx, "enabled")
+    served = (not_loaded - stranded.reported(tx)) | stranded.on_live_nodes(tx, "enabled")
     return [report for name in names if name not in served and (report := _report(tx, home, name))]
 
 
@@ -34,6 +34,8 @@ def _report(tx: Tx, home: "Home", name: str) -> StrandedAgent | None:
         cause, remedy = "is disabled", "Enable it"
     elif name in home.broken:
         cause, remedy = "has a file that does not load", "Mend it"
+    elif name in agent_files(home.path):
+        cause, remedy = "is not served", "Enable or mend it"
     else:
         cause, remedy = "has no file on any running node" if tx.postgres else "has no file", "Put the file back"
     blocked = f", blocking runs of {', '.join(callers)}" if callers else ""
