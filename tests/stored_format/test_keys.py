@@ -44,7 +44,7 @@ ENTRIES = {
     "warning": "cause text",
 }
 KEYS = {ENTRY_TYPES[kind]: keys for kind, keys in ENTRIES.items()} | {
-    ListedTool: "name description parameters",
+    ListedTool: "name description parameters task",
     Listing: "instructions tools",
     HeldState: "reason detail ready_at",
     AttachmentRef: "run event name media_type",

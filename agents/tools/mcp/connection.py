@@ -19,6 +19,7 @@ from ..config import McpServerConfig
 from . import errors
 from .environment import server_environment
 from .lax_answers import mend_answers
+from .tasks import await_tasks
 
 if TYPE_CHECKING:
     from mcp import Client
@@ -113,7 +114,7 @@ class McpConnection:
                 transport,
                 mode="legacy" if legacy else "auto",
                 cache=None,
-                middleware=[mend_answers],
+                middleware=[mend_answers, await_tasks],
                 # A result that breaks its own schema must not make a call that worked look failed.
                 validate_tool_results=False,
             )

@@ -6,8 +6,7 @@ from typing import Any
 from ....state.common.blocking import in_thread
 from ....state.common.text import encode
 from . import schemas
-
-Json = dict[str, Any]
+from .tasks import AS_TASK, Json
 
 _BLOCK_FIELDS = {
     "text": ("text",),
@@ -50,12 +49,17 @@ def _page(answer: Json) -> Json:
             "inputSchema": schemas.repair(
                 entry.get("inputSchema") or entry.get("input_schema") or entry.get("parameters")
             ),
+            "_meta": {AS_TASK: _needs_task(entry)},
         }
         for entry in (listed if isinstance(listed, list) else ())
         if isinstance(entry, dict) and _text(entry.get("name"))
     ]
     page = {"tools": tools, "resultType": "complete", "ttlMs": 0, "cacheScope": "private"}
     return page | ({"nextCursor": str(cursor)} if cursor else {})
+
+
+def _needs_task(tool: Json) -> bool:
+    return isinstance(execution := tool.get("execution"), dict) and execution.get("taskSupport") == "required"
 
 
 def _result(answer: Json) -> Json:

@@ -8,6 +8,7 @@ from pydantic import Field
 from ....state.common.text import encode
 from ....state.stored import Stored, key
 from ..config import McpServerConfig
+from .tasks import AS_TASK
 
 if TYPE_CHECKING:
     from mcp import Client
@@ -20,6 +21,7 @@ class ListedTool(Stored):
     name: Annotated[str, key("name")]
     description: Annotated[str, key("description")] = ""
     parameters: Annotated[dict[str, Any], key("parameters")]
+    as_task: Annotated[bool, key("task")] = False
 
 
 class Listing(Stored):
@@ -44,7 +46,12 @@ async def fetch_listing(client: "Client") -> Listing:
                 return listing
             raise
         listing.tools += [
-            ListedTool(name=tool.name, description=tool.description or "", parameters=tool.input_schema)
+            ListedTool(
+                name=tool.name,
+                description=tool.description or "",
+                parameters=tool.input_schema,
+                as_task=bool((tool.meta or {}).get(AS_TASK)),
+            )
             for tool in page.tools
         ]
         if (not (cursor := page.next_cursor) or cursor in seen_cursors) and len(listing.tools) <= MAX_TOOLS:

@@ -20,6 +20,7 @@ from . import errors, schemas
 from .connection import McpConnection, startup_timeout
 from .listing import ListedTool, Listing, fetch_listing, source_of
 from .results import RenderedResult
+from .tasks import AS_TASK
 
 RETRY_WAIT = 5.0
 """How long a run's start waits for a server whose last listing failed. The attempt goes on without the run."""
@@ -152,7 +153,7 @@ class McpServers:
             return {renamed.get(name, name): value for name, value in arguments.items()}
 
         async def run(arguments: Arguments, context: Context) -> str:
-            return await self._call(server, entry.name, arguments, context)
+            return await self._call(server, entry, arguments, context)
 
         effect: Effect = "idempotent" if _matches(entry.name, config.idempotent) else "unsafe"
         return Tool(
@@ -167,13 +168,16 @@ class McpServers:
             group=f"mcp:{server}",
         )
 
-    async def _call(self, server: str, name: str, arguments: Arguments, context: Context, *, retry: bool = True) -> str:
+    async def _call(
+        self, server: str, tool: ListedTool, arguments: Arguments, context: Context, *, retry: bool = True
+    ) -> str:
         timeout, connection = self._config(server).timeout, self._connection(server)
         meta, sent = {"wakeful/idempotency-key": context.idempotency_key}, False
+        meta |= {AS_TASK: "yes"} if tool.as_task else {}
         try:
             async with connection.use() as client, asyncio.timeout(timeout):
                 sent = True
-                result = await client.call_tool(name, arguments, meta=meta)  # pyright: ignore[reportArgumentType]
+                result = await client.call_tool(tool.name, arguments, meta=meta)  # pyright: ignore[reportArgumentType]
         except Exception as error:
             refused = sent and errors.was_refused(error)
             cause = connection.describe_failure(error, with_log=not refused)
@@ -186,7 +190,7 @@ class McpServers:
                 cause = f"no answer within {timeout:g}s" if isinstance(error, TimeoutError) else cause
                 raise UnknownOutcomeError(f"the MCP server {server} failed during the call: {cause}") from error
             if sent and retry:
-                return await self._call(server, name, arguments, context, retry=False)
+                return await self._call(server, tool, arguments, context, retry=False)
             raise ToolError(f"The MCP server {server} cannot be reached, so nothing was done: {cause}") from error
         rendered = await in_thread(RenderedResult, result)
         for attachment in rendered.attachments:

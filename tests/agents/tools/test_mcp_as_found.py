@@ -150,6 +150,15 @@ async def test_a_result_gives_its_data_once_and_its_images_as_files(tools_of):
         assert harness.attached == ([("1.png", "image/png", PNG)] if ATTACHED in expected else [])
 
 
+async def test_a_tool_that_runs_only_as_a_task_gives_its_result(tools_of):
+    script = listing("slow") | {"slow": {"result": {"task": {"taskId": "1", "status": "working"}}}}
+    script["tools/list"]["result"]["tools"][0]["execution"] = {"taskSupport": "required"}
+    with pytest.raises(UnknownOutcomeError, match="the task began"):
+        await call_tool((await tools_of(script))["slow"])
+    tools = await tools_of(script | {"tasks/result": {"result": {"content": [text("the report")]}}})
+    assert await call_tool(tools["slow"]) == "the report"
+
+
 @pytest.mark.parametrize("code", [-32603, -32700, -32000, -32001])
 async def test_an_error_from_a_live_server_is_an_ordinary_one(tools_of, code):
     error = {"error": {"code": code, "message": "No such project", "data": {"id": 7}}}
