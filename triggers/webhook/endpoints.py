@@ -56,12 +56,16 @@ class Hook:
                 body.pop(name, None)
             if (answer := scheme.handshake(body)) is not None:
                 return answer
-        as_sent = {"body": body, "headers": {name: text for name, text in headers.items() if not _is_credential(name)}}
+        secrets = self.secrets
+        kept_headers = {name: text for name, text in headers.items() if not _is_credential(name)}
+        as_sent = {"body": body, "headers": kept_headers}
         if parsed.content:
             as_sent |= {"size": len(parsed.content), "media_type": parsed.media_type}
-        secrets, data = self.secrets, event_data("webhook", self.trigger.identity, delivery.now, **as_sent)
-        body_is_clean = parsed.source and body is parsed.value and secrets.scrub(parsed.source) == parsed.source
-        data |= {name: secrets.scrub_all(data[name]) for name in as_sent if name != "body" or not body_is_clean}
+        # Most deliveries hold no secret, which one search of their text shows sooner than a walk through their values.
+        texts = (parsed.source, "\n".join([*kept_headers, *kept_headers.values()]))
+        is_clean = body is parsed.value and all(text is not None and secrets.scrub(text) == text for text in texts)
+        fields = as_sent if is_clean else secrets.scrub_all(as_sent)
+        data = event_data("webhook", self.trigger.identity, delivery.now, **fields)
         key = scheme.delivery_id(headers, body)
         if reason := scheme.ping(headers):
             return record_only(
