@@ -107,12 +107,10 @@ def accept(tx: Tx, arrival: Arrival) -> Receipt:
 
 def _first_delivery(tx: Tx, arrival: Arrival) -> Receipt | None:
     """Return the event that the arrival repeats, even if its trigger or its agent then had another name."""
-    sql = """SELECT number, id, run_id, fate, trigger FROM events WHERE agent = :agent AND key = :key
-        ORDER BY trigger = :trigger DESC"""
+    sql = "SELECT number, id, run_id, fate, trigger FROM events WHERE agent = :agent AND key = :key"
     for agent in dict.fromkeys([arrival.agent, *(earlier.agent for earlier in arrival.predecessors)]):
-        for number, event_id, run_id, fate, trigger in tx.rows(
-            sql, agent=agent, key=arrival.key, trigger=arrival.trigger
-        ):
+        rows = tx.rows(sql, agent=agent, key=arrival.key)
+        for number, event_id, run_id, fate, trigger in sorted(rows, key=lambda row: row[-1] != arrival.trigger):
             if _repeats(tx, arrival, TriggerKey(agent, trigger), number):
                 return Receipt(event_id, run_id, Fate(fate), repeat=True)
     return None

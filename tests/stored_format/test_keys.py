@@ -84,7 +84,7 @@ VALUES = {
     types.MessageKind: "done,quiet,skipped,stopped,failed,cancelled,waiting,problem,recovered",
     types.MessageStatus: "held,pending,sending,sent,dropped,given up",
     types.Mark: "backup,restored,moved",
-    types.Topic: "ready,taken,followed,outbox,wake,passages,outage,missed",
+    types.Topic: "ready,taken,followed,outbox,wake,passages,outage,clock,missed",
 }
 
 
