@@ -1,7 +1,6 @@
 """Faults against real daemons at work: `python -m benchmarks.chaos`. It exits with 1 on any finding."""
 
 import argparse
-import asyncio
 import contextlib
 import shutil
 import signal
@@ -18,14 +17,13 @@ from support.model_server import ModelServer
 from support.postgres import Cluster
 
 from .audit import Audit
-from .faults import Faults
+from .faults import CLUSTER_FAULTS, DEFAULT_KINDS, KINDS, ONE_NODE_FAULTS, Faults
 from .launcher import Node
+from .load import under_load
+from .owner import Owner
 from .patches import drop_intents
 from .pooler import pgbouncer
-from .traffic import Owner, Traffic, unfinished
 from .world import CAP, World
-
-LONGEST_WIND_DOWN = 180
 
 
 async def main(options: argparse.Namespace, folder: Path) -> bool:
@@ -33,7 +31,7 @@ async def main(options: argparse.Namespace, folder: Path) -> bool:
         cluster = stack.enter_context(Cluster(durable=True)) if options.nodes > 1 else None
         database = cluster and cluster.new_database()
         world = World(folder, stack.enter_context(ModelServer(record=False)), database, options.seed)
-        world.add_other_triggers()
+        world.add_other_agents()
         await stack.enter_async_context(world.opened())
         patch, proxies = drop_intents if options.without_intents else None, {}
         port = cluster and cluster.port
@@ -42,34 +40,15 @@ async def main(options: argparse.Namespace, folder: Path) -> bool:
         for _ in range(options.nodes):
             proxy = port and await stack.enter_async_context(CuttingProxy(port))
             proxies[stack.enter_context(Node(world.home.path, proxy and proxy.before(database), patch))] = proxy
-        nodes, faults, began = list(proxies), Faults(world.store, options.seed), time.monotonic()
-        for node in nodes:
-            await node.ready()
-        traffic = Traffic(world, nodes, threads=24 if cluster else 6)
-        async with asyncio.TaskGroup() as group:
-            owner = group.create_task(Owner(world, 1.0, faults.frozen_since).run())
-            sending = group.create_task(traffic.run())
-            if cluster:
-                await faults.trouble_nodes(proxies, cluster, options.faults)
-            else:
-                await faults.kill_again_and_again(nodes[0], options.faults)
-            traffic.flowing = False
-            await sending
-            await _wind_down(world)
-            owner.cancel()
+        nodes, owner, began = list(proxies), Owner(world, timeout=1.0), time.monotonic()
+        faults = Faults(world, owner, proxies, cluster, options.seed)
+        async with under_load(world, nodes, owner, threads=24 if cluster else 6):
+            await faults.run(options.faults, options.kinds)
         for node in nodes:
             node.kill()
         audit = await world.store.read(Audit, world)
         _report(world, faults, audit, time.monotonic() - began)
         return not any(audit.findings.values())
-
-
-async def _wind_down(world: World) -> None:
-    """Whatever is not finished by then, the audit finds."""
-    deadline, quiet = time.monotonic() + LONGEST_WIND_DOWN, 0
-    while quiet < 4 and time.monotonic() < deadline:
-        await asyncio.sleep(0.25)
-        quiet = 0 if await world.store.read(unfinished) else quiet + 1
 
 
 def _listed(counts: Counter[str]) -> str:
@@ -82,10 +61,14 @@ def _report(world: World, faults: Faults, audit: Audit, seconds: float) -> None:
     print(f"they met    {_listed(faults.met)}")
     print(f"events      {_listed(Counter(event.kind for event in audit.events))}")
     print(f"runs        {_listed(endings)}; {audit.count('cut'):,} cuts, {audit.count('resumed'):,} resumed")
-    print(f"model calls {len(world.sales):,} bought, {audit.count('reply') + audit.count('summary'):,} recorded")
+    provider, recorded = world.provider, audit.count("reply") + audit.count("summary")
+    print(f"model calls {len(provider.sales):,} bought, {recorded:,} recorded")
+    hang_ups = Counter("calls" if call.job else "probes" for call in provider.hang_ups)
+    print(f"hung up on  {_listed(hang_ups) or 'nothing'}; {audit.count('probe'):,} probes were answered")
     effects = Counter(effect[0] for effect in world.effects().elements())
     print(f"effects     {_listed(effects)}; {audit.count('result', 'unknown'):,} unknown outcomes")
-    print(f"capped      billed {world.billed['capped']:,} of {CAP:,} tokens\n")
+    billed, days = world.capped_spend
+    print(f"capped      billed {billed:,} of {CAP * len(days):,} tokens\n")
     for check, cases in audit.findings.items():
         print(f"{len(cases):>5} {check}", *cases[:3])
 
@@ -94,11 +77,17 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--faults", type=int, default=1000)
     parser.add_argument("--nodes", type=int, default=1, help="more than one share a PostgreSQL, and meet more faults")
+    parser.add_argument(
+        "--kinds", nargs="+", choices=KINDS, default=DEFAULT_KINDS, metavar="KIND", help=", ".join(KINDS)
+    )
     parser.add_argument("--pooler", choices=["session", "transaction"], help="put PgBouncer before the PostgreSQL")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--without-intents", action="store_true", help="take the intent record out: this must fail")
+    arguments = parser.parse_args()
+    if arguments.nodes == 1 and set(arguments.kinds) <= CLUSTER_FAULTS.keys() - ONE_NODE_FAULTS.keys():
+        parser.error("these kinds of fault need more than one node")
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))  # So no daemon is left behind.
     scratch = Path(tempfile.mkdtemp(prefix="wakeful-chaos-"))
-    if not uvloop.run(main(parser.parse_args(), scratch)):
-        sys.exit(f"the home, its log and the ledger are kept in {scratch}")
+    if not uvloop.run(main(arguments, scratch)):
+        sys.exit(f"the home, its logs and the ledger are kept in {scratch}")
     shutil.rmtree(scratch)

@@ -3,30 +3,41 @@
 import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from datetime import datetime
 
 from wakeful.state.common.text import decode
 from wakeful.state.db.transaction import Tx
 from wakeful.state.rows import RunRow
 
-from .world import CAP, TAG, World
+from .agents import role_of
+from .load import capped_spend
+from .provider import TAG
+from .timing import excess_calls, gaps, is_explained
+from .world import CAP, TICK, Span, World
 
 CHECKS = (
     "events lost",
     "events doubled",
     "slots lost or fired twice",
+    "files or ticks paid twice",
+    "schedules fallen silent",
+    "runs stranded",
     "runs with a wrong ending",
     "unsafe effects repeated",
     "effects lost",
     "effects without approval",
+    "approvals of unread calls",
     "idempotency keys changed",
     "notes lost or written twice",
     "recorded model calls bought again",
     "unpaired tool calls",
     "threads out of order",
     "budgets passed",
+    "calls booked in an outage",
     "notifications lost or doubled",
     "integrity faults",
 )
+_PERIODS = {"every": TICK, "cron": 60}
 Findings = Iterator[tuple[str, object]]
 
 
@@ -39,20 +50,30 @@ class Audit:
         self._journals: defaultdict[int, list[tuple[str, dict]]] = defaultdict(list)
         for entry in tx.rows("SELECT * FROM journal ORDER BY run, position"):
             body = decode(entry.body)
-            self._journals[entry.run].append((entry.kind, body | {"text": body.get("text", "")[:100]}))
-        self._done_orders = [run for run in self.runs.values() if (run.agent, run.status) == ("orders", "done")]
+            self._journals[entry.run].append(
+                (entry.kind, body | {"text": body.get("text", "")[:100], "position": entry.position})
+            )
+        self._done_orders = [
+            run for run in self.runs.values() if (role_of(run.agent), run.status) == ("orders", "done")
+        ]
+        self._effects = world.effects()
         self.findings: dict[str, list[object]] = {check: [] for check in CHECKS}
-        parts = self._events, self._slots, self._endings, self._effects, self._notes, self._sales, self._order
-        for part in (*parts, self._budgets, self._notices, self._integrity):
+        triggers = self._events, self._slots, self._payments, self._silences
+        work = self._endings, self._ledger, self._approvals, self._notes, self._sales, self._order
+        for part in (*triggers, *work, self._budgets, self._outages, self._notices, self._integrity):
             for check, case in part():
                 self.findings[check].append(case)
 
     def count(self, kind: str, field: str | None = None) -> int:
-        """Journal entries of a kind, or only those that have the field."""
+        """Count the journal entries of a kind, or only those that have the field."""
         return sum(k == kind and (not field or field in body) for k, body in itertools.chain(*self._journals.values()))
 
     def _entries(self, run: RunRow, *kinds: str) -> list[dict]:
         return [body for kind, body in self._journals[run.number] if kind in kinds]
+
+    def _booked(self, run: RunRow, kind: str) -> int:
+        """Count the run's entries of a kind that were charged for."""
+        return sum(body.get("tokens", 0) > 0 for body in self._entries(run, kind))
 
     def _recorded(self, run: RunRow) -> list[int]:
         return [int(TAG.findall(body["text"])[0][2]) for body in self._entries(run, "reply", "summary")]
@@ -65,26 +86,70 @@ class Audit:
                 stored[body.get("key") or body["run_id"]].append(event.id)
             elif event.run_id in self.runs and event.kind in ("watch", "subagent"):
                 stored[body or bytes(event.content).decode()].append(event.id)
-        delegated = [f"{self._jobs[run.id]}x" for run in self._done_orders]
+        delegated = [f"{self._jobs[run.id]}x" for run in self._done_orders if not self._lacked_helper(run)]
         owed = [*world.dropped, *delegated, *(run.id for run in self._done_orders)]
         yield from (("events lost", key) for key in owed if not stored[key])
         yield from (("events lost", key) for key, event in world.acknowledged.items() if event not in stored[key])
         yield from (("events doubled", key) for key, events in stored.items() if len(events) > 1)
+        for agent, at in world.turned_away:
+            if not any(absence.start <= at <= absence.end + world.lag for absence in world.absences[agent]):
+                yield "events lost", f"{agent} had no webhook at {at}"
+
+    def _lacked_helper(self, run: RunRow) -> bool:
+        """Whether the order was refused its sub-agent, and the owner had taken that away while it ran."""
+        world, job = self._world, self._jobs[run.id]
+        if not (refused_at := world.provider.undelegated.get(job)):
+            return False
+        began = next(sale.at for sale in world.provider.sales if sale.job == job)
+        return any(span.start <= refused_at and began <= span.end + world.lag for span in world.absences["helper"])
+
+    def _is_real_time(self, tick: float) -> bool:
+        """Whether the tick lies in the time of the test, and not where only a stepped clock has been."""
+        ticking = self._world.ticking
+        return not ticking or ticking.start - self._world.lag <= tick <= ticking.end + self._world.lag
 
     def _slots(self) -> Findings:
-        for kind, period in (("every", 2), ("cron", 60)):
-            slots = sorted((float(event.key), event.fate) for event in self.events if event.kind == kind)
-            for (before, _), (slot, fate) in itertools.pairwise(slots):
-                if abs(slot - before - period) > 0.01 or fate != "accepted":
-                    yield "slots lost or fired twice", (kind, slot, fate)
+        """Ticks follow each other at their period, unless the schedule was out or the clock was stepped."""
+        world = self._world
+        causes = [*world.absences["clock"], *world.clock_steps]
+        for kind, period in _PERIODS.items():
+            ticks = [(float(event.key), event.fate) for event in self.events if event.kind == kind and event.key]
+            ticks = [(tick, fate) for tick, fate in ticks if self._is_real_time(tick)]
+            for gap in gaps([tick for tick, _ in ticks]):
+                excess = gap.end - gap.start - period
+                if excess < -0.01 or (excess > 0.01 and not is_explained(gap, causes, period + world.lag)):
+                    yield "slots lost or fired twice", (kind, gap.start, gap.end)
+            for tick, fate in ticks:
+                if fate != "accepted" and not is_explained(Span(tick, tick), world.clock_steps, 1):
+                    yield "slots lost or fired twice", (kind, tick, fate)
+
+    def _payments(self) -> Findings:
+        """The model's record says what each job was about, and the ledger says which jobs were paid."""
+        paid = Counter(subject for job, subject in self._world.provider.subjects.items() if self._effects["pay", job])
+        for subject, count in paid.items():
+            yield from [("files or ticks paid twice", subject)] * (count - 1)
+        ticks = [datetime.fromisoformat(at).timestamp() for kind, at in paid if kind == "every"]
+        for gap in gaps(list(filter(self._is_real_time, ticks))):
+            if gap.end - gap.start < TICK:
+                yield "files or ticks paid twice", ("every", gap.start, gap.end)
+        yield from (("effects lost", path) for path in self._world.dropped if not paid["watch", path])
+
+    def _silences(self) -> Findings:
+        world = self._world
+        if not (ticking := world.ticking):
+            return
+        causes, longest = [*world.absences["clock"], *world.clock_steps], TICK + world.lag
+        for gap in gaps([ticking.start, *(at for at in world.ticks_seen if at < ticking.end), ticking.end]):
+            if gap.end - gap.start > longest and not is_explained(gap, causes, longest):
+                yield "schedules fallen silent", f"for {gap.end - gap.start:.0f} s from {gap.start:.0f}"
 
     def _endings(self) -> Findings:
         for run in self.runs.values():
             ending = run.status, run.reason
-            if not (
+            if run.ended_at is None:
+                yield "runs stranded", (run.id, run.agent, *ending, run.detail)
+            elif not (
                 (run.status, run.result) == ("done", f"did {self._jobs[run.id]}")
-                or (run.agent, *ending) == ("capped", "waiting", "budget")
-                or (run.agent == "clock" and run.ended_at is None)
                 # A sub-agent's run cannot be resumed; its parent is told.
                 or (run.parent and ending == ("failed", "interrupted"))
                 # The owner found the effect in the ledger, and would not have it again.
@@ -92,8 +157,8 @@ class Audit:
             ):
                 yield "runs with a wrong ending", (run.id, run.agent, *ending, run.detail)
 
-    def _effects(self) -> Findings:
-        effects = self._world.effects()
+    def _ledger(self) -> Findings:
+        effects = self._effects
         keys = Counter(effect[1] for effect in effects if effect[0] == "put")
         yield from (("idempotency keys changed", job) for job, count in keys.items() if count > 1)
         for effect, count in effects.items():
@@ -102,12 +167,24 @@ class Audit:
             if effect[0] == "refund" and count > self._world.approved[effect]:
                 yield "effects without approval", effect
         for run in self.runs.values():
-            job = self._jobs[run.id]
+            job, role = self._jobs[run.id], role_of(run.agent)
             if run.status == "done" or run.reason == "then":
-                owed = [("pay", job), *([("refund", job), ("then", run.id)] * (run.agent == "orders"))]
+                owed = [("pay", job)] * (role != "teller")
+                owed += [("refund", job), ("then", run.id)] * (role in ("orders", "teller"))
                 yield from (("effects lost", effect) for effect in owed if not effects[effect])
-                if run.agent == "orders" and not keys[job]:
+                if role == "orders" and not keys[job]:
                     yield "effects lost", ("put", job)
+
+    def _approvals(self) -> Findings:
+        for run in self.runs.values():
+            is_read = False
+            for kind, body in self._journals[run.number]:
+                if kind == "wait":
+                    is_read |= (run.id, body["position"]) in self._world.requests_read
+                elif kind == "answer":
+                    if body["verdict"] == "approved" and not is_read:
+                        yield "approvals of unread calls", (run.id, body["call"])
+                    is_read = False
 
     def _notes(self) -> Findings:
         written = Counter(self._tx.rows("SELECT run_id, key FROM revisions"))
@@ -119,11 +196,13 @@ class Audit:
 
     def _sales(self) -> Findings:
         """No step is on record twice, and every reply that is not on record was cut off on its way."""
-        sales = self._world.sales
+        provider, sales = self._world.provider, self._world.provider.sales
         bought = Counter(sale.job for sale in sales)
+        dropped = Counter(call.job for call in provider.hang_ups)
         for run in self.runs.values():
             turns = [sales[number].turn for number in self._recorded(run)]
-            cut_off = sum("tokens" in body and body["tokens"] > 0 for body in self._entries(run, "cut", "fault"))
+            # A call that the provider hung up on was not bought, so its fault excuses nothing.
+            cut_off = self._booked(run, "cut") + max(self._booked(run, "fault") - dropped[self._jobs[run.id]], 0)
             in_flight = run.hold is not None or run.reason == "interrupted"
             if len(set(turns)) < len(turns) or bought[self._jobs[run.id]] > len(turns) + cut_off + in_flight:
                 yield "recorded model calls bought again", run.id
@@ -137,21 +216,37 @@ class Audit:
         sent = {event: int(key.partition("-")[2]) for key, event in self._world.acknowledged.items()}
         lines = defaultdict(list)
         for run in self.runs.values():
-            if run.agent == "orders" and not self._entries(run, "resumed"):
+            if role_of(run.agent) == "orders" and not self._entries(run, "resumed"):
                 lines[run.thread] += [(sale, sent[self._jobs[run.id]]) for sale in self._recorded(run)]
         for thread, line in lines.items():
             if any(later < earlier for (_, earlier), (_, later) in itertools.pairwise(sorted(line))):
                 yield "threads out of order", thread
 
     def _budgets(self) -> Findings:
-        billed = self._world.billed
-        days = self._tx.value("SELECT COUNT(DISTINCT day) FROM spend")
-        if billed["capped"] > CAP * days:
-            yield "budgets passed", billed["capped"]
-        for agent, tokens in billed.items():
-            sql = "SELECT SUM(tokens + held_tokens - delegated_tokens) FROM spend WHERE scope = :agent"
-            if tokens > self._tx.value(sql, agent=agent):
-                yield "budgets passed", f"{agent} was billed more than it booked"
+        capped = self._world.capped_spend or capped_spend(self._tx, self._world)
+        if capped.billed > sum(capped.booked_by_day.values()) or max(capped.booked_by_day.values(), default=0) > CAP:
+            yield "budgets passed", capped
+        booked: Counter[str] = Counter()
+        sql = "SELECT scope, SUM(tokens + held_tokens - delegated_tokens) FROM spend GROUP BY scope"
+        for scope, tokens in self._tx.rows(sql):
+            booked[role_of(scope)] += tokens
+        billed = self._world.provider.billed
+        for agent, tokens in [*billed.items(), ("", billed.total())]:
+            if agent != "probe" and tokens > booked[agent]:
+                yield "budgets passed", f"{agent or 'the home'} was billed more than it booked"
+
+    def _outages(self) -> Findings:
+        """Only hang-ups cost anything, and only the calls in flight, one more try and the probes."""
+        provider = self._world.provider
+        yield from (("calls booked in an outage", call) for call in excess_calls(self._world))
+        faults, cuts = (sum(self._booked(run, kind) for run in self.runs.values()) for kind in ("fault", "cut"))
+        if faults > len(provider.hang_ups):
+            yield "calls booked in an outage", f"{faults} failures were booked for {len(provider.hang_ups)} hang-ups"
+        if not 0 <= provider.probes_answered - self.count("probe") <= cuts:
+            yield (
+                "calls booked in an outage",
+                f"{self.count('probe')} of {provider.probes_answered} probes are recorded",
+            )
 
     def _notices(self) -> Findings:
         for run in self._done_orders:

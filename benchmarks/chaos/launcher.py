@@ -1,9 +1,10 @@
-"""A node: `wakeful serve` in a process of its own, forked from a parent that has only imported the libraries."""
+"""Runs `wakeful` in processes of their own, each forked from a parent that has only imported the libraries."""
 
 import asyncio
 import contextlib
 import multiprocessing
 import os
+import shlex
 import signal
 from collections.abc import Callable
 from pathlib import Path
@@ -19,7 +20,21 @@ _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload([warm.__name__])
 
 
+async def type_command(home: Path, line: str) -> int:
+    """Run a line such as `wakeful approve RUN`, and return its exit code. Its output goes to `commands.log`."""
+    process = _FORKS.Process(target=warm.run_command, args=(home, shlex.split(line)[1:]))
+    process.start()
+    try:
+        while process.exitcode is None:
+            await asyncio.sleep(0.02)
+        return process.exitcode
+    finally:
+        process.kill()
+
+
 class Node:
+    """A `wakeful serve` that can be killed and started again."""
+
     def __init__(self, home: Path, database: str | None = None, patch: Callable[[], None] | None = None) -> None:
         """`patch` runs in the new process, before the daemon starts."""
         self.home, self.database, self.patch = home, database, patch

@@ -1,27 +1,35 @@
-"""The agents under test, and the outside world's own records of what they did."""
+"""The agents under test, and the outside world's own records of what they did.
+
+The times in these records are real ones, whatever the daemons' clock shows.
+"""
 
 import contextlib
-import random
-import re
+import math
+import time
 from collections import Counter, defaultdict
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from aiohttp import web
 
 from support.home import HOOK, Home
-from support.model_protocols import Request
-from support.model_server import ModelServer, Step, calls, say
+from support.model_server import ModelServer
 from support.postgres import free_port
 from wakeful.scheduler.home.settings import open_store, read_settings
 
+from .agents import AgentFile
+from .clock import OwnerClock, SystemClock
+from .provider import Provider
+from .warm import CLOCK_FILE, KEY_VARIABLE
+
 CAP = 40_000
 """The daily tokens of the agent `capped`, which is sent more work than that pays for."""
-TAG = re.compile(r"job (\w+) stage (\w+) sale (\d+)")
-_JOB = re.compile(r'<event-(\w+)>|schedule fired: \{"id":"(\w+)"|Your task, from \S+\n(\w+)')
-_ORDER = ("look", "keep", "pay", "delegate", "refund", "finish")
-_ERRAND = ("pay", "finish")
+TICK = 2
+"""The seconds between two ticks of the agent `clock`."""
+GLOBS = ("inbox/*.txt", "inbox/*.{txt,csv}", "inbox/**/*.{txt,csv}")
+"""What the agent `filer` may watch, from the narrowest to the one that covers all its files."""
 _TOOLS = """
     import asyncio
     import time
@@ -55,46 +63,83 @@ _TOOLS = """
 """
 
 
-class Sale(NamedTuple):
-    agent: str
-    job: str
-    turn: tuple[str, int]
-    """The same for two requests that ask for the same step."""
+@dataclass
+class Span:
+    start: float = field(default_factory=time.time)
+    end: float = math.inf
+
+
+@contextlib.contextmanager
+def recorded_in(spans: list[Span]) -> Iterator[None]:
+    spans.append(span := Span())
+    try:
+        yield
+    finally:
+        span.end = time.time()
+
+
+class CappedSpend(NamedTuple):
+    billed: int
+    booked_by_day: dict[str, int]
 
 
 class World:
-    """A job is a run's event. An order goes through every kind of step; the other agents pay once and finish."""
-
     def __init__(self, folder: Path, model: ModelServer, database: str | None, seed: int) -> None:
-        self.home, self.model = Home(folder / "home", model, database), model
-        self.ledger = folder / "effects"
+        self.home, self.model, self.provider = Home(folder / "home", model, database), model, Provider(seed)
+        self.clock = SystemClock(self.home.path / CLOCK_FILE)
+        self.ledger, self.files = folder / "effects", folder / "files"
         self.ledger.touch()
-        self.sales: list[Sale] = []
-        self.billed: Counter[str] = Counter()
+        self.agents: dict[str, AgentFile] = {}
+        """The agents by their first names."""
+        self.addresses: dict[str, str] = {}
+        """The name under which the senders know an agent that has been renamed."""
+        self.lag = 20.0 if database else 10.0
+        """How long an edit may take to reach every daemon. One node among several may be frozen meanwhile."""
         self.acknowledged: dict[str, str] = {}
         """The event id that each delivery was given."""
+        self.turned_away: list[tuple[str, float]] = []
+        """The agent and the time of each delivery that found no webhook."""
         self.dropped: set[str] = set()
         self.approved: Counter[tuple[str, ...]] = Counter()
-        self.notices: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
-        """The message ids under which each run's `done` arrived."""
-        self._random = random.Random(seed)
+        self.requests_read: set[tuple[str, int]] = set()
+        """The run and the journal position of each request for approval that the owner has read."""
+        self.notices: defaultdict[tuple[str | None, str], dict[str, Any]] = defaultdict(dict)
+        """By run and kind, the notifications that arrived under each message id."""
+        self.absences: defaultdict[str, list[Span]] = defaultdict(list)
+        """When the owner had taken each agent, or its triggers, out of service."""
+        self.clock_steps: list[Span] = []
+        self.freezes: list[Span] = []
+        self.ticking: Span | None = None
+        """From when to when the schedules were meant to fire."""
+        self.ticks_seen: list[float] = []
+        self.capped_spend: CappedSpend | None = None
+        """What `capped` had spent when the owner raised its limit."""
         self._receiver_port = free_port()
-        model.respond = self._respond
+        model.respond = self.provider.respond
         self._furnish()
 
     def effects(self) -> Counter[tuple[str, ...]]:
         return Counter(tuple(line.split()) for line in self.ledger.read_text().splitlines())
 
-    def agent(self, name: str, **keys: object) -> None:
-        ample = {"steps": 100, "tokens": "9M", "usd": 99, "daily_tokens": "9000M", "daily_usd": 99_000}
-        defaults = {"tools": ["pay"], "budget": ample, "model_settings": {"max_tokens": 512}, "concurrency": 32}
-        self.home.agent(name, f"You are {name}.", **defaults | keys)
+    def add_agent(self, name: str, **keys: object) -> None:
+        self.agents[name] = AgentFile(self.home.path, name, keys)
+        self.agents[name].save()
 
-    def add_other_triggers(self) -> None:
-        self.agent("filer", triggers=[{"watch": "inbox/*.txt", "settle": "50ms"}], thread=None)
-        keep_all = {"catch_up": "all", "overlap": "queue"}
-        self.agent("clock", triggers=[{"every": "2s", **keep_all}, {"cron": "* * * * *", **keep_all}], thread=None)
-        self.agent("capped", triggers=[HOOK], thread=None, budget={"daily_tokens": CAP})
+    def add_other_agents(self) -> None:
+        watch, keep_all = {"watch": GLOBS[0], "settle": "50ms"}, {"catch_up": "all", "overlap": "queue"}
+        self.add_agent("filer", triggers=[watch], thread=None, workspace=str(self.files))
+        schedules = [{"every": f"{TICK}s", **keep_all}, {"cron": "* * * * *", **keep_all}]
+        self.add_agent("clock", triggers=schedules, thread=None)
+        self.add_agent("capped", triggers=[HOOK], thread=None, budget={"daily_tokens": CAP})
+        self.add_agent(
+            "teller",
+            triggers=[HOOK],
+            thread=None,
+            tools=["refund"],
+            approve=["then"],
+            then=self._then(seconds=0.2),
+            notify=[{"url_env": "RECEIVER", "events": ["waiting"]}],
+        )
 
     @contextlib.asynccontextmanager
     async def opened(self) -> AsyncIterator[None]:
@@ -102,7 +147,7 @@ class World:
         receiver = web.ServerRunner(web.Server(self._receive, access_log=None), shutdown_timeout=1)
         await receiver.setup()
         await web.TCPSite(receiver, "127.0.0.1", self._receiver_port).start()
-        self.store = open_store(self.home.path, read_settings(self.home.path)[0])
+        self.store = open_store(self.home.path, read_settings(self.home.path)[0], OwnerClock(self.clock))
         try:
             yield
         finally:
@@ -112,59 +157,26 @@ class World:
     def _furnish(self) -> None:
         home = self.home
         home.settings(tables='[budget]\ndaily_tokens = "9000M"\ndaily_usd = 99000', context=20_000)
+        settings = (home.path / "wakeful.toml").read_text()
+        home.write("wakeful.toml", settings.replace("base_url", f'api_key_env = "{KEY_VARIABLE}"\nbase_url'))
         home.write(".env", (home.path / ".env").read_text() + f"RECEIVER=http://127.0.0.1:{self._receiver_port}/\n")
         home.tools(_TOOLS.format(ledger=str(self.ledger)))
-        self.agent(
+        self.add_agent(
             "orders",
             triggers=[HOOK],
             thread="body.thread",
             tools=["look", "remember", "set_state", "put", "pay", "refund", "agent:helper"],
-            then=f'echo "then $WAKEFUL_RUN" >> {self.ledger}; sleep 0.02',
+            then=self._then(seconds=0.02),
             notify=[{"url_env": "RECEIVER", "events": ["done"]}],
         )
-        self.agent("helper")
-        self.agent("follower", triggers=[{"after": "orders"}], thread=None)
+        self.add_agent("helper")
+        self.add_agent("follower", triggers=[{"after": "orders"}], thread=None)
+
+    def _then(self, seconds: float) -> str:
+        return f'echo "then $WAKEFUL_RUN" >> {self.ledger}; sleep {seconds}'
 
     async def _receive(self, request: web.BaseRequest) -> web.Response:
         with contextlib.suppress(ConnectionError):
             notice = await request.json()
-            self.notices[notice["id"], notice["event"]].add(request.headers["webhook-id"])
+            self.notices[notice["id"], notice["event"]][request.headers["webhook-id"]] = notice
         return web.Response()
-
-    def _respond(self, request: Request) -> Step:
-        agent, job, stage = _place(request)
-        said = sum(message["role"] == "assistant" for message in request.messages)
-        tag = f"job {job} stage {stage} sale {len(self.sales)}"
-        self.sales.append(Sale(agent, job, (stage, said)))
-        usage = len(request.raw) // 4, 100
-        self.billed[agent] += sum(usage)
-        step = say(tag) if stage == "summary" else calls(*_calls(stage, job)).but(text=tag)
-        return step.but(usage=usage, delay=self._random.uniform(0, 0.04))
-
-
-def _place(request: Request) -> tuple[str, str, str]:
-    """The agent, its job, and the stage that comes next."""
-    if not request.tools:
-        return "orders", re.findall(r"job (\w+) page", request.text)[-1], "summary"
-    agent, job = re.findall(r"You are (\w+)\.", request.system)[-1], "".join(_JOB.findall(request.text)[-1])
-    plan = _ORDER if agent == "orders" else _ERRAND
-    said = [message["content"] for message in request.messages if message["role"] == "assistant"]
-    if not said:
-        return agent, job, plan[f"job {job} stage summary" in request.text]
-    last = TAG.findall(said[-1])[0][1]
-    # Like a real model, it tries again when it is not told that a call worked.
-    again = last == "finish" or "outcome is unknown" in request.results[-1]
-    return agent, job, last if again else plan[plan.index(last) + 1]
-
-
-def _calls(stage: str, job: str) -> list[tuple[str, dict[str, object]]]:
-    return {
-        "look": [("look", {"job": job, "page": page}) for page in range(4)],  # Enough to need a summary.
-        "keep": [
-            ("remember", {"title": job, "text": "seen"}),
-            ("put", {"job": job}),
-            ("set_state", {"key": "last", "value": job}),
-        ],
-        "delegate": [("agent_helper", {"task": f"{job}x"})],
-        "finish": [("finish", {"summary": f"did {job}"})],
-    }.get(stage, [(stage, {"job": job})])

@@ -5,6 +5,8 @@ import sys
 
 import pytest
 
+from benchmarks.chaos.faults import CLUSTER_FAULTS, DEFAULT_KINDS
+
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
 
 
@@ -17,20 +19,25 @@ def chaos(pytestconfig):
     return run
 
 
-def test_kills_at_random_moments_lose_and_repeat_nothing(chaos):
-    finished = chaos("--faults", "30")
+def kinds_made(finished):
+    return set(re.findall(r"\d ([a-z-]+),", finished.stdout.splitlines()[0]))
+
+
+def test_one_node_comes_through_every_kind_of_fault(chaos):
+    finished = chaos("--faults", "50")
     assert finished.returncode == 0, finished.stdout + finished.stderr
+    assert kinds_made(finished) == {"kill", *DEFAULT_KINDS - CLUSTER_FAULTS.keys()}
     assert int(re.findall(r"(\d+) runs at work", finished.stdout)[0]) >= 15
 
 
 def test_it_fails_without_the_intent_record(chaos):
-    finished = chaos("--faults", "30", "--without-intents")
+    finished = chaos("--faults", "30", "--kinds", "kill", "--without-intents")
     assert finished.returncode == 1 and re.search(r"[1-9]\d* unsafe effects repeated", finished.stdout)
     shutil.rmtree(finished.stderr.split()[-1])
 
 
 @pytest.mark.postgres
 def test_three_nodes_come_through_every_kind_of_fault(chaos):
-    finished = chaos("--faults", "10", "--nodes", "3")
+    finished = chaos("--faults", str(len(DEFAULT_KINDS)), "--nodes", "3")
     assert finished.returncode == 0, finished.stdout + finished.stderr
-    assert all(kind in finished.stdout for kind in ("kill", "long freeze", "cut", "silence", "database restart"))
+    assert kinds_made(finished) == set(DEFAULT_KINDS)

@@ -8,8 +8,10 @@ import pytest
 
 from benchmarks.chaos.audit import Audit
 from benchmarks.chaos.launcher import Node
+from benchmarks.chaos.load import unfinished
+from benchmarks.chaos.owner import Owner
 from benchmarks.chaos.patches import die_at, drop_intents
-from benchmarks.chaos.traffic import Owner, deliver, unfinished
+from benchmarks.chaos.traffic import deliver
 from benchmarks.chaos.world import World
 from support.home import until
 from wakeful.state.queue import leases

@@ -12,8 +12,9 @@ import pytest
 
 from benchmarks.chaos.audit import Audit
 from benchmarks.chaos.launcher import Node
+from benchmarks.chaos.load import under_load
+from benchmarks.chaos.owner import Owner
 from benchmarks.chaos.patches import freeze_after
-from benchmarks.chaos.traffic import Owner, Traffic, unfinished
 from benchmarks.chaos.world import World
 from support.cutting_proxy import CuttingProxy
 from support.home import HOOK, until
@@ -204,27 +205,17 @@ def post_to(home, node, key):
 
 
 async def test_a_rolling_restart_cuts_nothing_off(tmp_path, model, database_url):
-    async def all_done():
-        return not await world.store.read(unfinished)
-
     world = World(tmp_path, model, database_url, seed=1)
-    world.add_other_triggers()
+    world.add_other_agents()
     async with world.opened():
         with Node(world.home.path) as one, Node(world.home.path) as two:
-            traffic = Traffic(world, [one, two], threads=6)
-            sending, owner = asyncio.create_task(traffic.run()), asyncio.create_task(Owner(world, 0).run())
-            for node in (one, two) * 2:
-                await asyncio.gather(one.ready(), two.ready())
-                await asyncio.sleep(1)
-                node.send(signal.SIGTERM)
-                await asyncio.to_thread(node.process.join)
-                assert node.process.exitcode == 0
-                node.start()
-            traffic.flowing = False
-            await sending
-            await until(all_done, timeout=60)
-            await asyncio.sleep(1)
-            await until(all_done)
-            owner.cancel()
+            async with under_load(world, [one, two], Owner(world, 0), threads=6):
+                for node in (one, two) * 2:
+                    await asyncio.gather(one.ready(), two.ready())
+                    await asyncio.sleep(1)
+                    node.send(signal.SIGTERM)
+                    await asyncio.to_thread(node.process.join)
+                    assert node.process.exitcode == 0
+                    node.start()
         audit = await world.store.read(Audit, world)
     assert not any(audit.findings.values()) and audit.count("cut") == 0 and len(world.acknowledged) > 10
