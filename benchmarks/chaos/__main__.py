@@ -17,7 +17,7 @@ from support.model_server import ModelServer
 from support.postgres import Cluster
 
 from .audit import Audit
-from .faults import CLUSTER_FAULTS, DEFAULT_KINDS, KINDS, ONE_NODE_FAULTS, Faults
+from .faults import CLUSTER_FAULTS, KINDS, ONE_NODE_FAULTS, Faults
 from .launcher import Node
 from .load import under_load
 from .owner import Owner
@@ -77,9 +77,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--faults", type=int, default=1000)
     parser.add_argument("--nodes", type=int, default=1, help="more than one share a PostgreSQL, and meet more faults")
-    parser.add_argument(
-        "--kinds", nargs="+", choices=KINDS, default=DEFAULT_KINDS, metavar="KIND", help=", ".join(KINDS)
-    )
+    parser.add_argument("--kinds", nargs="+", choices=KINDS, default=KINDS, metavar="KIND", help=", ".join(KINDS))
     parser.add_argument("--pooler", choices=["session", "transaction"], help="put PgBouncer before the PostgreSQL")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--without-intents", action="store_true", help="take the intent record out: this must fail")

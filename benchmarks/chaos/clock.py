@@ -4,12 +4,15 @@ import mmap
 import struct
 import time
 from datetime import datetime, tzinfo
+from functools import partialmethod
 from pathlib import Path
 
 from apscheduler.executors import base as executors
 from apscheduler.schedulers import base as schedulers
 
 from wakeful.state.common.clock import Clock
+
+_real_time = time.time
 
 
 class SystemClock:
@@ -29,30 +32,18 @@ class SystemClock:
     def offset(self, seconds: float) -> None:
         self._offset[0] = seconds
 
-
-class OwnerClock(Clock):
-    """The clock of the simulated owner, who reaches the database from the same machine as the daemon."""
-
-    def __init__(self, system: SystemClock) -> None:
-        super().__init__()
-        self._system: SystemClock | None = system
-
     def now(self) -> float:
-        return super().now() + (self._system.offset if self._system else 0)
-
-    def align(self, reference: float) -> None:
-        self._system = None  # A database with a clock of its own is not stepped.
-        super().align(reference)
+        return _real_time() + self.offset
 
 
 def follow_clock(file: Path) -> None:
     """Make this process read the time of day from a `SystemClock`. Monotonic time goes on, as in a real step."""
-    system, real_time = SystemClock(file), time.time
 
     class SteppedDatetime(datetime):
         @classmethod
         def now(cls, tz: tzinfo | None = None) -> datetime:
             return datetime.fromtimestamp(time.time(), tz)
 
-    time.time = lambda: real_time() + system.offset
+    time.time = SystemClock(file).now
     schedulers.datetime = executors.datetime = SteppedDatetime
+    Clock.__init__ = partialmethod(Clock.__init__, system_time=time.time)  # Its default was bound at the import.

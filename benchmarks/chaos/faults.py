@@ -78,7 +78,6 @@ REPEATS: dict[str, Approve] = {"repeated-command": by_command, "repeated-api-cal
 ONE_NODE_FAULTS = {"kill": 50}
 CLUSTER_FAULTS = {"kill": 12, "cut": 12, "freeze": 4, "long-freeze": 4, "silence": 4, "database-restart": 4}
 KINDS = [*CLUSTER_FAULTS, *WORLD_FAULTS, *REPEATS]
-DEFAULT_KINDS = [kind for kind in KINDS if not kind.startswith(("clock", "repeated"))]
 
 
 def _at_work(tx: Tx) -> list[Any]:

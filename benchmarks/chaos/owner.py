@@ -12,10 +12,11 @@ import aiohttp
 
 from support.home import OWNER_TOKEN
 from wakeful.state.db.transaction import RefusedError, Tx
-from wakeful.state.queue import admin, journal, runs
+from wakeful.state.queue import admin, requests, runs
 from wakeful.state.queue.entries import WaitEntry
+from wakeful.state.queue.requests import Request
 from wakeful.state.rows import RunRow
-from wakeful.state.types import Decision, EndReason, WaitReason
+from wakeful.state.types import Decision, EndReason
 
 from .launcher import type_command
 from .traffic import deliver
@@ -37,13 +38,13 @@ class Owner:
     async def run(self, pause: float = 0.1) -> None:
         store = self._world.store
         while True:
-            for run, wait in await store.read(_requests):
+            for run, request in await store.read(_requests):
                 with contextlib.suppress(RefusedError):
-                    if not wait:
+                    if not request:
                         await store.write(admin.resume, run.id)
-                    elif run.agent != "teller" and (decision := self._read(run, wait)):
-                        await store.write(admin.decide, run.id, decision, call=wait.call)
-                        self._world.approved[_effect(run, wait)] += decision == Decision.APPROVED
+                    elif run.agent != "teller" and (decision := self._read(run, request.wait)):
+                        await store.write(admin.decide, run.id, decision, call=request.id)
+                        self._world.approved[_effect(run, request.wait)] += decision == Decision.APPROVED
             await asyncio.sleep(pause)
 
     async def approve_twice(self, urls: list[str], approve: Approve) -> None:
@@ -53,8 +54,9 @@ class Owner:
         """
         world, used, previous = self._world, [], None
         run_id = await deliver(world, urls, "teller", f"teller-{next(_teller_jobs)}")
-        while request := await self._next_request(run_id):
-            run, wait = request
+        while waiting := await self._next_request(run_id):
+            run, request = waiting
+            wait = request.wait
             if previous:
                 await approve(world, urls, previous)
                 previous = None
@@ -62,11 +64,11 @@ class Owner:
                 await asyncio.sleep(0.05)
             elif decision == Decision.DENIED:
                 used.append(notice)
-                await world.store.write(admin.decide, run.id, decision, call=wait.call)
+                await world.store.write(admin.decide, run.id, decision, call=request.id)
             else:
                 used.append(previous := notice)
                 world.approved[_effect(run, wait)] += 1
-                while await self._waits_for(run, wait):
+                while await self._waits_for(run, request):
                     await approve(world, urls, notice)
 
     def _read(self, run: RunRow, wait: WaitEntry) -> Decision | None:
@@ -84,19 +86,19 @@ class Owner:
         notices = [notice for notice in self._world.notices[run.id, "waiting"].values() if notice not in used]
         return next((notice for notice in notices if notice.get("request", {}).get("text") == wait.text), None)
 
-    async def _next_request(self, run_id: str) -> tuple[RunRow, WaitEntry] | None:
+    async def _next_request(self, run_id: str) -> tuple[RunRow, Request] | None:
         """Wait until the run asks for approval. Return None if it ends for good instead."""
         while True:
-            run, wait = await self._world.store.read(_with_request, run_id)
-            if wait:
-                return run, wait
+            run, request = await self._world.store.read(_with_request, run_id)
+            if request:
+                return run, request
             if run.ended_at and run.reason != EndReason.INTERRUPTED:
                 return None
             await asyncio.sleep(0.05)
 
-    async def _waits_for(self, run: RunRow, wait: WaitEntry) -> bool:
+    async def _waits_for(self, run: RunRow, request: Request) -> bool:
         _, current = await self._world.store.read(_with_request, run.id)
-        return current is not None and current.position == wait.position
+        return current is not None and current.wait.position == request.wait.position
 
 
 async def by_command(world: World, urls: list[str], notice: Notice) -> None:
@@ -122,14 +124,14 @@ def _effect(run: RunRow, wait: WaitEntry) -> tuple[str, str]:
     return wait.tool, run.id if wait.tool == "then" else wait.arguments["job"]
 
 
-def _with_request(tx: Tx, run_id: str) -> tuple[RunRow, WaitEntry | None]:
+def _with_request(tx: Tx, run_id: str) -> tuple[RunRow, Request | None]:
     run = runs.find(tx, run_id)
-    return run, journal.latest(tx, run, WaitEntry) if run.reason == WaitReason.APPROVAL else None
+    return run, requests.current(tx, run)
 
 
-def _requests(tx: Tx) -> list[tuple[RunRow, WaitEntry | None]]:
+def _requests(tx: Tx) -> list[tuple[RunRow, Request | None]]:
     waiting = tx.fetch_all(RunRow, "SELECT * FROM runs WHERE status = 'waiting' AND reason = 'approval'")
     failed = tx.fetch_all(
         RunRow, "SELECT * FROM runs WHERE status = 'failed' AND reason = 'interrupted' AND parent IS NULL"
     )
-    return [(run, journal.latest(tx, run, WaitEntry)) for run in waiting] + [(run, None) for run in failed]
+    return [(run, requests.current(tx, run)) for run in waiting] + [(run, None) for run in failed]

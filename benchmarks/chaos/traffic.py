@@ -15,7 +15,8 @@ from wakeful.state.db.transaction import Tx
 from .launcher import Node
 from .world import World
 
-MOST_CAPPED = 150
+CAPPED_BACKLOG = 60
+"""So many runs of `capped` are kept open, which is more than its daily limit pays for."""
 # The narrowest glob covers only the first kind of path, and only the widest covers the last.
 _PATHS = ("{}.txt", "{}.txt", "{}.csv", "{}.txt", "deeper/{}.txt")
 
@@ -56,12 +57,12 @@ class Traffic:
             await asyncio.gather(send(next(turns)), asyncio.sleep(pause))
 
     async def _order(self, turn: int) -> None:
-        lines = await self._world.store.read(_lines)
+        lines = await self._world.store.read(_lines, "orders")
         short = [f"t{n}" for n in range(self._threads) if lines.get(f"t{n}", 0) < 2]
         await asyncio.gather(*(deliver(self._world, self._urls, "orders", f"{name}-{turn}", name) for name in short))
 
     async def _overload_capped(self, turn: int) -> None:
-        if turn < MOST_CAPPED:
+        if len(await self._world.store.read(_lines, "capped")) < CAPPED_BACKLOG:
             await deliver(self._world, self._urls, "capped", f"capped-{turn}")
 
     async def _drop_file(self, turn: int) -> None:
@@ -74,6 +75,7 @@ class Traffic:
         self._world.dropped.add(name)
 
 
-def _lines(tx: Tx) -> dict[str, int]:
-    sql = "SELECT thread, COUNT(*) FROM runs WHERE agent LIKE 'orders%' AND ended_at IS NULL GROUP BY 1"
-    return dict(tx.rows(sql))
+def _lines(tx: Tx, agent: str) -> dict[str, int]:
+    """Return how many runs are open in each of the agent's threads, under any of its names."""
+    sql = "SELECT thread, COUNT(*) FROM runs WHERE agent LIKE :names AND ended_at IS NULL GROUP BY 1"
+    return dict(tx.rows(sql, names=f"{agent}%"))

@@ -18,9 +18,10 @@ from support.home import HOOK, Home
 from support.model_server import ModelServer
 from support.postgres import free_port
 from wakeful.scheduler.home.settings import open_store, read_settings
+from wakeful.state.common.clock import Clock
 
 from .agents import AgentFile
-from .clock import OwnerClock, SystemClock
+from .clock import SystemClock
 from .provider import Provider
 from .warm import CLOCK_FILE, KEY_VARIABLE
 
@@ -147,7 +148,7 @@ class World:
         receiver = web.ServerRunner(web.Server(self._receive, access_log=None), shutdown_timeout=1)
         await receiver.setup()
         await web.TCPSite(receiver, "127.0.0.1", self._receiver_port).start()
-        self.store = open_store(self.home.path, read_settings(self.home.path)[0], OwnerClock(self.clock))
+        self.store = open_store(self.home.path, read_settings(self.home.path)[0], Clock(self.clock.now))
         try:
             yield
         finally:

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from benchmarks.chaos.faults import CLUSTER_FAULTS, DEFAULT_KINDS
+from benchmarks.chaos.faults import CLUSTER_FAULTS, KINDS
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
 
@@ -26,7 +26,7 @@ def kinds_made(finished):
 def test_one_node_comes_through_every_kind_of_fault(chaos):
     finished = chaos("--faults", "50")
     assert finished.returncode == 0, finished.stdout + finished.stderr
-    assert kinds_made(finished) == {"kill", *DEFAULT_KINDS - CLUSTER_FAULTS.keys()}
+    assert kinds_made(finished) == {"kill", *KINDS - CLUSTER_FAULTS.keys()}
     assert int(re.findall(r"(\d+) runs at work", finished.stdout)[0]) >= 15
 
 
@@ -38,6 +38,6 @@ def test_it_fails_without_the_intent_record(chaos):
 
 @pytest.mark.postgres
 def test_three_nodes_come_through_every_kind_of_fault(chaos):
-    finished = chaos("--faults", str(len(DEFAULT_KINDS)), "--nodes", "3")
+    finished = chaos("--faults", str(len(KINDS)), "--nodes", "3")
     assert finished.returncode == 0, finished.stdout + finished.stderr
-    assert kinds_made(finished) == set(DEFAULT_KINDS)
+    assert kinds_made(finished) == set(KINDS)
