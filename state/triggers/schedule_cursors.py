@@ -1,6 +1,7 @@
 """How far each schedule has fired. A cursor moves in the same transaction that stores the events of its ticks."""
 
 from dataclasses import replace
+from itertools import compress
 from typing import NamedTuple
 
 from ..db.transaction import Tx
@@ -11,6 +12,7 @@ from .cursors import KEY_PREFIX
 from .keys import TriggerKey
 
 _BY_KEY = "agent = :agent AND trigger = :trigger"
+_KEY_ROUNDING = 0.002
 
 
 class ScheduleCursor(NamedTuple):
@@ -37,6 +39,8 @@ class Advance(NamedTuple):
     """The move happens only if the cursor still stands here."""
     to: ScheduleCursor
     arrivals: list[Arrival]
+    spacing: float = 0
+    """A tick is a repeat if the trigger already has an event that is nearer to it than this."""
 
 
 def stored(tx: Tx) -> dict[TriggerKey, ScheduleCursor]:
@@ -97,10 +101,21 @@ def _advance(tx: Tx, move: Advance) -> float:
     ):
         return (find(tx, move.key) or move.to).through
     paused = tx.value("SELECT paused FROM agents WHERE name = :agent", agent=move.key.agent)
-    for arrival in move.arrivals:
+    for arrival in _without_repeats(tx, move) if move.spacing else move.arrivals:
         skipped = paused and arrival.fate == Fate.ACCEPTED
         inbox.accept(tx, replace(arrival, fate=Fate.SKIPPED, reason="the agent is paused") if skipped else arrival)
     return move.to.through
+
+
+def _without_repeats(tx: Tx, move: Advance) -> list[Arrival]:
+    ticks = [float(arrival.key or 0) for arrival in move.arrivals]
+    reach = move.spacing - _KEY_ROUNDING
+    bounds = {"first": event_key(ticks[0] - reach), "last": event_key(ticks[-1] + reach)}
+    sql = f"SELECT key FROM events WHERE {_BY_KEY} AND kind = 'every' AND key BETWEEN :first AND :last"
+    triggers = (move.key, *move.arrivals[0].predecessors)
+    fired = [float(key) for trigger in triggers for key in tx.column(sql, **trigger._asdict(), **bounds)]
+    is_new = (all(abs(tick - other) >= reach for other in fired) for tick in ticks)
+    return list(compress(move.arrivals, is_new))
 
 
 def set_back(tx: Tx) -> None:

@@ -74,7 +74,11 @@ class ActiveTrigger:
         if self.trigger.catch_up == "all" and self._is_late(ticks[0], now):
             for arrival in arrivals:
                 arrival.overlap = "queue"
-        return Advance(self.key, self.cursor, ScheduleCursor(str(self.schedule), ticks[-1]), arrivals)
+        # After the clock went back, an interval has a new rhythm. When the clock is mended, it must not catch up on
+        # the time that its old rhythm has covered.
+        catches_up = len(ticks) > 1 or self._is_late(ticks[0], now)
+        spacing = self.schedule.seconds if catches_up and isinstance(self.schedule, Every) else 0
+        return Advance(self.key, self.cursor, ScheduleCursor(str(self.schedule), ticks[-1]), arrivals, spacing)
 
     def _inherited_cursor(self, now: float, predecessors: list[ScheduleCursor]) -> float | None:
         new = self.schedule

@@ -1,6 +1,7 @@
 """A daemon whose system time jumps. On PostgreSQL, it is the database's time that does."""
 
 import asyncio
+import itertools
 import time
 
 import pytest
@@ -115,3 +116,16 @@ async def test_a_clock_set_back_repeats_no_tick_and_holds_no_work(home, model, m
         await jump(home, tick + seconds_past_tick - time.time())
         await assert_work_goes_on(home)
     assert await column(home.store, "SELECT fate FROM events WHERE kind = 'cron'") == ["accepted"]
+
+
+async def test_a_clock_that_was_behind_and_is_mended_repeats_no_interval(home, model, monkeypatch):
+    monkeypatch.setattr("wakeful.state.common.clock.HOLD", 0.1)
+    home.agent(triggers=[HOOK, {"every": "1s", "catch_up": "all", "overlap": "queue"}])
+    model.respond = lambda request: finish()
+    await home.start()
+    await assert_work_goes_on(home)
+    for error in (-DAY, 0):
+        await jump(home, error)
+        await assert_work_goes_on(home)
+    ticks = sorted(map(float, await column(home.store, "SELECT key FROM events WHERE kind = 'every'")))
+    assert min(later - earlier for earlier, later in itertools.pairwise(ticks)) > 0.99
