@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import itertools
+import math
 import os
 import signal
 from collections import Counter
@@ -35,6 +36,9 @@ class Kind(NamedTuple):
     targets: tuple[str, ...]
     """It strikes one of these, and each has one fault at a time."""
     make: Callable[[World, str, Random], Awaitable[None]]
+    edits_referrer: bool = False
+    is_alone: bool = False
+    """Whether the next fault waits for its end. A daemon that keeps being killed never reports stranded runs."""
 
 
 async def _step_clock(world: World, target: str, random: Random, *, direction: int) -> None:
@@ -56,6 +60,7 @@ async def _double_calls(world: World, target: str, random: Random) -> None:
     world.provider.doubles_calls = False
 
 
+_RENAME = partial(edits.rename_agent, edits=False, patience=5)
 _REFUSALS = [fail(429), fail(429, headers={"Retry-After": "1"}), fail(503)]
 _ANY_AGENT = ("orders", "helper", "follower", "filer", "clock")
 # An `after` trigger has no record outside the daemon of what it may miss while it is out, so `follower` stays in.
@@ -68,6 +73,12 @@ WORLD_FAULTS = {
     "broken-file": Kind(2, _ANY_AGENT, edits.break_file),
     "agent-disabled": Kind(2, _REMOVABLE, partial(edits.take_out, switch="enabled")),
     "agent-removal": Kind(2, _REMOVABLE, partial(edits.take_out, switch="exists")),
+    "agent-rename": Kind(2, ("orders", "follower", "filer", "clock"), _RENAME, edits_referrer=True),
+    "subagent-rename": Kind(1, ("helper",), _RENAME, edits_referrer=True),
+    "rename-by-command": Kind(1, _ANY_AGENT, partial(_RENAME, edits=True, patience=0), edits_referrer=True),
+    "rename-when-told": Kind(
+        1, ("orders",), partial(_RENAME, edits=True, patience=math.inf), edits_referrer=True, is_alone=True
+    ),
     "clock-ahead": Kind(1, ("system clock",), partial(_step_clock, direction=1)),
     "clock-back": Kind(1, ("system clock",), partial(_step_clock, direction=-1)),
     "hang-up": Kind(1, ("provider",), partial(_outage, failures=[hang_up()])),
@@ -130,22 +141,30 @@ class Faults:
     async def _trouble_world(self, name: str) -> None:
         """A third of these faults begin while a daemon is down, which then meets them at its start."""
         kind = self._kinds[name]
-        target, node = await self._free(kind.targets), await self._free(self._nodes)
+        target = await self._free(kind.targets)
+        referrer = await self._free([edits.REFERRERS.get(target, target) if kind.edits_referrer else target])
+        node = await self._free(self._nodes)
         await self._back(node)
         if is_down := self._random.random() < 1 / 3:
             node.kill()
         await self._note(name, *self._nodes, target=target)
         self.met["a daemon down"] += is_down
-        self._busy[target] = self._group.create_task(kind.make(self._world, target, Random(self._random.random())))
+        making = self._group.create_task(self._make(kind, target, Random(self._random.random())))
+        self._busy[target] = self._busy[referrer] = making
         await asyncio.sleep(0.05 if is_down else self._random.uniform(0, 0.8))
         if is_down:
             node.start()
             self._busy[node] = self._group.create_task(self._back(node))
+        if kind.is_alone:
+            await making
 
-    async def _repeat(self, approve: Approve, world: World, target: str, random: Random) -> None:
+    async def _make(self, kind: Kind, target: str, random: Random) -> None:
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(LONGEST_FAULT):
-                await self._owner.approve_twice([node.url for node in self._nodes], approve)
+                await kind.make(self._world, target, random)
+
+    async def _repeat(self, approve: Approve, world: World, target: str, random: Random) -> None:
+        await self._owner.approve_twice([node.url for node in self._nodes], approve)
 
     async def _kill_the_only_node(self) -> None:
         node = await self._free(self._nodes)

@@ -127,6 +127,9 @@ class World:
         self.agents[name].save()
 
     def add_other_agents(self) -> None:
+        """Add the agents that no order involves, and have the owner told of problems."""
+        settings = (self.home.path / "wakeful.toml").read_text()
+        self.home.write("wakeful.toml", f'{settings}\n[[notify]]\nurl_env = "RECEIVER"\nevents = ["failed"]\n')
         watch, keep_all = {"watch": GLOBS[0], "settle": "50ms"}, {"catch_up": "all", "overlap": "queue"}
         self.add_agent("filer", triggers=[watch], thread=None, workspace=str(self.files))
         schedules = [{"every": f"{TICK}s", **keep_all}, {"cron": "* * * * *", **keep_all}]
