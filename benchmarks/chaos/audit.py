@@ -115,9 +115,13 @@ class Audit:
         for kind, period in _PERIODS.items():
             ticks = [(float(event.key), event.fate) for event in self.events if event.kind == kind and event.key]
             ticks = [(tick, fate) for tick, fate in ticks if self._is_real_time(tick)]
-            for gap in gaps([tick for tick, _ in ticks]):
-                excess = gap.end - gap.start - period
-                if excess < -0.01 or (excess > 0.01 and not is_explained(gap, causes, period + world.lag)):
+            times = [tick for tick, _ in ticks]
+            for gap in gaps(times):
+                if gap.end - gap.start < period - 0.01:
+                    yield "slots lost or fired twice", (kind, gap.start, gap.end)
+            # A clock that returns from the past fills old gaps in another rhythm. Those ticks excuse no gap.
+            for gap in gaps(list(set(itertools.accumulate(times, max)))):
+                if gap.end - gap.start > period + 0.01 and not is_explained(gap, causes, period + world.lag):
                     yield "slots lost or fired twice", (kind, gap.start, gap.end)
             for tick, fate in ticks:
                 if fate != "accepted" and not is_explained(Span(tick, tick), world.clock_steps, 1):
