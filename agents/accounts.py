@@ -6,29 +6,33 @@ import time
 from collections.abc import AsyncIterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import tzinfo
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
-from ..state.db.store import Store
 from ..state.db.transaction import new_id
 from ..state.queue import prepayments
 from ..state.queue.ledger import HOME, NANOS_PER_USD, day_of, next_midnight
 from ..state.queue.prepayments import Prepayment
-from ..state.queue.quotes import NOTHING, Amount, BudgetRefusal, Obstacle, Quote
-from .config import DailyBudget
+from ..state.queue.quotes import NOTHING, UNLIMITED, Amount, BudgetRefusal, Limit, Obstacle, Quote
+from .config import Budget, DailyBudget
 from .definition import Agent
 from .models.messages import ModelFaultError
 
-# The columns hold 63 bits.
-_MAX_AMOUNT = 2**62
+if TYPE_CHECKING:  # `wakeful check` needs only the limits.
+    from ..state.db.store import Store
+
 _PAUSE = 0.1
 _MAX_WAIT_TO_SETTLE = 5.0
 
 
-def amount(tokens: int, usd: float) -> Amount:
-    return Amount(min(tokens, _MAX_AMOUNT), min(round(usd * NANOS_PER_USD), _MAX_AMOUNT))
+def limit(tokens: int, usd: float, default_tokens: bool) -> Limit:
+    return Limit(min(tokens, UNLIMITED), min(round(usd * NANOS_PER_USD), UNLIMITED), default_tokens)
 
 
-def daily_limits(agents: Mapping[str, Agent], agent: Agent, of_ancestors: Mapping[str, Amount]) -> dict[str, Amount]:
+def daily_limit(budget: Budget | DailyBudget) -> Limit:
+    return limit(budget.daily_tokens, budget.daily_usd, "daily_tokens" not in budget.model_fields_set)
+
+
+def daily_limits(agents: Mapping[str, Agent], agent: Agent, of_ancestors: Mapping[str, Limit]) -> dict[str, Limit]:
     """Return the daily limits of a run's agent and of its ancestors' agents.
 
     For an agent whose file this node lacks, they are those that the parent run handed down.
@@ -38,8 +42,7 @@ def daily_limits(agents: Mapping[str, Agent], agent: Agent, of_ancestors: Mappin
         if handed_down and name not in agents:
             limits[name] = handed_down
         else:
-            budget = agents.get(name, agent).config.budget
-            limits[name] = amount(budget.daily_tokens, budget.daily_usd)
+            limits[name] = daily_limit(agents.get(name, agent).config.budget)
     return limits
 
 
@@ -65,18 +68,22 @@ class Charge:
 class Account:
     """Daily limits, with the home's database, in which their spend is booked."""
 
-    store: Store
+    store: "Store"
     zone: tzinfo
-    limits: dict[str, Amount]
+    limits: dict[str, Limit]
     """The limits by scope, in this order: the home, the agent, its ancestors' agents."""
 
     @property
     def tightest(self) -> Amount:
-        return Amount(*map(min, zip(*self.limits.values(), strict=True)))
+        return Amount(
+            min(each.tokens for each in self.limits.values()), min(each.nanos for each in self.limits.values())
+        )
 
     def halved(self) -> Self:
         """Return an account that pays only while half of each limit is left."""
-        limits = {scope: Amount(tokens // 2, nanos // 2) for scope, (tokens, nanos) in self.limits.items()}
+        limits = {
+            scope: Limit(tokens // 2, nanos // 2, default) for scope, (tokens, nanos, default) in self.limits.items()
+        }
         return replace(self, limits=limits)
 
     @contextlib.asynccontextmanager
@@ -116,13 +123,13 @@ class Account:
 class Accounts:
     """The daily limits of a home and of its agents."""
 
-    store: Store
+    store: "Store"
     zone: tzinfo
     budget: DailyBudget
     agents: Mapping[str, Agent]
 
-    def of(self, agent: Agent | None, of_ancestors: Mapping[str, Amount] = {}) -> Account:
+    def of(self, agent: Agent | None, of_ancestors: Mapping[str, Limit] = {}) -> Account:
         """With no agent, only the home's limits count."""
-        home = amount(self.budget.daily_tokens, self.budget.daily_usd)
+        home = daily_limit(self.budget)
         own = daily_limits(self.agents, agent, of_ancestors) if agent else {}
         return Account(self.store, self.zone, {HOME: home, **own})

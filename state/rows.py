@@ -37,7 +37,14 @@ else:
     NodeRow = _row_type("NodeRow")
     ReceivedFileRow = _row_type("ReceivedFileRow", absent=bool)
     RevisionRow = _row_type("RevisionRow")
-    RunRow = _row_type("RunRow", status=RunStatus, reason=WaitReason | EndReason | None, open=bool, keeps_slot=bool)
+    RunRow = _row_type(
+        "RunRow",
+        status=RunStatus,
+        reason=WaitReason | EndReason | None,
+        open=bool,
+        keeps_slot=bool,
+        default_tokens=bool,
+    )
     ScheduledRunRow = _row_type("ScheduledRunRow", fired=bool)
     SeenFileRow = _row_type("SeenFileRow")
     ServedTriggerRow = _row_type("ServedTriggerRow", retired=bool)

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import math
 import random
 import time
 from collections.abc import AsyncIterator
@@ -14,15 +13,14 @@ from ...state.queue import ledger
 from ...state.queue.entries import AllowanceEntry, RunBudget, WaitEntry
 from ...state.queue.ledger import NANOS_PER_USD, Bill, Payers
 from ...state.queue.options import RunOptions
-from ...state.queue.quotes import Amount, BudgetRefusal, Obstacle, Quote
+from ...state.queue.quotes import Amount, BudgetRefusal, Limit, Obstacle, Quote
 from ...state.rows import RunRow
 from ...state.types import EndReason, RunStatus, WaitReason
-from ..accounts import Charge, UnaffordableError, amount
+from ..accounts import Charge, UnaffordableError, limit
 from ..config import AgentConfig
 from ..definition import Agent
-from ..models.info import ModelInfo
+from ..models.info import MIN_USEFUL_OUTPUT, ModelInfo
 from ..models.messages import Usage
-from ..prompt.token_limits import MIN_USEFUL_OUTPUT
 from ..runtime import Runtime
 from .recorder import Recorder
 from .stretch import Stretch
@@ -32,13 +30,18 @@ MAX_WAIT_IN_SLOT = 30.0
 _FIRST_PAUSE, _MAX_PAUSE = 0.01, 0.25
 
 
-def _minus(first: Amount, second: Amount) -> Amount:
-    return Amount(first.tokens - second.tokens, first.nanos - second.nanos)
+def _after(left: Limit, spent: Amount) -> Limit:
+    counted = 0 if left.default_tokens and spent.nanos else spent.tokens
+    return Limit(left.tokens - counted, left.nanos - spent.nanos, left.default_tokens)
 
 
-def _run_budget(config: AgentConfig) -> RunBudget:
+def _run_limit(allowance: AllowanceEntry) -> Limit:
+    return limit(allowance.budget.tokens, allowance.budget.usd, allowance.default_tokens)
+
+
+def _allowance(config: AgentConfig, steps_used: int, seconds_used: float) -> AllowanceEntry:
     given = config.budget
-    return RunBudget(
+    budget = RunBudget(
         steps=given.steps,
         tokens=given.tokens,
         usd=given.usd,
@@ -46,40 +49,49 @@ def _run_budget(config: AgentConfig) -> RunBudget:
         daily_usd=given.daily_usd,
         daily_tokens=given.daily_tokens,
     )
+    return AllowanceEntry(
+        steps_used=steps_used,
+        seconds_used=seconds_used,
+        budget=budget,
+        default_tokens="tokens" not in given.model_fields_set,
+        models=config.model,
+    )
 
 
 def grant(recorder: Recorder, config: AgentConfig, seconds_used: float) -> None:
     """Give a new or resumed run its budget and its models, as the agent's file has them now."""
-    budget, seconds = _run_budget(config), round(seconds_used, 3)
-    recorder.record(AllowanceEntry(steps_used=recorder.steps, seconds_used=seconds, budget=budget, models=config.model))
-    recorder.budget_left = amount(budget.tokens, budget.usd)
+    allowance = _allowance(config, recorder.steps, round(seconds_used, 3))
+    recorder.record(allowance)
+    recorder.budget_left = _run_limit(allowance)
     recorder.stage(ledger.allow, recorder.run, recorder.budget_left)
 
 
-def follow_file(recorder: Recorder, allowance: AllowanceEntry, config: AgentConfig) -> None:
+def follow_file(recorder: Recorder, old: AllowanceEntry, config: AgentConfig) -> None:
     """Give a run that wakes the models that its file has now, and the budget too if it has made no step."""
-    old, new = allowance.budget, allowance.budget if recorder.steps else _run_budget(config)
-    if (new.to_json(), config.model) != (old.to_json(), allowance.models):
-        recorder.record(allowance.model_copy(update={"budget": new, "models": config.model}))
-        before, after = amount(old.tokens, old.usd), amount(new.tokens, new.usd)
-        recorder.budget_left = _minus(recorder.budget_left, _minus(before, after))
+    if recorder.steps:
+        new = old.model_copy(update={"models": config.model})
+    else:
+        new = _allowance(config, old.steps_used, old.seconds_used)
+    if new.to_json() != old.to_json():
+        recorder.record(new)
+        before, after, left = _run_limit(old), _run_limit(new), recorder.budget_left
+        tokens, nanos = left.tokens + after.tokens - before.tokens, left.nanos + after.nanos - before.nanos
+        recorder.budget_left = Limit(tokens, nanos, after.default_tokens)
         recorder.stage(ledger.change_allowance, recorder.run, before, after)
 
 
 def is_nearly_spent(recorder: Recorder, info: ModelInfo, max_input: int) -> bool:
     """Whether the run's budget may be unable to reserve a call once three more like the last one are paid."""
     last = recorder.transcript.last_bill or Amount(0, 0)
-    left = _minus(recorder.budget_left, Amount(3 * last.tokens, 3 * last.nanos))
-    return quote(info, max_input, MIN_USEFUL_OUTPUT, [], 0).shortfall(left) is not None
+    smallest = info.quote(max_input, MIN_USEFUL_OUTPUT)
+    left = _after(recorder.budget_left, Amount(3 * last.tokens, 3 * last.nanos))
+    return smallest.shortfall(left.for_call(smallest)) is not None
 
 
-def quote(info: ModelInfo, input_tokens: int, output_tokens: int, hosted: list[str], overshoot: int) -> Quote:
-    """`overshoot` is the length of a recent reply that ignored its limit."""
-    extra_tokens, fees = info.hosted_bound(hosted)
-    input_tokens += extra_tokens
-    per_input, per_output = info.worst_rates(input_tokens)
-    fixed = Amount(input_tokens + overshoot, math.ceil(input_tokens * per_input + overshoot * per_output) + fees)
-    return Quote(fixed, math.ceil(per_output), min(MIN_USEFUL_OUTPUT, output_tokens), output_tokens)
+def takes_half(recorder: Recorder, quote: Quote) -> bool:
+    """Whether the call's input alone would hold half of what the run's budget has left."""
+    left = recorder.budget_left.for_call(quote)
+    return quote.fixed.tokens > left.tokens / 2 or quote.fixed.nanos > max(left.nanos, 0) / 2
 
 
 def payers(runtime: Runtime, run: RunRow, agent: Agent, options: RunOptions) -> Payers:
@@ -121,19 +133,19 @@ async def reserve(runtime: Runtime, recorder: Recorder, payers: Payers, quote: Q
 
 
 @contextlib.asynccontextmanager
-async def charged_to_home(stretch: Stretch, model: str, quote: Quote, limit: int) -> AsyncIterator[Charge]:
+async def charged_to_home(stretch: Stretch, model: str, quote: Quote, output: int) -> AsyncIterator[Charge]:
     """Have the home pay for a reserved call of a test case, whose own database is thrown away."""
     runtime = stretch.runtime
     if runtime.home_store is runtime.store:
-        yield Charge(limit)
+        yield Charge(output)
         return
     account = runtime.accounts.of(stretch.live_agent, stretch.options.daily_limits)
-    quote, timeout = replace(quote, max_output=limit), stretch.limits(model).model.timeout
+    quote, timeout = replace(quote, max_output=output), stretch.limits(model).model.timeout
     try:
         async with account.paying(quote, timeout=timeout, patience=timeout) as charge:
             yield charge
     except UnaffordableError as error:
-        settle(stretch.recorder, quote.cost(limit), Usage())
+        settle(stretch.recorder, quote.cost(output), Usage())
         midnight = ledger.next_midnight(stretch.recorder.now(), runtime.zone)
         raise Suspend(Wait(WaitEntry(reason=WaitReason.BUDGET, text=str(error), until=midnight))) from None
 
@@ -146,17 +158,24 @@ def settle(recorder: Recorder, reserved: Amount, usage: Usage | None, *, interru
     """Stage the bill and return it. With no usage the bill is unknown, so all that was reserved is spent."""
     bill = Bill(billed(usage), usage.input, usage.cache_read) if usage else Bill(interrupted=interrupted)
     recorder.stage(ledger.settle, recorder.run, bill)
-    recorder.budget_left = _minus(recorder.budget_left, bill.amount or reserved)
+    recorder.budget_left = _after(recorder.budget_left, bill.amount or reserved)
     return bill.amount or reserved
 
 
 def _stop(refusal: BudgetRefusal, quote: Quote) -> EndRun:
-    least = quote.cost(quote.min_output)
-    need = f"{least.tokens:,} tokens" if refusal.unit == "tokens" else money(least.nanos / NANOS_PER_USD)
-    limit = (
-        f"is left of its {refusal.unit}" if refusal.obstacle == Obstacle.RUN_SPENT else f"all of {refusal.daily_limit}"
-    )
-    return EndRun(RunStatus.STOPPED, EndReason(refusal.unit), f"its next call could take {need}, more than {limit}")
+    def spell(amount: Amount) -> str:
+        tokens, nanos = (max(number, 0) for number in amount)
+        return f"{tokens:,} tokens" if refusal.unit == "tokens" else money(nanos / NANOS_PER_USD)
+
+    need = f"its next model call could take {spell(quote.cost(quote.min_output))}"
+    if refusal.unit == "usd":
+        need += f" for up to {quote.fixed.tokens:,} tokens of input"
+    if refusal.spender:
+        agent, left = refusal.spender
+        detail = f"{need}, and only {spell(left)} is left; raise budget.{refusal.unit} of {agent}"
+    else:
+        detail = f"{need}, more than a whole day allows; raise budget.{refusal.daily_limit}"
+    return EndRun(RunStatus.STOPPED, EndReason(refusal.unit), detail)
 
 
 def _wait(refusal: BudgetRefusal, now: float, zone: tzinfo) -> WaitEntry:

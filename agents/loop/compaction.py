@@ -13,7 +13,7 @@ FULL = 0.85
 MAX_OVERFLOWS = 5
 STEPS_TO_AFFORD = 10
 _MIN_TOKENS_TO_SUMMARISE = 3000
-_MIN_BYTES_TO_SAVE = 60_000
+_MIN_BYTES_TO_SAVE = 30_000
 _MIN_PLAIN_TEXT = 8000
 _SYSTEM = (
     "You summarise an agent's work so that it can go on without the record. Keep what was asked, its plan, what is "

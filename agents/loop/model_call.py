@@ -27,11 +27,10 @@ from ...state.tools import result_files
 from ...state.types import EndReason, FaultKind, RunStatus, StopReason, WaitReason
 from ..models.circuit_breaker import pause_after
 from ..models.client import Models
-from ..models.info import count_pages
+from ..models.info import MIN_USEFUL_OUTPUT, ModelInfo, count_pages
 from ..models.messages import ModelFaultError, Prefix, Reply, Turn, Usage, UserMessage
 from ..prompt import snapshot
 from ..prompt.conversation import BYTES_PER_TOKEN
-from ..prompt.token_limits import MIN_USEFUL_OUTPUT
 from ..runtime import Runtime
 from . import budget
 from .recorder import Recorder
@@ -244,6 +243,11 @@ def _probe(model_timeout: float) -> _Request:
     return request
 
 
+def _ran_out_of_output(last: Reply | None, model: ModelInfo) -> bool:
+    """Whether the last reply was cut off by reasoning, which the model cannot do in smaller pieces."""
+    return bool(last and last.stop == StopReason.TRUNCATED and (model.reasons or not (last.text.strip() or last.calls)))
+
+
 async def _quote(stretch: Stretch, request: _Request, model: str) -> Quote:
     limits = stretch.limits(model)
     max_input, first_uncounted = request.max_input(model)
@@ -251,10 +255,14 @@ async def _quote(stretch: Stretch, request: _Request, model: str) -> Quote:
     if attachments := [attachment for turn in uncounted for attachment in turn.attachments]:
         max_input += await asyncio.to_thread(lambda: sum(map(limits.model.attachment_tokens, attachments)))
     left_in_window = max(limits.window - request.estimated_input, MIN_USEFUL_OUTPUT)
-    max_output = min(request.max_output or limits.output, left_in_window)
+    max_output = min(
+        request.max_output
+        or (limits.raised_output if _ran_out_of_output(stretch.transcript.reply, limits.model) else limits.output),
+        left_in_window,
+    )
     overshoot, until = stretch.runtime.overshoot.get((stretch.run.agent, model), (0, 0.0))
     overshoot = overshoot if until > stretch.recorder.now() else 0
-    return budget.quote(limits.model, max_input, max_output, request.prefix.hosted, overshoot)
+    return limits.model.quote(max_input, max_output, request.prefix.hosted, overshoot)
 
 
 async def _call(stretch: Stretch, request: _Request, model: str, quote: Quote, limit: int) -> _Response:

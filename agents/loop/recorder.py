@@ -9,7 +9,7 @@ from ...state.db.transaction import Change, Tx
 from ...state.outbox import alerts
 from ...state.queue import journal, runs
 from ...state.queue.entries import BY_CLOCK, AnswerEntry, EndEntry, JournalEntry, WaitEntry, WarningEntry
-from ...state.queue.ledger import Amount
+from ...state.queue.quotes import Limit
 from ...state.queue.runs import Ending
 from ...state.rows import RunRow
 from ...state.types import NEEDS_OWNER, Decision, MessageKind
@@ -33,7 +33,7 @@ class Recorder:
         self.steps = run.steps
         self.position = run.length
         """The position that the next entry gets."""
-        self.budget_left = Amount(run.max_tokens - run.tokens, run.max_nanos - run.nanos)
+        self.budget_left = Limit(run.max_tokens - run.tokens, run.max_nanos - run.nanos, run.default_tokens)
         """What the run's own budget has left. The ledger enforces it; this only tells when it is near."""
         self.closing = False
         """Whether the stretch's last commit is on its way."""

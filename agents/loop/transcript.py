@@ -27,7 +27,7 @@ from ...state.queue.entries import (
     WaitEntry,
     WarningEntry,
 )
-from ...state.queue.ledger import Amount
+from ...state.queue.quotes import Amount
 from ...state.types import Decision, Effect, FaultKind, NoticeTopic, StopReason, WaitReason
 from ..models.messages import Attachment, Reply, ToolCall, ToolResult, UserMessage
 from ..prompt.conversation import Conversation

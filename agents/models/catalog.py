@@ -15,6 +15,7 @@ from .providers import ALIASES, BUILTIN, Endpoint
 
 DEFAULT_CONTEXT = 128_000
 DEFAULT_MAX_TOKENS = 8192
+REASONING_MAX_TOKENS = 32_000
 # This is half of a run's default time limit, so that a stalled call leaves time for a fallback or a retry.
 DEFAULT_TIMEOUT = 300
 # Ollama's smallest default window. It silently truncates a longer prompt, and no request can widen the window.
@@ -22,7 +23,16 @@ OLLAMA_CONTEXT = 4096
 _ANTHROPIC_CACHE_WRITE = 1.25
 # Nobody can host these models themselves, so at any address they cost the vendor's list price.
 _PROPRIETARY = re.compile(r"claude-|gemini-|gpt-\d")
+# These families reason by default, and take an output limit of 64,000 tokens.
+_REASONING = re.compile(
+    r"(^|/)(claude-[a-z]+-([5-9]|4[-.][5-9])|gpt-[5-9](?!.*chat)|o[134](?!\w)|gemini-(2\.5|[3-9]|\w+-latest)|grok-[4-9]"
+    r"|deepseek-(reasoner|r1))",
+    re.IGNORECASE,
+)
+# The price list gives no window for some models, such as those whose price rises with the prompt.
+_WINDOWS = {r"gemini-(2|[3-9]|pro|flash)": 1_048_576, r"gpt-[5-9](?!.*chat)": 400_000, r"claude-": 200_000}
 _OLLAMA_PORT = 11434
+_PROVIDERS_THAT_COUNT = ("anthropic", "google", "openai", "openai-responses")
 _PROVIDERS_WITH_ATTACHMENTS = ("openai", "openai-chat", "openai-responses", "azure", "anthropic", "google")
 
 
@@ -98,12 +108,13 @@ class Catalog:
             prices, context = FixedPrices(), source.DEFAULT_CONTEXT if small else source.GGUF_CONTEXT
         else:
             prices, context = self._look_up(provider, model)
-        context = config.context or context or DEFAULT_CONTEXT
+        context = config.context or context or _family_window(model)
         attachments = config.attachments
         if attachments is None:
             attachments = ["image", "pdf"] if provider in _PROVIDERS_WITH_ATTACHMENTS and not custom else []
         anthropic = (custom.api if custom else provider) == "anthropic"
-        default_limit = source.DEFAULT_MAX_TOKENS if small else DEFAULT_MAX_TOKENS
+        reasons = not embedded and bool(_REASONING.search(model))
+        default_limit = source.DEFAULT_MAX_TOKENS if small else REASONING_MAX_TOKENS if reasons else DEFAULT_MAX_TOKENS
         return ModelInfo(
             model=model,
             context=context,
@@ -112,6 +123,8 @@ class Catalog:
             prices=FixedPrices.of(config, _ANTHROPIC_CACHE_WRITE if anthropic else 1) or prices,
             attachments=frozenset(attachments),
             small=small,
+            reasons=reasons,
+            counts_tokens=custom.api != "openai-chat" if custom else provider in _PROVIDERS_THAT_COUNT,
         )
 
     def _look_up(self, provider: str, model: str) -> tuple[FixedPrices | ListedPrices | None, int | None]:
@@ -142,3 +155,8 @@ class Catalog:
     def _key(self, provider: str) -> str | None:
         key = next(filter(None, map(self.secrets.find, self._key_variables(provider))), None)
         return key and key.strip()
+
+
+def _family_window(model: str) -> int:
+    name = model.lower().rpartition("/")[2]
+    return next((size for family, size in _WINDOWS.items() if re.match(family, name)), DEFAULT_CONTEXT)

@@ -76,7 +76,7 @@ class ModelConnection:
         if fit_schemas := getattr(self._model, "fit_schemas", None):
             parameters = fit_schemas(parameters)
         is_responses_api = "Responses" in type(self._model).__name__
-        composed = settings.compose(info, prefix.settings, is_responses_api, bool(prefix.hosted))
+        composed = settings.compose(info, prefix.settings, is_responses_api, prefix.hosted)
         if not prefix.tools:
             composed.pop("tool_choice", None)
         return parameters, composed, composed.pop("timeout", info.timeout)

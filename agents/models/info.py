@@ -2,14 +2,16 @@
 
 import io
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ...state.common.media import ATTACHABLE
 from ...state.queue.ledger import NANOS_PER_USD
-from .messages import Attachment
+from ...state.queue.quotes import Amount, Limit, Quote
+from .messages import MAX_HOSTED_USES, NO_HOSTED_TOOLS, Attachment, HostedTools
 from .prices import FixedPrices, ListedPrices
 
-HOSTED_USES = 5
+MIN_USEFUL_OUTPUT = 256
 TOKENS_PER_HOSTED_USE = 20_000
 # The price list has no entry for code execution. OpenAI charges this much for a container.
 CODE_EXECUTION_FEE = 3 * NANOS_PER_USD // 100
@@ -35,6 +37,10 @@ class ModelInfo:
     attachments: frozenset[str]
     small: bool = False
     """Whether this is the embedded default model, which needs terse prompts."""
+    reasons: bool = False
+    """Whether the model is known to reason before it answers, which counts against the output limit."""
+    counts_tokens: bool = False
+    """Whether the provider counts a prompt's tokens for free."""
 
     @property
     def priced(self) -> bool:
@@ -44,13 +50,31 @@ class ModelInfo:
         """Return the most nano-dollars that one input token and one output token can cost in a prompt of this size."""
         return self.prices.worst_rates(input_tokens) if self.prices else (0, 0)
 
-    def hosted_bound(self, hosted: list[str]) -> tuple[int, int]:
-        """Return what to reserve for tools that the provider runs: extra input tokens, and fees in nano-dollars."""
-        if not hosted:
-            return 0, 0
-        searches = HOSTED_USES * self.prices.search_fee() if self.prices and "web_search" in hosted else 0
-        code = CODE_EXECUTION_FEE if self.prices and "code_execution" in hosted else 0
-        return HOSTED_USES * TOKENS_PER_HOSTED_USE * len(hosted), math.ceil(searches + code)
+    def quote(
+        self, input_tokens: int, output_tokens: int, hosted: HostedTools = NO_HOSTED_TOOLS, overshoot: int = 0
+    ) -> Quote:
+        """Return the worst case of a call. `overshoot` is the length of a recent reply that ignored its limit."""
+        input_tokens += hosted.uses * TOKENS_PER_HOSTED_USE * len(hosted.names)
+        per_input, per_output = self.worst_rates(input_tokens)
+        nanos = input_tokens * per_input + overshoot * per_output + self._hosted_fees(hosted)
+        fixed = Amount(input_tokens + overshoot, math.ceil(nanos))
+        return Quote(fixed, math.ceil(per_output), min(MIN_USEFUL_OUTPUT, output_tokens), output_tokens)
+
+    def hosted_within(self, names: Sequence[str], budget: Limit) -> HostedTools:
+        """Return the tools with as many uses in a call as half of the budget reserves, and at least one."""
+        if not names:
+            return NO_HOSTED_TOOLS
+        for uses in range(MAX_HOSTED_USES, 1, -1):
+            quote = self.quote(0, 0, HostedTools(tuple(names), uses))
+            if not quote.shortfall(Amount(*(whole // 2 for whole in budget.for_call(quote)))):
+                return HostedTools(tuple(names), uses)
+        return HostedTools(tuple(names), 1)
+
+    def _hosted_fees(self, hosted: HostedTools) -> float:
+        if not (self.prices and hosted.names):
+            return 0
+        searches = hosted.uses * self.prices.search_fee() if "web_search" in hosted.names else 0
+        return searches + (CODE_EXECUTION_FEE if "code_execution" in hosted.names else 0)
 
     def attachment_tokens(self, attachment: Attachment) -> int:
         """Return the most tokens that the attachment, or the note that replaces it, can take."""

@@ -1,7 +1,7 @@
 """What passes between the loop and a model, free of any vendor's types."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from ...state.types import FaultKind, StopReason
 
@@ -68,6 +68,19 @@ class ToolResult:
 Turn = UserMessage | Reply | ToolResult
 
 
+MAX_HOSTED_USES = 5
+
+
+class HostedTools(NamedTuple):
+    """The tools that the provider runs, of `web_search` and `code_execution`, and how often one call may use them."""
+
+    names: tuple[str, ...] = ()
+    uses: int = MAX_HOSTED_USES
+
+
+NO_HOSTED_TOOLS = HostedTools()
+
+
 @dataclass(slots=True, eq=False)
 class Prefix:
     """The part of a prompt that never changes. One object serves all the runs that share it."""
@@ -75,8 +88,7 @@ class Prefix:
     system: str
     tools: list[dict[str, Any]]
     """The tools' definitions, each with `name`, `description` and `parameters`."""
-    hosted: list[str] = field(default_factory=list)
-    """Tools that the provider runs: `web_search`, `code_execution`."""
+    hosted: HostedTools = NO_HOSTED_TOOLS
     settings: dict[str, Any] = field(default_factory=dict)
     converted: Any = field(default=None, repr=False)
 

@@ -10,7 +10,7 @@ from pydantic_ai.tools import ToolDefinition
 from pydantic_core import from_json
 
 from ...state.common.text import clean
-from .info import HOSTED_USES, ModelInfo
+from .info import ModelInfo
 from .messages import Attachment, Prefix, Reply, ToolCall, ToolResult, Turn
 from .provider_parts import restore
 
@@ -35,12 +35,12 @@ def to_parameters(prefix: Prefix, strict: bool, capped_search: bool) -> ModelReq
             )
         )
     hosted: dict[str, AbstractNativeTool] = {
-        "web_search": WebSearchTool(max_uses=HOSTED_USES if capped_search else None),
+        "web_search": WebSearchTool(max_uses=prefix.hosted.uses if capped_search else None),
         "code_execution": CodeExecutionTool(),
     }
     return ModelRequestParameters(
         function_tools=tools,
-        native_tools=[hosted[name] for name in prefix.hosted],
+        native_tools=[hosted[name] for name in prefix.hosted.names],
         instruction_parts=[ai.InstructionPart(content=clean(prefix.system))] if prefix.system.strip() else [],
     )
 

@@ -5,8 +5,9 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from ...state.common.config_types import parse_duration
-from .info import HOSTED_USES, ModelInfo
+from .info import ModelInfo
 from .local import source
+from .messages import HostedTools
 from .prices import ListedPrices
 from .providers import Endpoint
 
@@ -36,14 +37,16 @@ def settings_problem(settings: dict[str, Any], info: ModelInfo) -> str | None:
     return None
 
 
-def compose(info: ModelInfo, agent_settings: dict[str, Any], is_responses_api: bool, hosted: bool) -> dict[str, Any]:
+def compose(
+    info: ModelInfo, agent_settings: dict[str, Any], is_responses_api: bool, hosted: HostedTools
+) -> dict[str, Any]:
     settings: dict[str, Any] = {"cache": True} | (source.DEFAULT_SETTINGS if info.small else {})
     if is_responses_api:
         settings["openai_store"] = False
     settings |= _without_reserved(agent_settings)
     body = _without_reserved(settings.pop("extra_body", None) or {})
-    if is_responses_api and hosted:
-        body["max_tool_calls"] = HOSTED_USES
+    if is_responses_api and hosted.names:
+        body["max_tool_calls"] = hosted.uses
     if "timeout" in settings:
         settings["timeout"] = parse_duration(settings["timeout"])
     return settings | {"extra_body": body} if body else settings

@@ -9,7 +9,7 @@ from ...state.common.text import encode
 from ...state.db.store import Store
 from ...state.queue import journal
 from ...state.stored import Stored, key
-from ..models.messages import Prefix
+from ..models.messages import MAX_HOSTED_USES, HostedTools, Prefix
 from ..pinned import PinnedConfig
 
 # Providers put a preamble about tools into the prompt.
@@ -20,6 +20,8 @@ class SnapshotBody(Stored):
     config: Annotated[PinnedConfig, key("config")]
     system: Annotated[str, key("system")]
     tools: Annotated[list[dict[str, Any]], key("tools")]
+    hosted_uses: Annotated[int | None, key("hosted_uses")] = None
+    """How often a call may use the hosted tools, if its budget allows fewer uses than the most."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,12 +42,14 @@ def max_tokens(prefix: Prefix) -> int:
 @lru_cache(maxsize=256)
 def _parse(body: str) -> Snapshot:
     stored = SnapshotBody.from_json(body)
-    prefix = Prefix(stored.system, stored.tools, stored.config.hosted_tools, stored.config.model_settings)
+    hosted = HostedTools(tuple(stored.config.hosted_tools), stored.hosted_uses or MAX_HOSTED_USES)
+    prefix = Prefix(stored.system, stored.tools, hosted, stored.config.model_settings)
     return Snapshot(hashlib.sha256(body.encode()).hexdigest()[:24], body, stored.config, prefix, max_tokens(prefix))
 
 
-def compose(config: PinnedConfig, system: str, tools: list[dict[str, Any]]) -> Snapshot:
-    return _parse(SnapshotBody(config=config, system=system, tools=tools).to_json())
+def compose(config: PinnedConfig, system: str, tools: list[dict[str, Any]], hosted_uses: int) -> Snapshot:
+    uses = hosted_uses if hosted_uses < MAX_HOSTED_USES else None
+    return _parse(SnapshotBody(config=config, system=system, tools=tools, hosted_uses=uses).to_json())
 
 
 async def load(store: Store, digest: str) -> Snapshot:

@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 
 from ...state.queue.entries import RunBudget
-from ...state.queue.ledger import NANOS_PER_USD, Amount
+from ...state.queue.ledger import NANOS_PER_USD
+from ...state.queue.quotes import Limit
 from ..config import DailyBudget
-from ..models.info import ModelInfo
+from ..models.info import MIN_USEFUL_OUTPUT, ModelInfo
 
 MAX_PAGE = 16_000
-MIN_USEFUL_OUTPUT = 256
+MAX_RAISED_OUTPUT = 64_000
 
 
 @dataclass(slots=True)
@@ -31,7 +32,14 @@ class TokenLimits:
         """How many input tokens the run's whole budget buys."""
         return _tokens_bought(self.budget.tokens, self.budget.usd, self.model.worst_rates(self.model.context)[0])
 
-    def input_bought_by(self, amount: Amount) -> int:
+    @property
+    def raised_output(self) -> int:
+        """The output limit after a reply that was cut off while it reasoned. The ledger lowers it to what is left."""
+        if self.configured_output or self.model.small:
+            return self.output
+        return max(self.output, min(2 * self.model.max_tokens, MAX_RAISED_OUTPUT))
+
+    def input_bought_by(self, amount: Limit) -> int:
         return _tokens_bought(
             amount.tokens, amount.nanos / NANOS_PER_USD, self.model.worst_rates(self.model.context)[0]
         )

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from filler import filler
 
-from wakeful.agents.accounts import Account, amount
+from wakeful.agents.accounts import Account, limit
 from wakeful.agents.memory.config import MemoryConfig
 from wakeful.agents.memory.retrieval import Retriever
 from wakeful.agents.models.catalog import Catalog
@@ -84,7 +84,7 @@ async def main(options: argparse.Namespace, folder: Path) -> None:
     catalog = Catalog({}, {}, Secrets(os.environ))
     await fill(store, cases, options.notes)
     print(f"{2 * len(cases)} {options.questions} questions among {options.notes:,} notes")
-    account = Account(store, UTC, {HOME: amount(10**9, 25)})
+    account = Account(store, UTC, {HOME: limit(10**9, 25, False)})
     by_text = Retriever(store, catalog, MemoryConfig())
     await measure("text", by_text, account, cases)
     await measure_common(by_text, account)

@@ -33,7 +33,8 @@ def format_daily_spend(today: "TodaySpend") -> str:
     if today["daily_usd"] is None:
         return f"{usd}{presumed_note(today)}, {tokens} tokens"
     limit = "" if usd == NO_PRICE else f" of {money(today['daily_usd'])}"
-    return f"{usd}{limit}{presumed_note(today)}, {tokens} of {today['daily_tokens']:,} tokens"
+    token_limit = "" if today["daily_tokens"] is None else f" of {today['daily_tokens']:,}"
+    return f"{usd}{limit}{presumed_note(today)}, {tokens}{token_limit} tokens"
 
 
 def json_text(value: Any) -> str:

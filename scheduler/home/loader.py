@@ -96,17 +96,24 @@ class Inspection(NamedTuple):
 
 
 def inspect_home(path: Path) -> Inspection:
-    """Load a home to report its problems, including scripts that cannot start.
+    """Load a home to report its problems, including scripts that cannot start and model calls that cannot be made.
 
-    `load_home` does not refuse an agent for such a script, because fixing the script would not cause a reload.
+    `load_home` refuses no agent for those. Fixing a script would not cause a reload, and a run that is stopped keeps
+    its event and can be resumed.
     """
+    from ...agents.affordability import first_call_problems
+
     try:
         home = load_home(path)
     except ConfigurationError as error:
         return Inspection([], error.problems, [])
-    enabled = (definition.agent_file for definition in home.agents.values() if definition.agent.config.enabled)
-    scripts = [problem for agent_file in enabled for problem in script_problems(home.path, agent_file)]
-    problems = sorted(home.problems + scripts, key=lambda problem: (problem.file, problem.line or 0))
+    found = list(home.problems)
+    for definition in home.agents.values():
+        if definition.agent.config.enabled:
+            causes = list(first_call_problems(definition.agent, home.catalog, home.settings.budget))
+            found += script_problems(home.path, definition.agent_file)
+            found += definition.agent_file.problems_at(causes) if causes else []
+    problems = sorted(found, key=lambda problem: (problem.file, problem.line or 0))
     return Inspection(list(home.agents), problems, home.unpriced_models(), home)
 
 

@@ -7,7 +7,6 @@ from functools import partial
 
 from ...agents.accounts import UnaffordableError
 from ...agents.definition import Agent
-from ...agents.loop import budget
 from ...agents.models.messages import ModelFaultError, Prefix, Reply, UserMessage
 from ...agents.prompt import snapshot
 from ...agents.runtime import Runtime
@@ -62,7 +61,7 @@ async def _ask(runtime: Runtime, model: str, agent: Agent | None) -> str:
         prefix = Prefix("This is a test of the connection.", [_TOOL], settings=settings | {"timeout": timeout})
         # Settings for reasoning may be valid only with the limit that runs have.
         max_output = settings.get("max_tokens") or (info.max_tokens if settings else min(info.max_tokens, MAX_OUTPUT))
-        quote = budget.quote(info, snapshot.max_tokens(prefix) + len(_REQUEST), int(max_output), [], 0)
+        quote = info.quote(snapshot.max_tokens(prefix) + len(_REQUEST), int(max_output))
         async with runtime.accounts.of(agent).paying(quote, timeout=timeout, patience=_PATIENCE) as charge:
             began = time.monotonic()
             reply = await runtime.models.ask(model, prefix, [UserMessage(_REQUEST)], charge.output)

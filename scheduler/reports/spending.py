@@ -26,8 +26,13 @@ def spent_today(tx: Tx, zone: tzinfo, scope: str, limits: Budget | DailyBudget |
     return {
         **today,
         "daily_usd": limits.daily_usd if limits else None,
-        "daily_tokens": limits.daily_tokens if limits else None,
+        "daily_tokens": limits.daily_tokens if limits and _tokens_bind(limits, today) else None,
     }
+
+
+def _tokens_bind(limits: Budget | DailyBudget, today: DaySpend) -> bool:
+    """Whether the day's tokens can be held against the limit. The default limit does not count paid calls."""
+    return "daily_tokens" in limits.model_fields_set or not today["usd"]
 
 
 def daily(tx: Tx, zone: tzinfo, scope: str = HOME, *, days: int = 30) -> list[DaySpend]:

@@ -77,6 +77,8 @@ class AllowanceEntry(JournalEntry):
     steps_used: Annotated[int, key("steps")]
     seconds_used: Annotated[float, key("seconds")]
     budget: Annotated[RunBudget, key("budget")] = Field(default_factory=RunBudget)
+    default_tokens: Annotated[bool, key("default_tokens")] = False
+    """Whether the token limit is the default, which binds only calls that cost no money."""
     models: Annotated[list[str], key("models")] = Field(default_factory=list)
 
 

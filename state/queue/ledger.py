@@ -8,7 +8,7 @@ from ..db.transaction import Tx
 from ..rows import RunRow
 from ..stored import Stored, key
 from . import shares
-from .quotes import NOTHING, Amount, BudgetRefusal, Obstacle, Quote
+from .quotes import NOTHING, Amount, BudgetRefusal, Limit, Obstacle, Quote
 from .shares import Share
 
 HOME = ""
@@ -24,7 +24,7 @@ class Payers:
     """The numbers of the run and of its ancestors."""
     day: str
     node: str
-    daily: dict[str, Amount]
+    daily: dict[str, Limit]
     """The limits by scope, in this order: the home, the agent, its ancestors' agents."""
 
 
@@ -56,16 +56,26 @@ def next_midnight(moment: float, zone: tzinfo) -> float:
     return datetime.combine(day_of(moment, zone) + timedelta(days=1), datetime.min.time(), zone).timestamp()
 
 
-def change_allowance(tx: Tx, run: RunRow, old: Amount, new: Amount) -> None:
+def change_allowance(tx: Tx, run: RunRow, old: Limit, new: Limit) -> None:
     """Replace the run's budget. What it has spent under the old one still counts."""
-    sql = "UPDATE runs SET max_tokens = max_tokens + :tokens, max_nanos = max_nanos + :nanos WHERE number = :number"
-    tx.execute(sql, number=run.number, tokens=new.tokens - old.tokens, nanos=new.nanos - old.nanos)
+    tx.execute(
+        """UPDATE runs SET max_tokens = max_tokens + :tokens, max_nanos = max_nanos + :nanos,
+        default_tokens = :default_tokens WHERE number = :number""",
+        number=run.number,
+        tokens=new.tokens - old.tokens,
+        nanos=new.nanos - old.nanos,
+        default_tokens=new.default_tokens,
+    )
 
 
-def allow(tx: Tx, run: RunRow, budget: Amount) -> None:
+def allow(tx: Tx, run: RunRow, budget: Limit) -> None:
     """Let the run spend this much from now on."""
-    sql = "UPDATE runs SET max_tokens = tokens + :tokens, max_nanos = nanos + :nanos WHERE number = :number"
-    tx.execute(sql, number=run.number, tokens=budget.tokens, nanos=budget.nanos)
+    tx.execute(
+        """UPDATE runs SET max_tokens = tokens + :tokens, max_nanos = nanos + :nanos, default_tokens = :default_tokens
+        WHERE number = :number""",
+        number=run.number,
+        **budget._asdict(),
+    )
 
 
 def reserve(tx: Tx, payers: Payers, quote: Quote) -> int | BudgetRefusal:
@@ -73,22 +83,23 @@ def reserve(tx: Tx, payers: Payers, quote: Quote) -> int | BudgetRefusal:
     # Only spent money lowers the output limit. For money that other calls have reserved, this call waits.
     output, free = quote.max_output, []
     for number in payers.runs:
-        [(tokens, nanos, held_tokens, held_nanos)] = tx.rows(
-            f"""SELECT max_tokens - tokens, max_nanos - nanos, held_tokens, held_nanos
+        [(agent, tokens, nanos, default_tokens, held_tokens, held_nanos)] = tx.rows(
+            f"""SELECT agent, max_tokens - tokens, max_nanos - nanos, default_tokens, held_tokens, held_nanos
             FROM runs WHERE number = :number {tx.for_update}""",
             number=number,
         )
-        if unit := quote.shortfall(Amount(tokens, nanos)):
-            return BudgetRefusal(Obstacle.RUN_SPENT, unit)
-        output = min(output, quote.affordable_output(Amount(tokens, nanos)))
-        free.append(Amount(tokens - held_tokens, nanos - held_nanos))
-    for scope, limits in payers.daily.items():
-        if unit := quote.shortfall(limits):
+        left = Limit(tokens, nanos, default_tokens).for_call(quote)
+        if unit := quote.shortfall(left):
+            return BudgetRefusal(Obstacle.RUN_SPENT, unit, spender=(agent, left))
+        output = min(output, quote.affordable_output(left))
+        free.append(Amount(left.tokens - held_tokens, left.nanos - held_nanos))
+    for scope, limit in payers.daily.items():
+        if unit := quote.shortfall(limit.for_call(quote)):
             return BudgetRefusal(Obstacle.EXCEEDS_ANY_DAY, unit, scope)
     if not all(quote.fits(output, amount) for amount in free):
         return BudgetRefusal(Obstacle.RESERVED, "tokens")
-    for scope, limits in payers.daily.items():
-        allowed = shares.secure(tx, Share(payers.day, scope, payers.node), limits, quote, output)
+    for scope, limit in payers.daily.items():
+        allowed = shares.secure(tx, Share(payers.day, scope, payers.node), limit, quote, output)
         if isinstance(allowed, BudgetRefusal):
             return allowed
         output = allowed
@@ -121,9 +132,12 @@ def _book(tx: Tx, reservation: Reservation, held: Amount, bill: Bill, *, hold: s
     add = """held_tokens = held_tokens + :held_tokens, held_nanos = held_nanos + :held_nanos,
         tokens = tokens + :tokens, nanos = nanos + :nanos,
         presumed_tokens = presumed_tokens + :presumed_tokens, presumed_nanos = presumed_nanos + :presumed_nanos"""
+    change["paid_tokens"] = spent.tokens if reservation.amount.nanos else 0
+    add_to_run = f"{add}, max_tokens = max_tokens + CASE WHEN default_tokens THEN :paid_tokens ELSE 0 END"
+    add_to_day = f"{add}, paid_tokens = paid_tokens + :paid_tokens"
     own, *ancestors = reservation.runs
     tx.execute(
-        f"""UPDATE runs SET {add}, hold = :hold, input_tokens = input_tokens + :input,
+        f"""UPDATE runs SET {add_to_run}, hold = :hold, input_tokens = input_tokens + :input,
         cached_tokens = cached_tokens + :cached WHERE number = :number""",
         **change,
         number=own,
@@ -132,14 +146,16 @@ def _book(tx: Tx, reservation: Reservation, held: Amount, bill: Bill, *, hold: s
         cached=bill.cached_tokens,
     )
     for number in ancestors:
-        tx.execute(f"UPDATE runs SET {add} WHERE number = :number", **change, number=number)
+        tx.execute(f"UPDATE runs SET {add_to_run} WHERE number = :number", **change, number=number)
     home, agent, *callers = reservation.scopes
     change |= {"day": reservation.day, "node": reservation.node}
     account = "WHERE day = :day AND node = :node"
-    tx.execute(f"UPDATE spend SET {add} {account} AND scope IN (:home, :agent)", **change, home=home, agent=agent)
+    tx.execute(
+        f"UPDATE spend SET {add_to_day} {account} AND scope IN (:home, :agent)", **change, home=home, agent=agent
+    )
     for caller in callers:
         tx.execute(
-            f"""UPDATE spend SET {add}, delegated_tokens = delegated_tokens + :tokens,
+            f"""UPDATE spend SET {add_to_day}, delegated_tokens = delegated_tokens + :tokens,
             delegated_nanos = delegated_nanos + :nanos,
             delegated_presumed_tokens = delegated_presumed_tokens + :presumed_tokens,
             delegated_presumed_nanos = delegated_presumed_nanos + :presumed_nanos {account} AND scope = :caller""",

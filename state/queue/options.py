@@ -5,7 +5,7 @@ from typing import Annotated, NamedTuple
 from pydantic import ConfigDict, Field
 
 from ..stored import Stored, key
-from .quotes import Amount
+from .quotes import Limit
 
 
 class Ancestor(NamedTuple):
@@ -31,7 +31,7 @@ class RunOptions(Stored):
     """The parent's call that this run answers."""
     ancestors: Annotated[list[Ancestor], key("lineage")] = Field(default_factory=list)
     """The parent comes first."""
-    daily_limits: Annotated[dict[str, Amount], key("daily")] = Field(default_factory=dict)
+    daily_limits: Annotated[dict[str, Limit], key("daily")] = Field(default_factory=dict)
     """The daily limits of the ancestors' agents, for a node that lacks their files."""
     is_critic: Annotated[bool, key("critic")] = False
 

@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 from ..db.transaction import Tx
 from . import shares
-from .quotes import NOTHING, Amount, BudgetRefusal, Obstacle, Quote
+from .quotes import NOTHING, Amount, BudgetRefusal, Limit, Obstacle, Quote
 from .shares import Share
 
 _SETTLED = "prepaid"
 """The `node` of the rows in which the bills add up."""
 _COLUMNS = [
     f"{part}{unit}" for part in ("", "presumed_", "delegated_", "delegated_presumed_") for unit in Amount._fields
-]
+] + ["paid_tokens"]
 _ADD = f"""INSERT INTO spend (day, scope, node, limits, bill_due, {", ".join(_COLUMNS)})
     VALUES (:day, :scope, :node, '', :bill_due, {", ".join(f":{column}" for column in _COLUMNS)})
     ON CONFLICT (day, scope, node) DO UPDATE
@@ -25,20 +25,20 @@ _ADD = f"""INSERT INTO spend (day, scope, node, limits, bill_due, {", ".join(_CO
 class Prepayment(NamedTuple):
     id: str
     day: str
-    limits: dict[str, Amount]
+    limits: dict[str, Limit]
     """The daily limits by scope, in this order: the home, the agent, its ancestors' agents."""
 
 
 def prepay(tx: Tx, payment: Prepayment, quote: Quote, timeout: float) -> int | BudgetRefusal:
     """Charge the call's worst case, and return its output limit. For `timeout` seconds, others wait for its bill."""
     output = quote.max_output
-    for scope, limits in payment.limits.items():
-        if unit := quote.shortfall(limits):
+    for scope, limit in payment.limits.items():
+        if unit := quote.shortfall(limit.for_call(quote)):
             return BudgetRefusal(Obstacle.EXCEEDS_ANY_DAY, unit, scope)
-        room = shares.find_room(tx, Share(payment.day, scope, payment.id), limits, quote, output)
-        if isinstance(room, BudgetRefusal):
-            return room
-        output = room.output
+        fit = shares.find_fit(tx, Share(payment.day, scope, payment.id), limit, quote, output)
+        if isinstance(fit, BudgetRefusal):
+            return fit
+        output = fit.output
     _add(tx, payment, payment.id, quote.cost(output), presumed=True, bill_due=tx.now + timeout)
     return output
 
@@ -55,5 +55,5 @@ def _add(tx: Tx, payment: Prepayment, node: str, spent: Amount, *, presumed: boo
     own = (*spent, *(spent if presumed else NOTHING))
     for index, scope in enumerate(payment.limits):
         delegated = own if index > 1 else (*NOTHING, *NOTHING)
-        amounts = dict(zip(_COLUMNS, (*own, *delegated), strict=True))
+        amounts = dict(zip(_COLUMNS, (*own, *delegated, spent.tokens if spent.nanos else 0), strict=True))
         tx.execute(_ADD, day=payment.day, scope=scope, node=node, bill_due=bill_due, **amounts)

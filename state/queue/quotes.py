@@ -13,6 +13,8 @@ class Amount(NamedTuple):
 
 
 NOTHING = Amount(0, 0)
+UNLIMITED = 2**62
+"""More than any limit can be, and less than the columns hold."""
 
 
 @dataclass(slots=True)
@@ -23,6 +25,10 @@ class Quote:
     nanos_per_output: int = 0
     min_output: int = 0
     max_output: int = 0
+
+    @property
+    def is_paid(self) -> bool:
+        return bool(self.fixed.nanos or self.nanos_per_output)
 
     def cost(self, output: int) -> Amount:
         return Amount(self.fixed.tokens + output, self.fixed.nanos + output * self.nanos_per_output)
@@ -42,6 +48,16 @@ class Quote:
         return output
 
 
+class Limit(NamedTuple):
+    tokens: int
+    nanos: int
+    default_tokens: bool = False
+    """Whether the owner wrote no token limit. The default one binds and counts only calls that cost no money."""
+
+    def for_call(self, quote: Quote) -> Amount:
+        return Amount(UNLIMITED if self.default_tokens and quote.is_paid else self.tokens, self.nanos)
+
+
 class Obstacle(Enum):
     RUN_SPENT = auto()
     """The budget of the run or of an ancestor cannot pay for the call."""
@@ -56,6 +72,8 @@ class BudgetRefusal(NamedTuple):
     unit: Unit
     scope: str | None = None
     """The scope of the daily limit in the way, or None for the budget of a run."""
+    spender: tuple[str, Amount] | None = None
+    """The agent of the run whose budget is spent, and what is left of it."""
 
     @property
     def daily_limit(self) -> str:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ..db.transaction import Tx
 from ..rows import SpendRow
-from .quotes import NOTHING, Amount, BudgetRefusal, Obstacle, Quote
+from .quotes import NOTHING, Amount, BudgetRefusal, Limit, Obstacle, Quote
 
 _GRANT_LOCK = 0x77616B66
 # A call that breaks off costs its whole reservation. Once such calls have used a twentieth of a day's limit, only a
@@ -25,7 +25,7 @@ class Share(NamedTuple):
     node: str
 
 
-class Room(NamedTuple):
+class Fit(NamedTuple):
     output: int
     """The output limit with which the call fits."""
     free: Amount
@@ -38,11 +38,13 @@ class _Totals(NamedTuple):
     in_flight: Amount
     taken: Amount
     """What is spent, in flight or granted."""
+    paid_tokens: int
     throttled: bool
 
 
-def secure(tx: Tx, share: Share, limits: Amount, quote: Quote, output: int) -> int | BudgetRefusal:
+def secure(tx: Tx, share: Share, limit: Limit, quote: Quote, output: int) -> int | BudgetRefusal:
     """Make sure that the node's share covers the call, and return the call's output limit, lowered if need be."""
+    limits = limit.for_call(quote)
     need, row = quote.cost(output), {**share._asdict(), "limits": f"{limits.tokens} {limits.nanos}"}
     if tx.value(
         f"""SELECT 1 FROM spend WHERE {_THIS_SHARE} AND limits = :limits
@@ -55,28 +57,30 @@ def secure(tx: Tx, share: Share, limits: Amount, quote: Quote, output: int) -> i
         nanos=need.nanos,
     ):
         return output
-    room = find_room(tx, share, limits, quote, output)
-    if isinstance(room, BudgetRefusal):
-        return room
-    need = quote.cost(room.output)
+    fit = find_fit(tx, share, limit, quote, output)
+    if isinstance(fit, BudgetRefusal):
+        return fit
+    need = quote.cost(fit.output)
     tx.execute(
         """INSERT INTO spend (day, scope, node, limits, granted_tokens, granted_nanos)
         VALUES (:day, :scope, :node, :limits, :tokens, :nanos) ON CONFLICT (day, scope, node) DO UPDATE
         SET limits = :limits, granted_tokens = spend.tokens + spend.held_tokens + excluded.granted_tokens,
         granted_nanos = spend.nanos + spend.held_nanos + excluded.granted_nanos""",
         **row,
-        tokens=max(need.tokens, room.free.tokens // 8),
-        nanos=max(need.nanos, room.free.nanos // 8),
+        tokens=max(need.tokens, fit.free.tokens // 8),
+        nanos=max(need.nanos, fit.free.nanos // 8),
     )
-    return room.output
+    return fit.output
 
 
-def find_room(tx: Tx, share: Share, limits: Amount, quote: Quote, output: int) -> Room | BudgetRefusal:
-    """Take back unused shares until the call fits. No other node takes that room before the transaction ends."""
+def find_fit(tx: Tx, share: Share, limit: Limit, quote: Quote, output: int) -> Fit | BudgetRefusal:
+    """Take back unused shares until the call fits. No other node takes that money before the transaction ends."""
     scope = share.scope
     if tx.postgres and not tx.value(f"SELECT pg_try_advisory_xact_lock({_GRANT_LOCK}, hashtext(:scope))", scope=scope):
         return BudgetRefusal(Obstacle.RESERVED, "tokens", scope)
-    totals = _withdraw(tx, share, "AND node = :node")
+    totals, limits = _withdraw(tx, share, "AND node = :node"), limit.for_call(quote)
+    if limit.default_tokens and not quote.is_paid:
+        limits = limits._replace(tokens=limits.tokens + totals.paid_tokens)
     if not quote.fits(output, _left(limits, totals.taken)):
         totals = _withdraw(tx, share, "")
     unspent, free = _left(limits, totals.spent), _left(limits, totals.taken)
@@ -85,7 +89,7 @@ def find_room(tx: Tx, share: Share, limits: Amount, quote: Quote, output: int) -
     output = min(output, quote.affordable_output(unspent))
     if not quote.fits(output, free) or _is_throttled(totals, limits, quote.cost(output)):
         return BudgetRefusal(Obstacle.RESERVED, "tokens", scope)
-    return Room(output, free)
+    return Fit(output, free)
 
 
 def throttle_if_costly(tx: Tx, share: Share) -> None:
@@ -120,6 +124,7 @@ def _totals(tx: Tx, share: Share) -> _Totals:
         presumed=_sum([(row.presumed_tokens, row.presumed_nanos) for row in settled]),
         in_flight=_sum([(row.held_tokens, row.held_nanos) for row in rows] + prepaid),
         taken=_sum(taken),
+        paid_tokens=sum(row.paid_tokens for row in rows),
         throttled=any(row.throttled_until > tx.now for row in rows),
     )
 
@@ -134,9 +139,15 @@ def _left(limits: Amount, used: Amount) -> Amount:
 
 def _is_throttled(totals: _Totals, limits: Amount, need: Amount) -> bool:
     """Whether one more call would put too much at risk. One call at a time may always go."""
-    if not (totals.throttled and totals.in_flight.tokens):
+    if not totals.in_flight.tokens:
         return False
-    return any(
-        in_flight + more > max((limit * _PRESUMED_CEILING - presumed) * _SHARE_AT_RISK, limit * _MIN_IN_FLIGHT)
-        for limit, presumed, in_flight, more in zip(limits, totals.presumed, totals.in_flight, need, strict=True)
-    )
+    for limit, spent, presumed, in_flight, more in zip(
+        limits, totals.spent, totals.presumed, totals.in_flight, need, strict=True
+    ):
+        # One outage can cost all that is in flight, so half of what is left of the day always stays out of reach.
+        allowed = (limit - spent) / 2
+        if totals.throttled:
+            allowed = min(allowed, max((limit * _PRESUMED_CEILING - presumed) * _SHARE_AT_RISK, limit * _MIN_IN_FLIGHT))
+        if more and in_flight + more > allowed:
+            return True
+    return False

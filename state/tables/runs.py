@@ -112,6 +112,8 @@ class RunRow(SQLModel, table=True):
     presumed_nanos: int = counter()
     max_tokens: int = counter()
     max_nanos: int = counter()
+    default_tokens: bool = flag()
+    """Whether `max_tokens` comes from the default. Paid calls then ignore it, and raise it by what they use."""
     check_cursor: str | None
     """The pre-check's cursor as JSON, until the run is done. It may hold secrets, so it stays out of the journal."""
     hold: str | None
@@ -208,6 +210,8 @@ class SpendRow(SQLModel, table=True):
     """The `presumed_` columns are the part for which no bill came, so that the whole reservation was charged."""
     delegated_presumed_tokens: int = counter()
     delegated_presumed_nanos: int = counter()
+    paid_tokens: int = counter()
+    """The tokens of calls that cost money, which a default token limit does not count."""
     bill_due: float = moment(sa_column_kwargs={"server_default": "0"})
     """The row of a prepaid call, whose `node` is the call's id, counts as in flight until then."""
     throttled_until: float = moment(sa_column_kwargs={"server_default": "0"})

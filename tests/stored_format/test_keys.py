@@ -23,7 +23,7 @@ from wakeful.state.triggers.served import Traits
 MODEL_CALL = "model text usage ms tokens nanos"
 FEEDBACK = "call text whole error mark"
 ENTRIES = {
-    "allowed": "steps seconds budget models",
+    "allowed": "steps seconds budget default_tokens models",
     "answer": "call by verdict reason text output event",
     "checked": "output previous",
     "cut": "tokens nanos",
@@ -58,7 +58,7 @@ KEYS = {ENTRY_TYPES[kind]: keys for kind, keys in ENTRIES.items()} | {
     Reservation: "runs day node scopes amount",
     RunBudget: "steps tokens usd time daily_usd daily_tokens",
     RunOptions: "prompt when when_timeout on_change dry_run canned call lineage daily critic",
-    SnapshotBody: "config system tools",
+    SnapshotBody: "config system tools hosted_uses",
 }
 # Every other key that is left out means an empty value.
 DEFAULTS = {

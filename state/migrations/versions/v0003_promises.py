@@ -15,6 +15,7 @@ def upgrade() -> None:
     _order_of_runs()
     _provider_waits()
     _presumed_spend()
+    _default_token_limits()
     _decisions_renames_and_restores()
     _received_files()
     _trigger_edits()
@@ -81,6 +82,12 @@ def _presumed_spend() -> None:
         op.add_column("spend", _counter(f"presumed_{unit}"))
         op.add_column("spend", _counter(f"delegated_presumed_{unit}"))
     op.add_column("spend", sa.Column("throttled_until", sa.Double(), server_default="0", nullable=False))
+
+
+def _default_token_limits() -> None:
+    op.add_column("runs", sa.Column("default_tokens", sa.Boolean(), server_default=sa.text("false"), nullable=False))
+    op.add_column("spend", _counter("paid_tokens"))
+    op.execute("UPDATE spend SET paid_tokens = tokens WHERE nanos > 0")
 
 
 def _received_files() -> None:

@@ -4,7 +4,7 @@ import pytest
 
 from support.embeddings_server import EmbeddingsServer
 from support.home import until
-from wakeful.agents.accounts import Account, amount
+from wakeful.agents.accounts import Account, limit
 from wakeful.agents.memory.config import MemoryConfig
 from wakeful.agents.memory.retrieval import Retriever
 from wakeful.agents.models.catalog import Catalog
@@ -26,7 +26,7 @@ async def provider():
 
 @pytest.fixture
 def account(store):
-    return Account(store, UTC, {HOME: amount(10**6, 1)})
+    return Account(store, UTC, {HOME: limit(10**6, 1, False)})
 
 
 @pytest.fixture

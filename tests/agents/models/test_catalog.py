@@ -4,6 +4,7 @@ from pydantic import ValidationError
 from wakeful.agents.models.catalog import Catalog
 from wakeful.agents.models.client import Models
 from wakeful.agents.models.config import ModelConfig, ProviderConfig
+from wakeful.agents.models.messages import HostedTools
 from wakeful.agents.models.providers import BUILTIN
 from wakeful.state.common.secrets import Secrets
 
@@ -56,7 +57,7 @@ def test_a_local_path_is_relative_to_the_home(tmp_path):
         ("lab:small", (False, 128_000, 8192, False)),
         ("ollama:qwen3", (True, 4096, 1024, False)),
         ("local:default", (True, 4096, 512, True)),
-        ("anthropic:claude-sonnet-5-6", (True, 1_000_000, 8192, False)),
+        ("anthropic:claude-sonnet-5-6", (True, 1_000_000, 32_000, False)),
     ],
 )
 def test_model_info(name, expected):
@@ -68,7 +69,10 @@ def test_worst_rates_cover_cache_writes_and_long_prompts():
     info = catalog().info("openai:gpt-6.2-sol")
     assert info.worst_rates(1000) == (2500, 10_000)
     assert info.worst_rates(300_000) == (5000, 15_000)
-    assert info.hosted_bound(["web_search"]) == (100_000, 50_000_000)
+    assert info.quote(0, 0, HostedTools(("web_search",))).fixed == (
+        100_000,
+        100_000 * info.worst_rates(0)[0] + 50_000_000,
+    )
     assert catalog().info("lab:small").worst_rates(1000) == (0, 0)
 
 
@@ -99,3 +103,18 @@ async def test_every_known_provider_can_be_set_up():
         await models.prepare(name)
     await models.close()
     assert len(names) >= len(BUILTIN) - 1
+
+
+@pytest.mark.parametrize(
+    ("name", "context", "max_tokens"),
+    [
+        ("google:gemini-3.1-pro-preview", 1_048_576, 32_000),
+        ("openrouter:google/gemini-9-pro", 1_048_576, 32_000),
+        ("anthropic:claude-sonnet-5-6", 1_000_000, 32_000),
+        ("anthropic:claude-3-5-sonnet", 200_000, 8192),
+        ("openai:gpt-4o", 128_000, 8192),
+    ],
+)
+def test_windows_and_output_limits_follow_the_models_family(name, context, max_tokens):
+    info = Catalog({}, {}, Secrets({})).info(name)
+    assert (info.context, info.max_tokens) == (context, max_tokens)

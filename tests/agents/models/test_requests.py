@@ -4,7 +4,15 @@ import pytest
 from pypdf import PdfWriter
 
 from support.model_server import call, fail, say
-from wakeful.agents.models.messages import Attachment, ModelFaultError, Prefix, ToolResult, Usage, UserMessage
+from wakeful.agents.models.messages import (
+    Attachment,
+    HostedTools,
+    ModelFaultError,
+    Prefix,
+    ToolResult,
+    Usage,
+    UserMessage,
+)
 
 CLAUDE, GPT = "anthropic:claude-sonnet-5-6", "openai:gpt-6.2-sol"
 
@@ -142,13 +150,13 @@ async def test_only_a_schema_that_keeps_its_meaning_is_strict(chat, name):
 @pytest.mark.parametrize(("name", "cap"), [(CLAUDE, b'"max_uses":5'), (GPT, b'"max_tool_calls":5')])
 async def test_hosted_tools_are_capped(chat, name, cap):
     as_builtin(chat, name)
-    chat.prefix = Prefix("Search.", [], hosted=["web_search"])
+    chat.prefix = Prefix("Search.", [], hosted=HostedTools(("web_search",)))
     await chat.ask(say("Hi."))
     assert chat.sent.tools == ["web_search"] and cap in chat.sent.raw
 
 
 async def test_a_hosted_tool_that_the_provider_lacks_is_rejected(chat):
-    chat.prefix = Prefix("Search.", [], hosted=["code_execution"])
+    chat.prefix = Prefix("Search.", [], hosted=HostedTools(("code_execution",)))
     with pytest.raises(ModelFaultError) as caught:
         await chat.ask(say("Unheard."))
     assert (caught.value.kind, caught.value.billed) == ("rejected", False)
