@@ -53,6 +53,8 @@ class Runtime:
     """The time until which someone follows each run, by its id."""
     overshoot: dict[tuple[str, str], tuple[int, float]] = field(default_factory=dict)
     """By agent and model: the length of a reply that ignored its output limit, and until when that counts."""
+    answering_models: set[str] = field(default_factory=set)
+    """The models that have answered since the daemon started."""
 
     def __post_init__(self) -> None:
         # The cache is bounded, so that an idle agent costs only its definition.

@@ -109,6 +109,10 @@ class StopReason(StrEnum):
     EMPTY = "empty"
     PAUSED = "paused"
     """The provider wants the reply sent back, so that it can go on."""
+    MALFORMED = "malformed"
+    """The model tried to call a tool, but no valid call arrived."""
+    INTERRUPTED = "interrupted"
+    """The server gave a finish reason that is not known to be a clean end."""
 
 
 class FaultKind(StrEnum):

@@ -17,6 +17,9 @@ _UNUSABLE_REPLY = {
     "If the job cannot be done, finish as failed.",
     StopReason.EMPTY: "Your reply was empty. Call a tool, or call finish.",
     StopReason.PAUSED: "Your reply was paused, so nothing in it was run. Go on.",
+    StopReason.MALFORMED: "Your reply held no valid tool call, so nothing in it was run. Make the call again through "
+    "the tool-calling interface, not as text. To give a result, call finish.",
+    StopReason.INTERRUPTED: "Your reply broke off, so nothing in it was run. Try again.",
 }
 
 
@@ -77,8 +80,9 @@ async def _act(stretch: Stretch) -> None:
     reply, first = transcript.reply, transcript.unanswered[0]
     assert reply
     if reply.stop != StopReason.COMPLETE:
+        advice = "\n".join(filter(None, (stretch.voices.harness(_UNUSABLE_REPLY[reply.stop]), reply.problem)))
         for call in list(transcript.unanswered):
-            stretch.results.give(call, stretch.voices.harness(_UNUSABLE_REPLY[reply.stop]), error=True)
+            stretch.results.give(call, advice, error=True)
     elif plan and not transcript.checkpoint.planned and (not first.tool_call or (plan is True and reply.text.strip())):
         _take_plan(stretch, first, reply.text)
     elif calls := [call for call in transcript.unanswered if call.tool_call and call.tool_call.name != "finish"]:

@@ -32,7 +32,8 @@ from ..models.messages import ModelFaultError, Prefix, Reply, Turn, Usage, UserM
 from ..prompt import snapshot
 from ..prompt.conversation import BYTES_PER_TOKEN
 from ..runtime import Runtime
-from . import budget
+from ..tools.coercion import coerce_call
+from . import budget, outage_alerts
 from .recorder import Recorder
 from .streaming import publishing_text
 from .stretch import Stretch
@@ -112,12 +113,14 @@ async def take_step(stretch: Stretch) -> None:
     if not (response := await _first_response(stretch, request)):
         return
     reply, scrub = response.reply, stretch.scrub
+    calls = [coerce_call(call, request.prefix.tools) for call in reply.calls]
     recorder.steps += 1
     recorder.record(
         ReplyEntry(
             text=scrub(reply.text),
-            calls=[StoredCall(call.id, scrub(call.name), scrub(call.arguments)) for call in reply.calls],
+            calls=[StoredCall(call.id, scrub(call.name), scrub(call.arguments)) for call in calls],
             stop=reply.stop,
+            problem=reply.problem and scrub(reply.problem),
             native=runtime.secrets.scrub_all(reply.native) or None,
             **response.bill(),
         )
@@ -226,8 +229,10 @@ async def _try_model(stretch: Stretch, request: _Request, model: str) -> _Respon
         except ModelFaultError as fault:
             if fault.kind == FaultKind.TRANSIENT:
                 breaker.failed(model, stretch.run.id, fault, recorder.now())
+                outage_alerts.failed(stretch, model, fault)
             raise
         if not probing:
+            outage_alerts.succeeded(stretch, model)
             breaker.succeeded(model, recorder.now())
             return response
         breaker.probe_succeeded(model)
@@ -277,13 +282,18 @@ async def _call(stretch: Stretch, request: _Request, model: str, quote: Quote, l
                 charge.bill = reply.usage and budget.billed(reply.usage)
     except ModelFaultError as fault:
         timer.refund(time.monotonic() - began)
-        tokens, nanos = budget.settle(recorder, reserved, None if fault.billed else Usage(), interrupted=True)
+        billed = fault.usage or (None if fault.billed else Usage())
+        tokens, nanos = budget.settle(recorder, reserved, billed, interrupted=True)
         if request.is_probe and fault.kind != FaultKind.TRANSIENT:  # A refusal, too, shows that the provider is there.
             return _Response(Reply("", []), model, Amount(tokens, nanos), round((time.monotonic() - began) * 1000))
         entry = FaultEntry(model=model, fault=fault.kind, text=stretch.scrub(str(fault)), tokens=tokens, nanos=nanos)
         # A summary answers one overflow. A second in a row shows that the window is smaller than was thought.
         if fault.kind == FaultKind.OVERFLOW and stretch.transcript.checkpoint.overflows:
             entry.window = max(min(request.estimated_input, stretch.limits(model).window) * 3 // 4, MIN_WINDOW)
+        if fault.kind == FaultKind.OVERFLOW and fault.allowance:
+            entry.window = min(max(fault.allowance * 9 // 10, MIN_WINDOW), entry.window or stretch.limits(model).window)
+            text = f"its requests are shortened to fit the account's {fault.allowance:,} tokens a minute: {entry.text}"
+            recorder.warn("allowance", text)
         recorder.record(entry)
         raise
     usage = reply.usage

@@ -197,7 +197,7 @@ class Transcript:
 
     def _on_reply(self, entry: ReplyEntry) -> None:
         tool_calls = [ToolCall(*call) for call in entry.calls]
-        self.reply = Reply(entry.text, tool_calls, entry.stop, native=entry.native)
+        self.reply = Reply(entry.text, tool_calls, entry.stop, native=entry.native, problem=entry.problem)
         if entry.usage:
             self.conversation.measure(entry.model, entry.usage.input)
         size = len(encode([entry.text, entry.calls or None, entry.native]).encode())

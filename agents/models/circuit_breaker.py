@@ -28,6 +28,7 @@ class _Health:
     """What is known of a model that has failed and is not yet trusted again."""
 
     cause: str = "other runs wait for this model"
+    failing_since: float | None = None
     failed_runs: set[str] = field(default_factory=set)
     last_failed_run: str | None = None
     billed_failures: int = 0
@@ -61,6 +62,10 @@ class CircuitBreaker:
         health = self._health.get(model)
         return (health.paused_until, health.cause) if health and health.window is not None else None
 
+    def failing_since(self, model: str) -> float | None:
+        """Return the time of the first failure since the model last answered."""
+        return self._health[model].failing_since if model in self._health else None
+
     def needs_probe(self, model: str) -> bool:
         """Whether the model's failures cost money, so that a tiny call must succeed before a real one is risked."""
         return model in self._health and self._health[model].billed_failures >= BILLED_FAILURES_FOR_A_PROBE
@@ -84,7 +89,7 @@ class CircuitBreaker:
 
     def failed(self, model: str, run_id: str, fault: ModelFaultError, now: float) -> None:
         health = self._health.setdefault(model, _Health())
-        health.cause = str(fault)
+        health.cause, health.failing_since = str(fault), health.failing_since or now
         health.billed_failures += fault.billed
         if len(health.failed_runs) < RUNS_FOR_AN_OUTAGE:
             health.failed_runs.add(run_id)
@@ -117,3 +122,4 @@ class CircuitBreaker:
             del self._health[model]
         else:
             health.window, health.rounds, health.billed_failures = health.window + 1, 0, 0
+            health.failing_since = None

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Any, cast
 
 from pydantic_ai.models import Model, infer_model
+from pydantic_ai.profiles import DEFAULT_THINKING_TAGS
 from pydantic_ai.providers import infer_provider_class
 
 from .http import Pools, is_proxied
@@ -16,7 +17,39 @@ if TYPE_CHECKING:
 _NO_KEY = "not-set"
 
 
-def build_model(endpoint: Endpoint, pools: Pools) -> Model:
+def build_model(endpoint: Endpoint, pools: Pools, *, responses_api: bool = False) -> Model:
+    """With `responses_api`, an endpoint that is set up for Chat Completions is asked through Responses."""
+    model = _default_model(endpoint, pools)
+    if endpoint.sdk != "openai":
+        return model
+
+    from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
+
+    if not isinstance(model, OpenAIChatModel):
+        return model
+    provider: Any = model.provider
+    if responses_api or _needs_responses_api(endpoint):
+        return OpenAIResponsesModel(endpoint.model, provider=provider)
+    # pydantic-ai takes its tags out of a text even where they are quoted. With blanks after the opening tag it finds
+    # none, which leaves them to `reasoning.py`, and it still sends reasoning back in tags that the model knows.
+    opening, closing = model.profile.get("thinking_tags", DEFAULT_THINKING_TAGS)
+    profile: Any = {"thinking_tags": (f"{opening} \t", closing)}
+    if endpoint.api:  # Some servers count reasoning in `total_tokens` alone, and bill it all the same.
+        profile["openai_chat_completion_tokens_omit_reasoning"] = True
+    return type(model)(endpoint.model, provider=provider, profile=profile)
+
+
+def _needs_responses_api(endpoint: Endpoint) -> bool:
+    """Whether this is one of the models on Azure that take tools with reasoning only through Responses."""
+    from pydantic_ai.providers.openai import OpenAIProvider
+
+    if endpoint.provider != "azure" or endpoint.api:
+        return False
+    profile = OpenAIProvider.model_profile(endpoint.model.lower()) or {}
+    return bool(profile.get("openai_chat_function_tools_require_reasoning_off"))
+
+
+def _default_model(endpoint: Endpoint, pools: Pools) -> Model:
     options: dict[str, Any] = {"api_key": endpoint.key or _NO_KEY}
     if endpoint.sdk != "mistralai":
         options["http_client"] = pools.client(endpoint)
@@ -44,7 +77,6 @@ def _compatible_model(endpoint: Endpoint, options: dict[str, Any], pools: Pools)
 
     from openai import AsyncOpenAI
     from pydantic_ai.models.openai import OpenAIResponsesModel
-    from pydantic_ai.profiles.openai import OpenAIModelProfile
     from pydantic_ai.providers.openai_compatible import OpenAICompatibleProvider
 
     from .openai_compat import ChatModel, DirectClient
@@ -59,9 +91,7 @@ def _compatible_model(endpoint: Endpoint, options: dict[str, Any], pools: Pools)
     provider = OpenAICompatibleProvider(endpoint.provider, openai_client=openai)
     if endpoint.api != "openai-chat":
         return OpenAIResponsesModel(endpoint.model, provider=provider)
-    # Some servers count reasoning in `total_tokens` alone, and bill it all the same.
-    profile = OpenAIModelProfile(openai_chat_completion_tokens_omit_reasoning=True)
-    return ChatModel(endpoint.model, provider=provider, profile=profile)
+    return ChatModel(endpoint.model, provider=provider)
 
 
 def _drop_environment_headers(client: "AsyncAnthropic | AsyncOpenAI") -> None:

@@ -20,7 +20,7 @@ class ToolCall:
     id: str
     name: str
     arguments: str
-    """The JSON text as the model wrote it, which may be malformed."""
+    """The JSON text, which may be malformed."""
 
 
 @dataclass(slots=True)
@@ -52,6 +52,8 @@ class Reply:
     """The tokens used and their price, or None if the provider reported no counts."""
     native: dict[str, Any] | None = None
     """JSON that the provider needs back beside text and calls, such as signed reasoning."""
+    problem: str | None = None
+    """What the model is told was wrong with a reply that cannot be used."""
     converted: Any = field(default=None, compare=False, repr=False)
 
 
@@ -94,12 +96,25 @@ class Prefix:
 
 
 class ModelFaultError(Exception):
-    """A call that gave no reply. `billed` is true when the provider may have charged for it."""
+    """A call that gave no reply.
+
+    `billed` is true when the provider may have charged for it, and `usage` is set when it said how much. `allowance`
+    is the account's tokens per minute, if the request alone needs more.
+    """
 
     def __init__(
-        self, kind: FaultKind, message: str, *, billed: bool = False, retry_after: float | None = None
+        self,
+        kind: FaultKind,
+        message: str,
+        *,
+        billed: bool = False,
+        retry_after: float | None = None,
+        usage: Usage | None = None,
+        allowance: int | None = None,
     ) -> None:
         super().__init__(message)
         self.kind = kind
         self.billed = billed
         self.retry_after = retry_after
+        self.usage = usage
+        self.allowance = allowance

@@ -10,7 +10,7 @@ from typing import Any
 
 import aiohttp
 import httpx2
-from openai import APIConnectionError, APIError, APIStatusError, AsyncOpenAI, NotGiven, Omit
+from openai import APIConnectionError, APIStatusError, AsyncOpenAI, NotGiven, Omit
 from openai.resources.chat import AsyncChat, AsyncCompletions
 from openai.types.chat import ChatCompletion
 from pydantic import ValidationError
@@ -20,8 +20,9 @@ from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_core import to_json
 from yarl import URL
 
-from .http import Pools
-from .replies import clean_json
+from ...state.common.text import clean_json
+from .errors import error_in_body
+from .http import Pools, replayed_response
 
 
 class ChatModel(OpenAIChatModel):
@@ -61,7 +62,9 @@ class _Completions(AsyncCompletions):
 
     async def create(self, **fields: Any) -> Any:  # pyright: ignore[reportIncompatibleMethodOverride]
         if fields["stream"]:
-            return await self._stream(fields)
+            return await super().create(**fields)
+        if replayed := replayed_response():
+            return _completion(replayed.text, fields["model"])
         body = {key: value for key, value in fields.items() if type(value) not in (Omit, NotGiven)}
         headers = self._headers | body.pop("extra_headers")
         body |= body.pop("extra_body") or {}
@@ -75,34 +78,27 @@ class _Completions(AsyncCompletions):
             # The content is already decompressed.
             raw = [header for header in response.raw_headers if header[0].lower() != b"content-encoding"]
             raise _status_error(httpx2.Response(response.status, headers=raw, content=content, request=self._request()))
-        return self._completion(content.decode(errors="replace"), body["model"])
-
-    async def _stream(self, fields: dict[str, Any]) -> Any:
-        stream: Any = await super().create(**fields)
-        if "json" in stream.response.headers.get("content-type", ""):
-            # A server that cannot stream sends the whole reply, which is turned into a stream of one chunk.
-            content = (await stream.response.aread()).decode(errors="replace")
-            completion = self._completion(content, fields["model"]).model_dump(warnings=False)
-            events = b"data: %b\n\ndata: [DONE]\n\n" % to_json(_as_chunk(completion))
-            stream.response = httpx2.Response(200, content=events, request=self._request())
-        return stream
+        return _completion(content.decode(errors="replace"), body["model"])
 
     def _request(self) -> httpx2.Request:
         return httpx2.Request("POST", str(self._url))
 
-    def _completion(self, text: str, model: str) -> ChatCompletion:
-        try:
-            reply = {"id": "", "created": 0, "model": model} | json.loads(clean_json(text))
-        except (ValueError, TypeError):
-            raise ModelInvalidResponseError(model, "the reply is no JSON object", body=text) from None
-        if reply.get("error"):
-            raise APIError("error inside a reply", self._request(), body=reply["error"])
-        reply["object"] = "chat.completion"
-        try:
-            return _ValidCompletion.model_validate(reply)
-        except ValidationError:
-            # pydantic-ai forgives more than the SDK's types do.
-            return ChatCompletion.model_construct(**_repair(reply))
+
+def _completion(text: str, model: str) -> ChatCompletion:
+    try:
+        body = json.loads(clean_json(text))
+    except ValueError:
+        body = None
+    if error := error_in_body(body, model):
+        raise error
+    if not isinstance(body, dict):
+        raise ModelInvalidResponseError(model, "the reply is no JSON object", body=text)
+    reply = {"id": "", "created": 0, "model": model} | body | {"object": "chat.completion"}
+    try:
+        return _ValidCompletion.model_validate(reply)
+    except ValidationError:
+        # pydantic-ai forgives more than the SDK's types do.
+        return ChatCompletion.model_construct(**_repair(reply))
 
 
 def _status_error(response: httpx2.Response) -> APIStatusError:
@@ -118,21 +114,13 @@ def _status_error(response: httpx2.Response) -> APIStatusError:
     return APIStatusError(message, response=response, body=body)
 
 
-def _as_chunk(reply: dict[str, Any]) -> dict[str, Any]:
-    for choice in reply["choices"]:
-        choice["delta"] = choice.pop("message")
-        for index, call in enumerate(choice["delta"].get("tool_calls") or []):
-            call["index"] = index
-    return reply | {"object": "chat.completion.chunk"}
-
-
 def _repair(reply: dict[str, Any]) -> dict[str, Any]:
     """Fill in what lax servers leave out."""
     usage = reply.get("usage") or {}
     has_counts = all(isinstance(usage.get(key), int) for key in ("prompt_tokens", "completion_tokens"))
     reply["usage"] = usage | {"total_tokens": usage.get("total_tokens") or 0} if has_counts else None
     for index, choice in enumerate(reply.get("choices") or []):
-        choice["index"] = index
+        choice["index"], choice["finish_reason"] = index, choice.get("finish_reason") or None
         choice["message"]["role"] = "assistant"
         for call in choice["message"].get("tool_calls") or []:
             function = call["function"]

@@ -54,7 +54,8 @@ def restore(native: dict[str, Any] | None, text: str, calls: list[ai.ToolCallPar
                 parts.append(ai.TextPart(text[:end], **metadata))
                 text = text[end:]
         elif "call" not in outline:
-            parts.append(_part_adapter().validate_python(outline))
+            # What is None is not stored, but a hosted tool's result must have its content.
+            parts.append(_part_adapter().validate_python({"content": None} | outline))
         elif calls:
             parts.append(replace(calls.pop(0), **metadata))
     if text.strip():

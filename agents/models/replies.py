@@ -1,46 +1,69 @@
 """Converts pydantic-ai's response to a `Reply` that can be stored, priced and sent back."""
 
 import json
-import re
+from dataclasses import replace
 
 from pydantic_ai import messages as ai
 
-from ...state.common.text import clean
+from ...state.common.text import clean, clean_json
 from ...state.queue.ledger import NANOS_PER_USD
-from ...state.types import FaultKind, StopReason
+from ...state.types import StopReason
 from .info import CODE_EXECUTION_FEE, ModelInfo
-from .messages import ModelFaultError, Reply, ToolCall, Usage
+from .messages import ModelFaultError, Prefix, Reply, ToolCall, Usage
 from .prices import FixedPrices
 from .provider_parts import extract
+from .reasoning import split_reasoning
+from .stop_reasons import stop_reason
+from .text_calls import holds_call
 
-# The group matches what is kept: an escaped backslash or a surrogate pair. The rest matches NUL or half a pair.
-_ESCAPE = re.compile(r"(\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w)|\\u0000|\\ud[89a-f]\w\w", re.IGNORECASE)
-
-
-def clean_json(text: str) -> str:
-    """Replace NUL and lone surrogates in JSON text, where they may also appear as escapes."""
-    return _ESCAPE.sub(lambda found: found[1] or r"\ufffd", clean(text)) if "\\u" in text else clean(text)
+_CALL_IN_TEXT = "The call was written in the text."
 
 
-def to_reply(response: ai.ModelResponse, info: ModelInfo) -> Reply:
-    text = clean("".join(part.content for part in response.parts if isinstance(part, ai.TextPart)))
-    calls = _calls(response)
-    reply = Reply(text, calls, usage=_usage(response, info), native=extract(response))
-    details = response.provider_details or {}
-    if response.finish_reason == "length":
-        reply.stop = StopReason.TRUNCATED
-    elif response.finish_reason == "content_filter":
-        reply.stop, reply.text = StopReason.REFUSED, text or clean(str(details.get("refusal") or ""))
-    elif response.state == "suspended":
-        reply.stop = StopReason.PAUSED
-    elif response.state != "complete":
-        raise ModelFaultError(FaultKind.TRANSIENT, "the reply broke off", billed=True)
-    elif response.finish_reason == "error":
-        # For example, a tool call broke its schema. The partial reply must not be acted on.
-        reply.stop = StopReason.TRUNCATED
-    elif not calls and not text.strip():
-        reply.stop = StopReason.EMPTY
+def to_reply(response: ai.ModelResponse, info: ModelInfo, prefix: Prefix, max_tokens: int) -> Reply:
+    usage = _usage(response, info)
+    try:
+        stop = stop_reason(response, max_tokens)
+    except ModelFaultError as fault:
+        fault.usage = usage
+        raise
+    _separate_reasoning(response)
+    reply = Reply(clean(_text(response)), _calls(response), stop, usage, extract(response))
+    if stop == StopReason.REFUSED:
+        reply.text = reply.text or clean(str((response.provider_details or {}).get("refusal") or ""))
+    elif stop == StopReason.COMPLETE:
+        if not reply.calls and not reply.text.strip():
+            reply.stop = StopReason.EMPTY
+        elif prefix.tools and _left_call_in_text(reply, prefix):
+            reply.stop, reply.problem = StopReason.MALFORMED, _CALL_IN_TEXT
+        elif prefix.tools and not reply.calls and response.finish_reason == "tool_call":
+            reply.stop = StopReason.MALFORMED  # The server could not parse the call, and dropped it.
     return reply
+
+
+def _left_call_in_text(reply: Reply, prefix: Prefix) -> bool:
+    """Only a reply that would end the run is searched. After any other, the model sees which calls were run."""
+    if not reply.text or any(call.name != "finish" for call in reply.calls):
+        return False
+    unused = {tool["name"] for tool in prefix.tools} - {call.name for call in reply.calls}
+    return holds_call(reply.text, unused, only_of_these=bool(reply.calls))
+
+
+def _text(response: ai.ModelResponse) -> str:
+    return "".join(part.content for part in response.parts if isinstance(part, ai.TextPart))
+
+
+def _separate_reasoning(response: ai.ModelResponse) -> None:
+    """Move reasoning from the start of the text into a part of its own."""
+    reasoning, to_remove = split_reasoning(_text(response))
+    parts: list[ai.ModelResponsePart] = []
+    for part in response.parts:
+        if to_remove and isinstance(part, ai.TextPart):
+            if reasoning:
+                parts.append(ai.ThinkingPart(reasoning, id="content", provider_name=response.provider_name))
+            part, to_remove = replace(part, content=part.content[to_remove:]), max(to_remove - len(part.content), 0)
+            reasoning = ""
+        parts.append(part)
+    response.parts = parts
 
 
 def _calls(response: ai.ModelResponse) -> list[ToolCall]:

@@ -1,6 +1,7 @@
 """Converts our turns to pydantic-ai's messages, from stored fields alone, so that a restart changes no byte."""
 
 import re
+from dataclasses import replace
 from typing import Any
 
 from pydantic_ai import messages as ai
@@ -10,6 +11,8 @@ from pydantic_ai.tools import ToolDefinition
 from pydantic_core import from_json
 
 from ...state.common.text import clean
+from ...state.types import StopReason
+from .dialects import Dialect
 from .info import ModelInfo
 from .messages import Attachment, Prefix, Reply, ToolCall, ToolResult, Turn
 from .provider_parts import restore
@@ -59,32 +62,54 @@ def _allows_strict(schema: Any) -> bool:
     return set(schema.get("required", ())) == properties.keys() and all(map(_allows_strict, properties.values()))
 
 
-def to_messages(turns: list[Turn], info: ModelInfo) -> list[ai.ModelMessage]:
+def to_messages(turns: list[Turn], info: ModelInfo, dialect: Dialect) -> list[ai.ModelMessage]:
     converted: list[ai.ModelMessage] = []
+    # Some servers number the calls of each reply afresh, and others refuse an id that a conversation has twice.
+    taken: set[str] = set()
+    ids: dict[str, str] = {}
     for turn in turns:
-        # A fallback model may take other attachments.
-        if turn.converted is None or turn.converted[0] is not info:
-            turn.converted = (info, _to_message(turn, info))
+        if isinstance(turn, Reply):
+            ids = {call.id: dialect.unique_id(call.id, taken) for call in turn.calls}
+        # A fallback model may take other attachments and other ids.
+        if turn.converted is None or turn.converted[0] != (info, dialect, ids):
+            turn.converted = ((info, dialect, ids), _to_message(turn, info, dialect, ids))
         message = turn.converted[1]
         if converted and isinstance(message, ai.ModelRequest) and isinstance(last := converted[-1], ai.ModelRequest):
             # Some providers want all the results of a reply in one message.
             converted[-1] = ai.ModelRequest([*last.parts, *message.parts])
-        else:
+        elif message.parts:
             converted.append(message)
     return converted
 
 
-def _to_message(turn: Turn, info: ModelInfo) -> ai.ModelMessage:
+def _to_response(reply: Reply, dialect: Dialect, ids: dict[str, str]) -> ai.ModelResponse:
+    is_paused = reply.stop == StopReason.PAUSED
+    text = clean(reply.text) if reply.text.strip() else ""
+    if not text and not reply.calls and dialect.protocol in ("chat", "mistral"):
+        text = _EMPTY_PLACEHOLDER  # Many chat templates demand that the roles take turns.
+    response = restore(reply.native, text, [_to_call_part(call, ids[call.id]) for call in reply.calls])
+    parts = list(response.parts)
+    # Reasoning is valid only before what it led to, and a reply that was cut off may have nothing there.
+    while parts and isinstance(parts[-1], ai.ThinkingPart) and not dialect.is_chat:
+        parts.pop()
+    if is_paused and dialect.protocol == "anthropic":
+        response.state = "suspended"
+        if parts and isinstance(last := parts[-1], ai.TextPart):  # A request must not end in white space.
+            parts[-1] = replace(last, content=last.content.rstrip())
+    response.parts = parts
+    return response
+
+
+def _to_message(turn: Turn, info: ModelInfo, dialect: Dialect, ids: dict[str, str]) -> ai.ModelMessage:
     if isinstance(turn, Reply):
-        text = clean(turn.text) if turn.text.strip() else "" if turn.calls else _EMPTY_PLACEHOLDER
-        return restore(turn.native, text, [_to_call_part(call) for call in turn.calls])
+        return _to_response(turn, dialect, ids)
     text = clean(turn.text) if turn.text.strip() else _EMPTY_PLACEHOLDER
     parts = [text, *(_attachment_content(attachment, info) for attachment in turn.attachments)]
     text = "\n\n".join(part for part in parts if isinstance(part, str))
     files = [part for part in parts if not isinstance(part, str)]
     if isinstance(turn, ToolResult):
         outcome, content = "failed" if turn.error else "success", [text, *files] if files else text
-        return ai.ModelRequest([ai.ToolReturnPart(_safe_name(turn.call), content, turn.call.id, outcome=outcome)])
+        return ai.ModelRequest([ai.ToolReturnPart(_safe_name(turn.call), content, ids[turn.call.id], outcome=outcome)])
     content = parts if files else text
     return ai.ModelRequest([ai.UserPromptPart(content)])
 
@@ -99,11 +124,11 @@ def _safe_name(call: ToolCall) -> str:
     return _UNFIT_FOR_NAME.sub("_", call.name[:64]) or "unnamed"
 
 
-def _to_call_part(call: ToolCall) -> ai.ToolCallPart:
+def _to_call_part(call: ToolCall, call_id: str) -> ai.ToolCallPart:
     try:
         arguments = from_json(call.arguments or "{}", allow_inf_nan=False)
     except ValueError:
         arguments = None
     if not isinstance(arguments, dict):
         arguments = {"INVALID_JSON": call.arguments}
-    return ai.ToolCallPart(_safe_name(call), arguments, call.id)
+    return ai.ToolCallPart(_safe_name(call), arguments, call_id)

@@ -8,7 +8,7 @@ from ...state.common.clock import iso
 from ...state.common.formatting import money
 from ...state.common.text import shorten
 from ...state.db.transaction import Tx
-from ...state.outbox.alerts import SHARED_CAUSES, is_request
+from ...state.outbox.alerts import OUTAGE, SHARED_CAUSES, is_request
 from ...state.outbox.snapshot import RunSnapshot
 from ...state.outbox.subscriptions import EVERY_AGENT
 from ...state.queue import journal, requests, runs
@@ -135,7 +135,7 @@ def _main_paragraphs(payload: Payload, subject: str) -> list[str]:
     elif subject in (MessageKind.FAILED, MessageKind.STOPPED):
         paragraphs += [": ".join(filter(None, (payload["reason"], payload["detail"])))]
         paragraphs += [payload.get("result")] if payload.get("result") != payload["detail"] else []
-    elif subject != MessageKind.RECOVERED:
+    elif subject != MessageKind.RECOVERED or payload["reason"] == OUTAGE:
         paragraphs += [payload.get("result") or payload["detail"]]
     if request.get("restored"):
         paragraphs.append(RESTORED_REQUEST)

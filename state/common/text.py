@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 from pydantic_core import from_json, to_json
 
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+# The group matches what is kept: an escaped backslash or a surrogate pair. The rest matches NUL or half a pair.
+_ESCAPE = re.compile(r"(\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w)|\\u0000|\\ud[89a-f]\w\w", re.IGNORECASE)
 
 
 def clean(text: str) -> str:
@@ -14,6 +16,11 @@ def clean(text: str) -> str:
     if text.isascii() and "\x00" not in text:
         return text
     return _UNSTORABLE.sub("\ufffd", text)
+
+
+def clean_json(text: str) -> str:
+    """Replace NUL and lone surrogates in JSON text, where they may also appear as escapes."""
+    return _ESCAPE.sub(lambda found: found[1] or r"\ufffd", clean(text)) if "\\u" in text else clean(text)
 
 
 def encode(value: Any) -> str:

@@ -19,6 +19,7 @@ MAX_WORDINGS = 3
 """How many differently worded failures with one cause are sent at once, in each quiet period."""
 # These causes hit many agents at once, so their repeats are counted in one alarm for all agents.
 SHARED_CAUSES = (EndReason.ACCOUNT, "disk", WaitReason.RESTORED)
+OUTAGE = "outage"
 # A broken file is announced only when its problem is new, so there are no repeats to collapse.
 _ANNOUNCED_ONCE = ("definition", "settings", "stranded", "renamed")
 _COLLAPSIBLE = (MessageKind.FAILED, MessageKind.STOPPED, MessageKind.WAITING, MessageKind.PROBLEM)
@@ -82,6 +83,26 @@ def announce(
             _enqueue_or_collapse(tx, target, message)
         else:
             _enqueue(tx, target, message, repeats=failures)
+
+
+def announce_outage(tx: Tx, agent: str, run_id: str, model: str, detail: str) -> None:
+    """Tell each target once that the model is failing, however many runs and agents wait for it."""
+    targets = tx.column(
+        f"""INSERT INTO alarms (agent, target, kind, cause, times, told_at, wordings)
+        SELECT DISTINCT '*', target, kind, :cause, 1, 0, '' FROM subscriptions
+        WHERE agent IN ({_AGENT_AND_CALLERS}) AND kind = :kind ON CONFLICT DO NOTHING RETURNING target""",
+        run_id=run_id,
+        kind=MessageKind.PROBLEM,
+        cause=f"{OUTAGE} {model}",
+    )
+    for target in sorted(targets):
+        _enqueue(tx, target, _Message(agent, MessageKind.PROBLEM, None, OUTAGE, detail, None))
+
+
+def announce_end_of_outage(tx: Tx, agent: str, model: str) -> None:
+    sql = "DELETE FROM alarms WHERE agent = '*' AND kind = :kind AND cause = :cause RETURNING target"
+    for target in sorted(tx.column(sql, kind=MessageKind.PROBLEM, cause=f"{OUTAGE} {model}")):
+        _enqueue(tx, target, _Message(agent, MessageKind.RECOVERED, None, OUTAGE, f"{model} answers again.", None))
 
 
 def is_request(kind: MessageKind, cause: str | None) -> bool:

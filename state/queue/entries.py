@@ -173,6 +173,8 @@ class ReplyEntry(ModelCallEntry):
     stop: Annotated[StopReason, key("stop")]
     native: Annotated[dict[str, Any] | None, key("native")] = None
     """What the provider needs back beside the text and the calls, such as signed reasoning."""
+    problem: Annotated[str | None, key("problem")] = None
+    """What was wrong with a reply that cannot be used."""
 
     def call_name(self, index: int) -> str:
         return f"{self.position}.{index}"

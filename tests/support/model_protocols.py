@@ -4,10 +4,12 @@ import json
 import re
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 from pydantic_core import from_json
 
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+_HOSTED = ("tool_use", "tool_result", "compaction")
 _NUL = re.compile(rb"(?<!\\)(\\\\)*\\u0000")
 
 
@@ -24,6 +26,11 @@ class Answer:
 
 def _text(content):
     return "".join(part.get("text", "") for part in content) if isinstance(content, list) else content or ""
+
+
+def _is_empty(content):
+    is_hosted = isinstance(content, list) and any(part.get("type", "").endswith(_HOSTED) for part in content)
+    return not is_hosted and not _text(content).strip()
 
 
 def _call(id_, name, arguments):
@@ -73,6 +80,8 @@ class Request:
         """Why a real provider would refuse this conversation."""
         if b"\\u0000" in self.raw and _NUL.search(self.raw):
             return "NUL in the request"
+        if flaw := self.protocol.flaw(self.body):
+            return flaw
         owed = set()
         for message in self.messages:
             if message["role"] == "tool":
@@ -83,7 +92,7 @@ class Request:
             if owed:
                 break
             made = message.get("tool_calls") or []
-            if message["role"] == "assistant" and not made and not _text(message.get("content")).strip():
+            if message["role"] == "assistant" and not made and _is_empty(message.get("content")):
                 return "empty assistant turn"
             for call in made:
                 if not call["id"] or call["id"] in owed:
@@ -98,6 +107,9 @@ class Request:
 
 class Chat:
     end = "data: [DONE]\n\n"
+
+    def flaw(self, body):
+        return None
 
     def messages(self, body):
         return body["messages"]
@@ -137,6 +149,13 @@ class Chat:
 
 class Responses:
     end = ""
+
+    def flaw(self, body):
+        for item, following in pairwise([*body["input"], {}]):
+            is_sealed = item.get("type") == "reasoning" and item.get("encrypted_content")
+            if is_sealed and not (following.get("id") or following.get("call_id")):
+                return "reasoning was provided without its required following item"
+        return None
 
     def messages(self, body):
         messages = [{"role": "system", "content": body["instructions"]}] if body.get("instructions") else []
@@ -206,6 +225,19 @@ class Responses:
 class Messages:
     end = ""
 
+    def flaw(self, body):
+        if not 1024 <= body.get("thinking", {}).get("budget_tokens", 0) < body["max_tokens"] and (
+            body.get("thinking", {}).get("type") == "enabled"
+        ):
+            return "max_tokens must be greater than thinking.budget_tokens, and that at least 1024"
+        replies = [message["content"] for message in body["messages"] if message["role"] == "assistant"]
+        if any(blocks and blocks[-1]["type"] == "thinking" for blocks in replies):
+            return "the final block of an assistant message cannot be thinking"
+        ids = [block["id"] for blocks in replies for block in blocks if block["type"] == "tool_use"]
+        if len(set(ids)) < len(ids) or not all(re.fullmatch(r"[\w-]+", id_) for id_ in ids):
+            return "tool_use ids must be unique, and of letters, digits, _ and -"
+        return None
+
     def messages(self, body):
         messages = [{"role": "system", "content": body["system"]}] if body.get("system") else []
         for message in body["messages"]:
@@ -264,6 +296,9 @@ class Gemini:
 
     def messages(self, body):
         return []
+
+    def flaw(self, body):
+        return None
 
 
 PROTOCOLS = {

@@ -99,10 +99,12 @@ async def test_a_paused_reply_is_sent_again(chat):
     assert chat.sent.messages[-1]["role"] == "assistant"
 
 
-@pytest.mark.parametrize("reason", ["schema_enforcement_failed", "model_context_window_exceeded"])
-async def test_calls_of_a_reply_that_went_wrong_are_not_to_be_run(chat, reason):
+@pytest.mark.parametrize(
+    ("reason", "stop"), [("schema_enforcement_failed", "malformed"), ("model_context_window_exceeded", "cut")]
+)
+async def test_calls_of_a_reply_that_went_wrong_are_not_to_be_run(chat, reason, stop):
     chat.configure(provider={"api": "anthropic"})
-    assert (await chat.ask(call("lookup", city="Oslo").but(finish_reason=reason))).stop == "cut"
+    assert (await chat.ask(call("lookup", city="Oslo").but(finish_reason=reason))).stop == stop
 
 
 async def test_a_lax_server_is_understood(chat):
