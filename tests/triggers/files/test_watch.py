@@ -270,7 +270,7 @@ async def work_next_run(rig, command, seconds, write):
     await rig.store.write(journal.append, run, IntentEntry(call="0.0", tool="shell", effect="local"))
     began = time.monotonic()
     write()
-    ms = 1000 * (time.monotonic() - began + seconds)
+    ms = round(1000 * (time.monotonic() - began + seconds))
     await rig.store.write(journal.append, run, ResultEntry(call="0.0", text="", ms=ms + 100))
     await rig.end(run.id)
 
