@@ -10,6 +10,7 @@ from .catalog import Catalog
 from .local.server import EmbeddedServer
 from .messages import ModelFaultError, Prefix, Reply, Turn
 from .providers import Endpoint
+from .tool_data import drop_refused_files
 
 if TYPE_CHECKING:
     from .connection import ModelConnection
@@ -39,7 +40,12 @@ class Models:
         catalog, server = self.catalog, self._server(name)
         async with server.exclusive() if server else nullcontext():
             connection = await self._connect(name)
-            return await connection.ask(catalog.info(name), catalog.secrets, prefix, turns, max_tokens, on_text)
+            while True:
+                try:
+                    return await connection.ask(catalog.info(name), catalog.secrets, prefix, turns, max_tokens, on_text)
+                except ModelFaultError as fault:
+                    if not drop_refused_files(turns, fault):
+                        raise
 
     async def close(self) -> None:
         while self._embedded:

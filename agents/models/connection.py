@@ -26,6 +26,7 @@ from .messages import ModelFaultError, Prefix, Reply, Turn
 from .providers import Endpoint
 from .reasoning import without_reasoning
 from .thinking_budget import fit_thinking
+from .tool_data import transformable
 
 _MAX_BYTES_PER_TOKEN = 5
 _MAX_RESENDS = 3
@@ -161,6 +162,9 @@ def _prepare(route: _Route, prefix: Prefix, info: ModelInfo) -> _Prepared:
         raise ValueError(problem)
     dialect = route.dialect
     parameters = requests.to_parameters(prefix, dialect.takes_strict, capped_search=dialect.protocol == "anthropic")
+    transformer = route.model.profile.get("json_schema_transformer")
+    for tool in parameters.function_tools:
+        tool.parameters_json_schema = transformable(tool.parameters_json_schema, transformer)
     if fit_schemas := getattr(route.model, "fit_schemas", None):
         parameters = fit_schemas(parameters)
     composed = settings.compose(info, prefix.settings, dialect.protocol == "responses", prefix.hosted)

@@ -101,7 +101,7 @@ def _with_structured(parts: list[str], structured: Any, notes: set[str]) -> list
 
     if parts and (not structured or is_shown(structured)):
         return parts
-    members = list(structured.values())
+    members = list(structured.values()) if isinstance(structured, dict) else []
     kept = [part for part, value in zip(parts, values, strict=True) if not (value in members and part[:1] in "[{")]
     long_parts = {part for part in kept if len(part) >= _MIN_REPEATED_TEXT} - notes
     return [*kept, encode(map_strings(lambda text: "[the text above]" if text in long_parts else text, structured))]

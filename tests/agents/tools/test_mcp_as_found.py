@@ -9,14 +9,16 @@ from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 from jsonschema import Draft202012Validator
 from mcp.server import MCPServer
+from pydantic_ai.profiles import InlineDefsJsonSchemaTransformer
 
 from support import mcp_stand_in
-from support.model_server import call, finish
+from support.model_server import call, fail, finish
 from support.oauth_server import serving
 from support.postgres import free_port
 from support.tool_calls import PlainHarness
 from support.tool_calls import call as call_tool
 from wakeful.agents import ToolError, UnknownOutcomeError
+from wakeful.agents.models.tool_data import transformable
 from wakeful.agents.tools.config import McpServerConfig
 from wakeful.agents.tools.mcp import schemas
 from wakeful.agents.tools.mcp.environment import proxy_for, server_environment
@@ -289,3 +291,17 @@ async def test_an_image_reaches_a_model_that_sees_also_after_a_restart(home, mod
         assert request.raw.count(ENCODED.encode()) == request.raw.count(b"data:image/png;base64,") == sees
         assert (b"does not take such files" in request.raw) != sees
     assert ENCODED not in repr(await home.journal(run))
+
+
+async def test_an_image_that_the_provider_refuses_does_not_fail_the_run(home, model):
+    serve(home, listing("shot") | {"shot": {"result": {"content": [IMAGE]}}}, 'attachments = ["image"]')
+    home.agent(tools=["mcp:x"])
+    model.script(call("x_shot"), fail(400, {"error": {"message": "image dimensions exceed 8000 pixels"}}), finish())
+    assert (await home.run()).status == "done"
+    assert "refused them" in model.requests[-1].results[0] and ENCODED.encode() not in model.requests[-1].raw
+
+
+def test_a_recursive_schema_loses_its_references_only_where_they_must_be_inlined():
+    nested = {"type": "object", "properties": {"a": {"$ref": "#"}}}
+    assert transformable(nested, None) is nested
+    assert transformable(nested, InlineDefsJsonSchemaTransformer)["properties"] == {"a": {}}

@@ -2,6 +2,7 @@ import asyncio
 import contextlib
 import os
 import re
+import shutil
 import signal
 import socket
 import subprocess
@@ -164,3 +165,23 @@ async def test_the_reference_servers(servers, tmp_path):
     assert "21:00" in await call(convert, source_timezone="UTC", time="12:00", target_timezone="Asia/Tokyo")
     with pytest.raises(ToolError, match="Nowhere"):
         await call(convert, source_timezone="Nowhere", time="12:00", target_timezone="UTC")
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(600)
+@pytest.mark.skipif(not shutil.which("npm"), reason="needs npm")
+async def test_the_reference_servers_for_node(servers, tmp_path):
+    names, programs = ("everything", "filesystem", "memory"), tmp_path / "node_modules" / ".bin"
+    packages = [f"@modelcontextprotocol/server-{name}" for name in names]
+    subprocess.run(["npm", "install", "--silent", "--prefix", tmp_path, *packages], check=True)
+    commands = {name: [f"{programs}/mcp-server-{name}"] for name in names}
+    commands["filesystem"].append(str(tmp_path))
+    servers.configure({name: McpServerConfig(command=command) for name, command in commands.items()})
+    everything, filesystem, memory = [await servers.offer(name) for name in names]
+    (tmp_path / "a.png").write_bytes(b"\x89PNG" + bytes(100))
+    assert (
+        await call(filesystem.tools["read_media_file"], path=str(tmp_path / "a.png"))
+        == "[image/png, attached as 1.png]"
+    )
+    assert (await call(memory.tools["read_graph"])).count("entities") == 1
+    assert everything.instructions and "Report" in await call(everything.tools["simulate-research-query"], topic="tea")
