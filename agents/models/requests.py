@@ -75,8 +75,9 @@ def to_messages(turns: list[Turn], info: ModelInfo, dialect: Dialect) -> list[ai
             turn.converted = ((info, dialect, ids), _to_message(turn, info, dialect, ids))
         message = turn.converted[1]
         if converted and isinstance(message, ai.ModelRequest) and isinstance(last := converted[-1], ai.ModelRequest):
-            # Some providers want all the results of a reply in one message.
-            converted[-1] = ai.ModelRequest([*last.parts, *message.parts])
+            # Some providers want all the results of a reply in one message, and all want them before anything else.
+            parts = sorted([*last.parts, *message.parts], key=lambda part: not isinstance(part, ai.ToolReturnPart))
+            converted[-1] = ai.ModelRequest(parts)
         elif message.parts:
             converted.append(message)
     return converted
@@ -108,8 +109,12 @@ def _to_message(turn: Turn, info: ModelInfo, dialect: Dialect, ids: dict[str, st
     text = "\n\n".join(part for part in parts if isinstance(part, str))
     files = [part for part in parts if not isinstance(part, str)]
     if isinstance(turn, ToolResult):
-        outcome, content = "failed" if turn.error else "success", [text, *files] if files else text
-        return ai.ModelRequest([ai.ToolReturnPart(_safe_name(turn.call), content, ids[turn.call.id], outcome=outcome)])
+        outcome, call_id = "failed" if turn.error else "success", ids[turn.call.id]
+        result = ai.ToolReturnPart(_safe_name(turn.call), text, call_id, outcome=outcome)
+        if files and dialect.is_chat:  # A result holds only text there, and pydantic-ai would escape ours as JSON.
+            return ai.ModelRequest([result, ai.UserPromptPart([f"The files in the result of {call_id}:", *files])])
+        result.content = [text, *files] if files else text
+        return ai.ModelRequest([result])
     content = parts if files else text
     return ai.ModelRequest([ai.UserPromptPart(content)])
 

@@ -19,7 +19,8 @@ from ..home.loader import Home
 from .outcome import LiveCheck, LiveCheckError
 
 TIMEOUT = 60.0
-MAX_OUTPUT = 1024
+MAX_OUTPUT = 4096
+"""The reply is a few tokens, but a model may reason first."""
 _PATIENCE = 10.0
 _REQUEST = 'Call the tool finish with the summary "ok".'
 _TOOL = {

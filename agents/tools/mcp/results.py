@@ -80,7 +80,7 @@ class RenderedResult:
         return f"[{f'{uri} ' if uri else ''}{media_type or label} content of {len(content):,} bytes, which {why}.]"
 
 
-def _with_structured(parts: list[str], structured: Any, notes: set[str]) -> list[str]:
+def _with_structured(parts: list[str], structured: dict[str, Any], notes: set[str]) -> list[str]:
     """Add the structured content unless the parts hold all of it, and leave out what would then stand there twice."""
     values = [_parse(part) for part in parts]
     shown = [*parts, *values, *(_embedded_json(part) for part in parts), parts, values, "\n".join(parts)]
@@ -88,9 +88,10 @@ def _with_structured(parts: list[str], structured: Any, notes: set[str]) -> list
     def is_shown(value: Any) -> bool:
         if isinstance(value, list) and value and all(map(is_block, value)):
             return True
+        if value in shown or is_block(value):
+            return True
         # SDKs wrap a result that is no object, as in {"result": …}.
-        is_wrapper = isinstance(value, dict) and len(value) == 1
-        return value in shown or is_block(value) or (is_wrapper and is_shown(next(iter(value.values()))))
+        return isinstance(value, dict) and len(value) == 1 and is_shown(next(iter(value.values())))
 
     def is_block(value: Any) -> bool:
         if not isinstance(value, dict) or not value.keys() <= {"type", "text", "data", "mimeType", "resource"}:
@@ -101,8 +102,11 @@ def _with_structured(parts: list[str], structured: Any, notes: set[str]) -> list
 
     if parts and (not structured or is_shown(structured)):
         return parts
-    members = list(structured.values()) if isinstance(structured, dict) else []
-    kept = [part for part, value in zip(parts, values, strict=True) if not (value in members and part[:1] in "[{")]
+    kept = [
+        part
+        for part, value in zip(parts, values, strict=True)
+        if not (value in structured.values() and part[:1] in "[{")
+    ]
     long_parts = {part for part in kept if len(part) >= _MIN_REPEATED_TEXT} - notes
     return [*kept, encode(map_strings(lambda text: "[the text above]" if text in long_parts else text, structured))]
 

@@ -12,7 +12,7 @@ from mcp.server import MCPServer
 from pydantic_ai.profiles import InlineDefsJsonSchemaTransformer
 
 from support import mcp_stand_in
-from support.model_server import call, fail, finish
+from support.model_server import call, calls, fail, finish
 from support.oauth_server import serving
 from support.postgres import free_port
 from support.tool_calls import PlainHarness
@@ -280,9 +280,13 @@ async def test_a_server_that_was_never_up_costs_only_its_own_tools(home, model):
 
 @pytest.mark.parametrize("sees", [True, False])
 async def test_an_image_reaches_a_model_that_sees_also_after_a_restart(home, model, sees):
-    serve(home, listing("shot", "echo") | {"shot": {"result": {"content": [IMAGE]}}}, 'attachments = ["image"]' * sees)
+    serve(
+        home,
+        listing("shot", "pid", "echo") | {"shot": {"result": {"content": [IMAGE]}}},
+        'attachments = ["image"]' * sees,
+    )
     home.agent(tools=["mcp:x"], approve=["mcp:x:echo"])
-    model.script(call("x_shot"), call("x_echo", text="hi"), finish())
+    model.script(calls(("x_shot", {}), ("x_pid", {})), call("x_echo", text="hi"), finish())
     run = await home.run()
     await home.restart()
     await home.store.write(admin.decide, run.id, "approved")
@@ -290,6 +294,7 @@ async def test_an_image_reaches_a_model_that_sees_also_after_a_restart(home, mod
     for request in model.requests[1:]:
         assert request.raw.count(ENCODED.encode()) == request.raw.count(b"data:image/png;base64,") == sees
         assert (b"does not take such files" in request.raw) != sees
+    assert model.requests[-1].results[0].startswith(ATTACHED)
     assert ENCODED not in repr(await home.journal(run))
 
 
