@@ -20,8 +20,7 @@ from .sandbox.helper.protection import entry_problem
 from .sandbox.paths import command_problem, workspace_problem
 from .sandbox.policy import sandbox_problem
 from .tools.built_in import BUILT_IN_NAMES
-from .tools.config import McpServerConfig
-from .tools.mcp.servers import split_spec
+from .tools.config import McpServerConfig, split_spec
 from .tools.schema import schema_problem
 
 NO_MODEL = (

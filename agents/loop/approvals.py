@@ -12,9 +12,10 @@ from ..config import AgentConfig
 from ..pinned import PinnedConfig
 from ..tools.base import Arguments, Tool
 from ..tools.built_in import GROUPS
-from ..tools.mcp.servers import McpServers, split_spec
+from ..tools.config import split_spec
 
 if TYPE_CHECKING:  # `wakeful check` needs only the rules.
+    from ..tools.mcp.servers import McpServers
     from .recorder import Recorder
     from .transcript import PendingCall
 

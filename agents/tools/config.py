@@ -99,6 +99,12 @@ def _ascii_host(name: str) -> str:
     return ".".join(label if label.isascii() else idna.encode(label).decode() for label in name.split("."))
 
 
+def split_spec(spec: str) -> tuple[str, str]:
+    """Split `mcp:git:git_log` or `mcp:git/git_log` into server and tool. The tool is empty for `mcp:git`."""
+    server, _, name = re.sub("[:/]", ":", spec.partition(":")[2], count=1).partition(":")
+    return server.strip(), name.strip()
+
+
 class OAuthConfig(Section):
     """What `wakeful login` needs where a server does not register clients by itself, or suggests too many scopes."""
 

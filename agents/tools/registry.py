@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 from ..definition import Agent
 from .base import Tool, ToolError
 from .built_in import BUILT_INS
+from .config import split_spec
 from .finish import Finish
-from .mcp.servers import Offer, split_spec
+from .mcp.servers import Offer
 
 if TYPE_CHECKING:
     from ..runtime import Runtime

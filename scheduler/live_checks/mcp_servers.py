@@ -6,7 +6,7 @@ from functools import partial
 from ...agents.loop.approvals import Rule
 from ...agents.runtime import Runtime
 from ...agents.tools.base import ToolError
-from ...agents.tools.mcp.servers import split_spec
+from ...agents.tools.config import split_spec
 from ..formatting import pluralise
 from ..home.loader import Home
 from .outcome import LiveCheck, LiveCheckError

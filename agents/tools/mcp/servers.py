@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import difflib
 import fnmatch
-import re
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,7 +13,7 @@ from ....state.db.store import Store
 from ....state.tools import listings
 from ..base import Arguments, Context, Effect, Tool, ToolError, UnknownOutcomeError
 from ..built_in import BUILT_IN_NAMES
-from ..config import McpServerConfig
+from ..config import McpServerConfig, split_spec
 from ..schema import schema_problem, schema_validator
 from . import errors, schemas
 from .connection import McpConnection, startup_timeout
@@ -24,12 +23,6 @@ from .tasks import AS_TASK
 
 RETRY_WAIT = 5.0
 """How long a run's start waits for a server whose last listing failed. The attempt goes on without the run."""
-
-
-def split_spec(spec: str) -> tuple[str, str]:
-    """Split `mcp:git:git_log` or `mcp:git/git_log` into server and tool. The tool is empty for `mcp:git`."""
-    server, _, name = re.sub("[:/]", ":", spec.partition(":")[2], count=1).partition(":")
-    return server.strip(), name.strip()
 
 
 class Offer(NamedTuple):
