@@ -39,6 +39,7 @@ _COMMANDS: dict[str, tuple[Callable[..., None], list[str]]] = {
     "state": (memory.state, ["digest", "digest --set last_seen 4711"]),
     "test": (testing.test, ["", "crash-report --json", "--save 3f2a crash-report"]),
     "backup": (storage.backup, ["backups/monday.db"]),
+    "restore": (storage.restore, ["backups/monday.db"]),
     "move": (storage.move, ["postgresql://wakeful@db.example.org/wakeful"]),
 }
 

@@ -32,7 +32,34 @@ def backup(
     if as_json:
         print_json({"file": str(file), "bytes": size})
     else:
-        say(f"Wrote {file} ({size / 1e6:.1f} MB). To restore it, stop Wakeful and put it in place of state/wakeful.db*")
+        say(f"Wrote {file} ({size / 1e6:.1f} MB). To restore it, stop Wakeful and run `wakeful restore FILE`.")
+
+
+def restore(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A backup, or any copy of a SQLite database.")],
+    home: HomeOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Put a backup in place of the SQLite database. Its unfinished runs wait for you."""
+    from ...state.db import backup as backups
+    from ...state.db.engine import Database
+    from ..daemon.lock import home_lock
+    from ..home.settings import find_home, read_settings
+
+    path = find_home(home)
+    configured = read_settings(path)[0].database or ""
+    is_postgres = configured.startswith(_POSTGRES)
+    with home_lock(path), closing(Database(path / "state", None if is_postgres else configured)) as database:
+        database.lock()
+        kept = backups.restore(database, file.expanduser().absolute())
+    if as_json:
+        print_json({"file": database.engine.url.database, "replaced": kept and str(kept)})
+        return
+    say(f"Restored {database.engine.url.database}. Its unfinished runs wait for you; see `wakeful status`.")
+    if kept:
+        say(f"The database that it replaced is kept in {kept}.")
+    if is_postgres:
+        say("This home uses PostgreSQL, which is unchanged: go on with `wakeful move` into an empty database.")
 
 
 def move(

@@ -11,6 +11,7 @@ from starlette.staticfiles import StaticFiles
 
 from ...state.db.store import UnavailableError
 from ...state.db.transaction import RefusedError
+from ...state.queue.requests import AlreadyDecidedError
 from ..admin.tokens import LinkError
 from ..reports import NotFoundError, UsageError
 from . import api, approval, forms, login, pages
@@ -57,7 +58,9 @@ async def _handle_error(request: Request, error: Exception) -> Response:
             request, 503, "the database is unavailable; try again shortly", {"retry-after": "5"}
         )
     status = next(status for kind, status in _STATUSES.items() if isinstance(error, kind))
-    return await error_response(request, status, str(error))
+    # The second of two taps must not suggest that the first did nothing.
+    heading = "Already decided" if isinstance(error, AlreadyDecidedError) else None
+    return await error_response(request, status, str(error), heading=heading)
 
 
 def _describe_validation_error(error: RequestValidationError) -> str:

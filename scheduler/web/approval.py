@@ -25,7 +25,9 @@ def _linked_request(tx: Tx, link: ApprovalLink) -> tuple[str, RequestReport]:
     # After a restore, a run can give another request the same id. The expiry tells the two apart.
     if not run or not request or (request["call"], ceil(run.ready_at or link.expires)) != (link.call, link.expires):
         answer = run and next((each.answer for each in requests.history(tx, run) if each.id == link.call), None)
-        raise RefusedError(f"this request is no longer open: it has been {answer.verdict if answer else 'withdrawn'}")
+        if answer:
+            raise requests.AlreadyDecidedError(f"this request is no longer open: it has been {answer.verdict}")
+        raise RefusedError("this request is no longer open: it has been withdrawn")
     return run.agent, request
 
 

@@ -65,10 +65,12 @@ def is_api_request(request: Request) -> bool:
 
 
 async def error_response(
-    request: Request, status: int, cause: str, headers: Mapping[str, str] | None = None
+    request: Request, status: int, cause: str, headers: Mapping[str, str] | None = None, *, heading: str | None = None
 ) -> Response:
     if is_api_request(request):
         return JSONResponse({"error": escape_controls(cause)}, status, headers)
-    page = await render(request, "error.html", status, title=HTTPStatus(status).phrase, cause=cause, status=status)
+    page = await render(
+        request, "error.html", status, title=HTTPStatus(status).phrase, cause=cause, status=status, heading=heading
+    )
     page.headers.update(headers or {})
     return page

@@ -6,6 +6,8 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
+from sqlalchemy import URL
+
 from ..types import Mark
 from . import marks, restores
 from .engine import Database, DatabaseError, first_line
@@ -27,6 +29,30 @@ def back_up(database: Database, file: Path) -> None:
         _sync(draft)
         draft.replace(file)
     _sync(file.parent)
+
+
+def restore(database: Database, file: Path) -> Path | None:
+    """Put a backup in place of an unused SQLite database. Return the folder that now has the old one's files."""
+    live = Path(str(database.engine.url.database))
+    with tempfile.TemporaryDirectory(prefix=".restore.", dir=live.parent) as folder:
+        draft = Path(folder) / "wakeful.db"
+        draft.touch(0o600)
+        with closing(Database(draft.parent, URL.create("sqlite", database=str(file)).render_as_string())) as source:
+            if not (file.is_file() and source.revision()):
+                raise RefusedError(f"{file} is not a backup of Wakeful")
+            _copy_pages(source, draft)
+        with closing(Database(draft.parent)) as target:
+            target.migrate()
+        _mark_as_backup(draft)
+        _sync(draft)
+        # The log belongs to the old file, and would corrupt the new one.
+        old = [path for suffix in ("-wal", "-shm", "") if (path := Path(f"{live}{suffix}")).exists()]
+        kept = Path(tempfile.mkdtemp(prefix="replaced-", dir=live.parent)) if old else None
+        for path in old:
+            path.rename(Path(str(kept), path.name))
+        draft.rename(live)
+    _sync(live.parent)
+    return kept
 
 
 def _check_destination(database: Database, file: Path) -> None:
@@ -65,6 +91,7 @@ def _mark_as_backup(draft: Path) -> None:
     """The mark makes the first start from this file hold its unfinished runs."""
     with closing(Database(draft.parent)) as target:
         with restores.transaction(target) as tx:
+            marks.remove(tx, Mark.MOVED)
             marks.put(tx, Mark.BACKUP)
         with target.engine.connect() as connection:
             # Closing would do the same, but hide a full disk.

@@ -72,15 +72,18 @@ class Database:
         """Whether a transaction lost a race for a lock, and only needs to be run again."""
         return getattr(getattr(error, "orig", None) or error, "sqlstate", None) in ("40001", "40P01", "55P03")
 
-    def is_current(self) -> bool:
-        """Whether the database exists, answers and has this release's format. Nothing is created or changed."""
+    def revision(self) -> str | None:
+        """Return the database's format, or None if it is missing, empty or away. Nothing is created or changed."""
         if not self.postgres and not Path(str(self.engine.url.database)).exists():
-            return False
+            return None
         try:
             with self.engine.connect() as connection:
-                return _revision(connection) == _known_revisions()[-1]
+                return _revision(connection)
         except (DBAPIError, sqlite3.Error):
-            return False
+            return None
+
+    def is_current(self) -> bool:
+        return self.revision() == _known_revisions()[-1]
 
     def migrate(self) -> None:
         """Apply what is missing. A database from a newer release is refused untouched."""

@@ -22,7 +22,7 @@ def decide(tx: Tx, run_id: str, decision: Decision, text: str = "", call: str | 
     run = _lock(tx, run_id)
     request = requests.current(tx, run)
     if call is not None and not (request and request.id == call):
-        raise RefusedError(_why_not_open(tx, run, call))
+        raise _not_open(tx, run, call)
     if not request or not request.wait.call or decision not in NEEDS_OWNER[request.wait.reason]:
         wanted = "answer" if decision == Decision.ANSWERED else "approval"
         raise RefusedError(f"{_describe(run)}; it waits for no {wanted}")
@@ -32,15 +32,14 @@ def decide(tx: Tx, run_id: str, decision: Decision, text: str = "", call: str | 
     runs.requeue(tx, run)
 
 
-def _why_not_open(tx: Tx, run: RunRow, call: str) -> str:
-    named = next((request for request in requests.history(tx, run) if request.id == call), None)
-    if named and named.answer:
-        fate = f"call {call} was already {named.answer.verdict}, by the {named.answer.by}"
-    else:
-        fate = f"call {call} was withdrawn" if named else f"there is no request {call!r}"
+def _not_open(tx: Tx, run: RunRow, call: str) -> RefusedError:
+    now = _describe(run)
     if requests.is_waiting(run):
-        return f"{fate}; run {run.id} now waits for another call, which `wakeful show {run.id}` prints"
-    return f"{fate}; {_describe(run)}"
+        now = f"run {run.id} now waits for another call, which `wakeful show {run.id}` prints"
+    named = next((request for request in requests.history(tx, run) if request.id == call), None)
+    if named and (answer := named.answer):
+        return requests.AlreadyDecidedError(f"call {call} was already {answer.verdict}, by the {answer.by}; {now}")
+    return RefusedError(f"call {call} was withdrawn; {now}" if named else f"there is no request {call!r}; {now}")
 
 
 def cancel(tx: Tx, run_id: str) -> None:

@@ -3,11 +3,15 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from ..db.transaction import Tx
+from ..db.transaction import RefusedError, Tx
 from ..rows import RunRow
-from ..types import NEEDS_OWNER, RunStatus
+from ..types import NEEDS_OWNER, Decision, RunStatus
 from . import journal
 from .entries import AnswerEntry, WaitEntry
+
+
+class AlreadyDecidedError(RefusedError):
+    """The request that a decision names has been settled before."""
 
 
 class Request(NamedTuple):
@@ -49,7 +53,13 @@ def current(tx: Tx, run: RunRow) -> Request | None:
 
 def may_be_unread(tx: Tx, run: RunRow) -> bool:
     """Whether a decision that names no call could be meant for an earlier request, and this one was never shown."""
-    return is_waiting(run) and run.shown_length != run.length and any(each.answer for each in history(tx, run))
+    if not is_waiting(run) or run.shown_length == run.length:
+        return False
+    # A denial is the one decision that fits both kinds of request.
+    return any(
+        each.answer and (each.wait.reason == run.reason or each.answer.verdict == Decision.DENIED)
+        for each in history(tx, run)
+    )
 
 
 def mark_shown(tx: Tx, shown: Iterable[RunRow]) -> None:

@@ -173,3 +173,16 @@ async def test_the_file_that_a_move_leaves_is_refused(wakeful, home, model, clus
     await wakeful("move", "--back")
     await home.start()
     assert (await held(home), sent(home)) == (queued, 2)
+
+
+@pytest.mark.parametrize("database_url", [None])
+async def test_the_restore_command_takes_any_copy_and_keeps_what_it_replaces(wakeful, home, model, tmp_path):
+    queued = await queue_two(wakeful, home, model)
+    copy = shutil.copy(home.path / "state/wakeful.db", tmp_path / "a copy?.db")
+    (home.path / "state/last-commit").unlink()
+    assert "not a backup" in await wakeful.error("restore", home.path / "wakeful.toml", code=1)
+    replaced = (await wakeful.json("restore", copy))["replaced"]
+    assert (home.path / replaced / "wakeful.db").exists()
+    await home.start()
+    assert await held(home) == queued
+    assert "already running" in await wakeful.error("restore", copy)

@@ -1,6 +1,7 @@
 """The page in Chromium, on a whole daemon."""
 
 import asyncio
+import re
 import shutil
 
 import pytest
@@ -8,6 +9,7 @@ from playwright.async_api import async_playwright, expect
 
 from support.home import OWNER_TOKEN
 from support.model_server import call, finish
+from support.run_states import column
 
 pytestmark = pytest.mark.browser
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -112,3 +114,25 @@ async def test_a_click_does_not_approve_a_request_that_has_just_appeared(home, m
     }).observe(document.body, { childList: true, subtree: true }))""")
     went_through, _ = await asyncio.gather(clicked, home.run(thread="y"))
     assert went_through is False
+
+
+@pytest.mark.parametrize("script", [True, False])
+@pytest.mark.parametrize("gap", [0.1, 0.6])
+async def test_a_double_tap_decides_only_the_request_that_was_read(home, model, page, script, gap):
+    model.respond = lambda request: call("write_file", path=f"{len(request.results)}.txt", content="null")
+    for thread in "xy":
+        await home.run(thread=thread)
+    size = {"width": 1100, "height": 900}
+    page = await page.context.browser.new_page(viewport=size, base_url=home.url, java_script_enabled=script)
+    await page.goto(f"/login?token={OWNER_TOKEN}")
+    await expect(page.locator(".request pre").nth(1)).to_have_text('"null"')
+    button = await page.get_by_role("button", name="Approve").first.bounding_box()
+    for _ in range(2):
+        await page.mouse.click(button["x"] + 9, button["y"] + 9)
+        await asyncio.sleep(gap)
+    await expect(page.get_by_text(re.compile("Approved for a: write_file|Already decided"))).to_be_visible()
+    await asyncio.sleep(1.5)
+    assert len(await column(home.store, "SELECT run FROM journal WHERE kind = 'answer'")) == 1
+    await page.get_by_role("link", name="Overview", exact=True).click()
+    await page.get_by_role("button", name="Deny").first.click()
+    await expect(page.locator("#flash")).to_contain_text("Denied")
