@@ -38,6 +38,8 @@ class Runtime:
     observe: Callable[[RunRow, list[JournalEntry]], None] = lambda run, entries: None
     """It is called with a stretch's new entries after each commit."""
     draining: bool = False
+    expected_until: Mapping[str, float] = field(default_factory=dict)
+    """The agents that have just gone, each with the time until which its file may simply be put back."""
     renaming: Mapping[str, str] = field(default_factory=dict)
     """The new name of each agent whose runs and data are about to be moved."""
     renamed: Mapping[str, str] = field(default_factory=dict)
@@ -67,6 +69,11 @@ class Runtime:
     def present_name(self, agent: str) -> str:
         """Return the name that an agent, which older runs may know by a former one, has now."""
         return agent if agent in self.agents else self.renaming.get(agent) or self.renamed.get(agent, agent)
+
+    def takes_tasks(self, agent: str) -> bool:
+        """Whether the agent is here, or is expected back so soon that a task can wait for it."""
+        is_expected = self.expected_until.get(agent, 0) > self.store.clock.now() or agent in self.renaming.values()
+        return agent in self.agents or is_expected
 
     def add_follower(self, run_id: str, until: float) -> None:
         now = self.store.clock.now()

@@ -24,7 +24,7 @@ def delegate(stretch: Stretch, call: PendingCall, agent: str, task: str, *, as_c
     ancestors = [Ancestor(run.number, run.agent), *stretch.options.ancestors]
     agent = runtime.present_name(agent)
     if not _has_delegated(call):
-        if agent not in runtime.agents and agent not in runtime.renaming.values():
+        if not runtime.takes_tasks(agent):
             raise ToolError(f"The agent {agent} is not available.")
         if len(ancestors) > MAX_DEPTH + as_critic:
             raise ToolError(f"Sub-agents go only {MAX_DEPTH} deep. Do this yourself.")

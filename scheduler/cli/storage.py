@@ -102,18 +102,19 @@ def move(
 def _copy(source: "Database", url: str) -> dict[str, int]:
     from ...state.db import marks, restores
     from ...state.db.commit_file import CommitFile
-    from ...state.db.copy import copy_tables
+    from ...state.db.copy import check_empty, copy_tables
     from ...state.db.engine import Database
     from ...state.types import Mark
 
     with closing(Database(source.folder, url)) as target:
         target.migrate()
+        check_empty(target)
         restores.check(source)
         # Other commands wait, so that none of their writes lands in the middle of the copy.
         with restores.transaction(source) as tx:
             marks.put(tx, Mark.MOVED, target.engine.url.set(drivername="postgresql", query={}).render_as_string())
             counts = copy_tables(source, target)
-        CommitFile(source).remove()
+        CommitFile(source).clear()
     return counts
 
 

@@ -17,8 +17,8 @@ from ..home.loader import Home
 from ..reports.stranded import describe, stranded_agents
 from . import bootstrap
 
-GRACE = 5.0
-"""How long an agent may be gone before the owner is told, because editors and `git checkout` put files back."""
+GRACE = bootstrap.RETURN_TIME
+"""How long an agent's runs are stranded before the owner is told."""
 GRACE_FOR_OTHER_NODES = 20.0
 INTERVAL_WHEN_SHARED = 5.0
 INTERVAL_WHILE_RENAMING = 0.25
@@ -26,7 +26,7 @@ log = structlog.get_logger()
 
 
 class AgentMonitor:
-    """`serve` is called, with `reloading` held, when a rename has changed which agents this node may serve."""
+    """`serve` is called, with `reloading` held, when a rename has ended or a file has not come back."""
 
     def __init__(
         self, runtime: Runtime, home: Callable[[], Home], reloading: asyncio.Lock, serve: Callable[[], Awaitable[None]]
@@ -70,6 +70,7 @@ class AgentMonitor:
                 if shared and not await self._store.read(stranded.is_published, self._runtime.node):
                     await self.home_changed()
             next_look = min(await self._report_stranded(), clock.now() + INTERVAL_WHEN_SHARED if shared else math.inf)
+            next_look = min([next_look, *self._runtime.expected_until.values()])
             if is_draining:
                 await asyncio.sleep(INTERVAL_WHILE_RENAMING)
             else:
@@ -87,7 +88,9 @@ class AgentMonitor:
                 await renames.complete(store, home, rename)
                 log.info("agent renamed", old=rename.old, new=rename.new)
         self._cut_off_at = waiting
-        if await bootstrap.load_renames(self._runtime, home):
+        expected = self._runtime.expected_until
+        self._runtime.expected_until = {name: until for name, until in expected.items() if until > store.clock.now()}
+        if await bootstrap.load_renames(self._runtime, home) or self._runtime.expected_until != expected:
             await self._serve()
         return bool(waiting)
 

@@ -28,6 +28,9 @@ from ..home.problems import ConfigurationError
 from ..home.settings import open_store, read_settings
 from . import lock
 
+RETURN_TIME = 5.0
+"""How long a file may be gone and still be expected back, because editors and `git checkout` remove files briefly."""
+
 
 async def open_store_for_runs(
     path: Path, stack: contextlib.AsyncExitStack, clock: Clock | None, timeout: float
@@ -165,6 +168,9 @@ def _trigger_options(home: Home, agent: str, identity: str) -> RunOptions | None
 def update_runtime(runtime: Runtime, home: Home) -> None:
     settings = home.settings
     enabled = {name: loaded.agent for name, loaded in home.agents.items() if loaded.agent.config.enabled}
+    now = runtime.store.clock.now()
+    vanished = {name: now + RETURN_TIME for name in runtime.agents if name not in home.agents}
+    runtime.expected_until = {name: until for name, until in runtime.expected_until.items() if until > now} | vanished
     # An agent must not begin under its new name before it has all that it stored under the old one.
     incomplete = set(runtime.renaming.values())
     runtime.agents = {name: agent for name, agent in enabled.items() if name not in incomplete}

@@ -44,8 +44,10 @@ class CommitFile:
                 return Commit(int(database), writer, int(batch), float(at))
         return None
 
-    def remove(self) -> None:
-        self._path.unlink(missing_ok=True)
+    def clear(self) -> None:
+        """Empty the file in place, because another process may have it open."""
+        with contextlib.suppress(FileNotFoundError):
+            os.truncate(self._path, 0)
 
     def close(self) -> None:
         if self._descriptor is not None:

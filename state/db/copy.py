@@ -27,7 +27,7 @@ def copy_tables(source: Database, target: Database) -> dict[str, int]:
                 reading.exec_driver_sql("BEGIN")
             writing.exec_driver_sql("BEGIN")
             try:
-                tables = [table for table in all_tables() if table.name not in _NOT_COPIED]
+                tables = _copied_tables()
                 _lock_empty(writing, tables)
                 counts = {table.name: _copy(table, reading, writing) for table in tables}
                 if target.postgres:  # Its first queries would be planned for empty tables.
@@ -46,8 +46,22 @@ def _lock_empty(target: Connection, tables: list[Table]) -> None:
     for table in tables:
         if target.dialect.name == "postgresql":
             target.exec_driver_sql(f"LOCK TABLE {table.name} IN EXCLUSIVE MODE")
-        if target.scalar(select(1).select_from(table).limit(1)):
-            raise RefusedError(f"the target database is in use: its table `{table.name}` has rows; name an empty one")
+        _refuse_rows(target, table)
+
+
+def check_empty(target: Database) -> None:
+    with target.engine.connect() as connection:
+        for table in _copied_tables():
+            _refuse_rows(connection, table)
+
+
+def _copied_tables() -> list[Table]:
+    return [table for table in all_tables() if table.name not in _NOT_COPIED]
+
+
+def _refuse_rows(target: Connection, table: Table) -> None:
+    if target.scalar(select(1).select_from(table).limit(1)):
+        raise RefusedError(f"the target database is in use: its table `{table.name}` has rows; name an empty one")
 
 
 def _copy(table: Table, source: Connection, target: Connection) -> int:

@@ -58,7 +58,7 @@ def check(database: Database, clock: Clock | None = None) -> None:
         if marks.remove(tx, Mark.BACKUP) or _lacks(tx, last, file):
             marks.put(tx, Mark.RESTORED)
             quarantine.hold_all(tx)
-    file.remove()
+    file.clear()
 
 
 def _lacks(tx: Tx, last: Commit | None, file: CommitFile) -> bool:

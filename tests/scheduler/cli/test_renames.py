@@ -125,9 +125,13 @@ async def test_a_file_that_is_gone_for_a_moment_changes_nothing(wakeful, home, m
     text = file.read_text()
     file.unlink()
     await home.daemon.reload()
+    model.script(call("agent_a", task="Meanwhile."))
+    meanwhile = await home.run("boss", thread="other")
+    assert meanwhile.reason == "subagent"
+    model.respond = lambda _: finish()
     file.write_text(text)
     await home.daemon.reload()
-    model.respond = lambda _: finish()
+    assert (await home.ended(meanwhile.id)).status == "done"
     await wakeful("answer", child.id, "Blue.")
     assert (await home.ended(child.parent)).status == "done"
     assert not await warnings(home)
@@ -179,3 +183,21 @@ async def test_a_rename_waits_for_the_last_node_that_has_the_old_file(wakeful, h
         assert (await home.ended(run.id)).status == "done"
     finally:
         await other.stop()
+
+
+@pytest.mark.parametrize(("absence", "runs_made"), [(3, 1), (60, 0)])
+async def test_a_tick_is_owed_only_to_a_file_that_is_soon_back(home, model, absence, runs_made):
+    model.respond = lambda _: finish()
+    file = home.agent(triggers=[{"cron": "0 * * * *"}])
+    home.clock.advance(-home.clock.now() % 3600 + 60)
+    await home.start()
+    home.clock.advance(-home.clock.now() % 3600 - 2)
+    text = file.read_text()
+    file.unlink()
+    await home.daemon.reload()
+    home.clock.advance(absence)
+    await asyncio.sleep(0.3)
+    file.write_text(text)
+    await home.daemon.reload()
+    await until(lambda: column(home.store, "SELECT id FROM runs")) if runs_made else await asyncio.sleep(0.3)
+    assert len(await column(home.store, "SELECT id FROM runs")) == runs_made
