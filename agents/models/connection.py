@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, cast
 from genai_prices.data_snapshot import get_snapshot
 from pydantic_ai import direct
 from pydantic_ai import messages as ai
-from pydantic_ai.exceptions import ModelAPIError, UserError
+from pydantic_ai.exceptions import ModelAPIError
 from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.settings import ModelSettings
 
@@ -93,11 +93,13 @@ class ModelConnection:
 
     def _better_route(self, route: _Route, error: Exception, max_tokens: int) -> _Route | None:
         """Return the route that a refusal asks for, if it asks for one."""
-        refusal = str(error) if isinstance(error, ModelAPIError | UserError) else ""
+        refusal = str(error) if isinstance(error, ModelAPIError) else ""
         if route.dialect.is_chat and wording.NEEDS_RESPONSES_API.search(refusal):
             return self._build_route(responses_api=True)
         if route.can_stream and wording.CANNOT_STREAM.search(refusal):
             return replace(route, can_stream=False)
+        if route.dialect.takes_strict and wording.REFUSES_STRICT.search(refusal):
+            return replace(route, dialect=replace(route.dialect, takes_strict=False))
         unknown = wording.UNKNOWN_LIMIT_KEY.search(refusal)
         if unknown and len(route.max_tokens_keys) > 1:
             return replace(route, max_tokens_keys=tuple(key for key in route.max_tokens_keys if key != unknown[1]))
@@ -160,8 +162,8 @@ class ModelConnection:
 def _prepare(route: _Route, prefix: Prefix, info: ModelInfo) -> _Prepared:
     if problem := settings.settings_problem(prefix.settings, info):
         raise ValueError(problem)
-    dialect = route.dialect
-    parameters = requests.to_parameters(prefix, dialect.takes_strict, capped_search=dialect.protocol == "anthropic")
+    dialect, strict = route.dialect, route.dialect.takes_strict and not info.small
+    parameters = requests.to_parameters(prefix, strict, capped_search=dialect.protocol == "anthropic")
     transformer = route.model.profile.get("json_schema_transformer")
     for tool in parameters.function_tools:
         tool.parameters_json_schema = transformable(tool.parameters_json_schema, transformer)

@@ -21,6 +21,8 @@ _PROTOCOL_BY_CLASS: dict[str, Protocol] = {
 }
 _OPENAI_PROVIDERS = ("openai", "openai-chat", "openai-responses", "azure")
 _OPENAI_HOSTS = (".openai.com", ".azure.com")
+# Cerebras refuses a request in which only some tools are strict, and these gateways may lead to it.
+_REFUSE_MIXED_STRICT = ("cerebras", "huggingface", "openrouter", "vercel")
 # Other servers get their ids back unchanged, since some keep a signature or the tool's name in them.
 _ANY_ID = re.compile(r".+", re.DOTALL)
 _PORTABLE_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
@@ -37,7 +39,7 @@ _MAX_UNSTREAMED = {"anthropic": 21_000}
 class Dialect:
     protocol: Protocol
     takes_strict: bool
-    """Whether some tools may be strict while others are not. Cerebras refuses that, also behind a gateway."""
+    """Whether some tools may be strict while others are not."""
     call_id: re.Pattern[str]
     is_claude: bool
     thinks_on_a_budget: bool
@@ -72,9 +74,11 @@ def dialect_of(endpoint: Endpoint, model: Model) -> Dialect:
     else:
         call_id = _ANTHROPIC_ID if is_anthropic or is_claude else _ANY_ID
     on_a_budget = profile.get("supports_thinking") and not profile.get("anthropic_supports_adaptive_thinking")
+    refuses_mixed = endpoint.provider in _REFUSE_MIXED_STRICT or host.endswith(".cerebras.ai")
+    mixes_strict = endpoint.sdk == "openai" and not refuses_mixed
     return Dialect(
         protocol,
-        takes_strict=bool(profile.get("supports_json_schema_output")) if is_anthropic else is_openai,
+        takes_strict=bool(profile.get("supports_json_schema_output")) if is_anthropic else mixes_strict,
         call_id=call_id,
         is_claude=is_claude or is_anthropic,
         thinks_on_a_budget=is_anthropic and bool(on_a_budget),

@@ -56,11 +56,12 @@ FAILED_GENERATION = {
 }
 
 # Each of these refusals says how to change the request, so that it can be sent again at once.
-NEEDS_RESPONSES_API = _any_of(r"v1/responses|use the Responses API|OpenAIResponsesModel")
+NEEDS_RESPONSES_API = _any_of(r"v1/responses|use the Responses API|reasoning is enabled on .{1,99} over Chat")
 CANNOT_STREAM = _any_of(
     r"verified to stream|not support\w*[^.]{0,20}\bstream",
     r"\bstream\w*\W[^.]{0,40}(not|un) ?(supported|allowed|permitted)",
 )
+REFUSES_STRICT = _any_of(r"mixed values for \W*strict|\bstrict\b[^.]{0,40}(not supported|unsupported|not permitted)")
 UNKNOWN_LIMIT_KEY = re.compile(r"(?:Unsupported|Unrecognized|Unknown) [\w ]{1,30}: '?(max_(?:completion_)?tokens)")
 _LIMIT_KEY = r"max_?(?:completion_|output_?|new_)?tokens"
 MAX_OUTPUT = re.compile(

@@ -10,7 +10,15 @@ from aiohttp.test_utils import RawTestServer
 
 from support.model_protocols import PROTOCOLS, Answer
 from support.model_server import call, fail, say, stall
-from wakeful.agents.models.messages import ModelFaultError, Prefix, Reply, ToolCall, ToolResult, UserMessage
+from wakeful.agents.models.messages import (
+    HostedTools,
+    ModelFaultError,
+    Prefix,
+    Reply,
+    ToolCall,
+    ToolResult,
+    UserMessage,
+)
 
 from .test_faults import error, fault_of
 from .test_replies import continued, restarted
@@ -143,7 +151,7 @@ async def test_a_reply_cut_while_reasoning_is_not_sent_back_alone(lab):
 
 async def test_a_pause_without_text_is_sent_back_as_it_came(chat):
     as_builtin(chat, CLAUDE)
-    chat.prefix = Prefix("Search.", [], hosted=["web_search"])
+    chat.prefix = Prefix("Search.", [], hosted=HostedTools(("web_search",)))
     search = {"type": "server_tool_use", "id": "srvtoolu_1", "name": "web_search", "input": {"query": "Oslo"}}
     body = PROTOCOLS["/v1/messages"].reply(Answer(1, "m", "", [], "pause_turn", (9, 2, 0), None))
     reply = await chat.ask(fail(200, body | {"content": [search]}))
@@ -174,12 +182,18 @@ async def test_call_ids_suit_the_model_that_takes_over(chat, name, pattern):
     assert len(ids) == 3 and all(re.fullmatch(pattern, call_id) for call_id in ids)
 
 
-@pytest.mark.parametrize("name", ["cerebras:gpt-oss-120b", "openrouter:a/b", "lab:small"])
+@pytest.mark.parametrize("name", ["cerebras:gpt-oss-120b", "openrouter:a/b"])
 async def test_strict_and_lax_tools_are_mixed_only_where_that_is_allowed(chat, name):
     as_builtin(chat, name)
     chat.prefix.tools += [{"name": "free", "description": "Free.", "parameters": {"type": "object"}}]
     await fault_of(chat, fail(500))
     assert not any(tool["function"].get("strict") for tool in chat.sent.body["tools"])
+
+
+async def test_a_server_that_refuses_strict_tools_gets_lax_ones(chat):
+    chat.server.script(fail(422, error("Tools with mixed values for 'strict' are not allowed.")))
+    await chat.ask(say("Hi."))
+    assert [b'"strict":true' in sent.raw for sent in chat.server.requests] == [True, False]
 
 
 def as_azure(lab, deployment):
@@ -265,3 +279,8 @@ async def test_a_stream_that_still_produces_is_no_stall(chat):
     async with RawTestServer(trickle) as server:
         chat.configure(provider={"base_url": str(server.make_url("/v1"))}, timeout="1s")
         assert (await chat.models.ask(chat.name, chat.prefix, [UserMessage("Go.")], 8192)).text == "Done."
+
+
+async def test_a_hosted_tool_does_not_move_a_server_to_another_api(chat):
+    chat.prefix = Prefix("Search.", [], hosted=HostedTools(("web_search",)))
+    assert ((await fault_of(chat, say("Unheard."))).kind, chat.server.requests) == ("rejected", [])
