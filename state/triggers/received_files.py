@@ -47,10 +47,10 @@ def stamp(path: str, signature: str) -> str:
     return fit_key(f"{modified} {size} {posixpath.basename(path)}")
 
 
-def lock(tx: Tx, agent: str) -> None:
-    """Take turns with other nodes, whose watches may be named differently while an edit is rolled out."""
+def lock(tx: Tx) -> None:
+    """Take turns with other nodes, whose watches and agents may have other names while an edit is rolled out."""
     if tx.postgres:
-        tx.execute("SELECT pg_advisory_xact_lock(hashtextextended(:key, 1))", key=agent)
+        tx.execute("SELECT pg_advisory_xact_lock(hashtextextended('received_files', 1))")
 
 
 def receive(tx: Tx, receiver: Receiver, file: Content) -> bool:

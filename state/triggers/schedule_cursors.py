@@ -92,14 +92,17 @@ def advance(tx: Tx, advances: list[Advance]) -> list[float]:
 
 def _advance(tx: Tx, move: Advance) -> float:
     if not tx.execute(
-        f"UPDATE slot_cursors SET through = :through, schedule = :schedule WHERE {_BY_KEY} AND through = :expected",
+        f"""UPDATE slot_cursors SET through = :through, schedule = :schedule
+        WHERE {_BY_KEY} AND through = :expected AND schedule != ''""",
         agent=move.key.agent,
         trigger=move.key.trigger,
         expected=move.expected,
         schedule=move.to.schedule,
         through=move.to.through,
     ):
-        return (find(tx, move.key) or move.to).through
+        # A node that is late to see its schedule removed passes over the ticks, since a successor may fire them.
+        cursor = find(tx, move.key)
+        return (cursor if cursor and cursor.schedule else move.to).through
     paused = tx.value("SELECT paused FROM agents WHERE name = :agent", agent=move.key.agent)
     for arrival in _without_repeats(tx, move) if move.spacing else move.arrivals:
         skipped = paused and arrival.fate == Fate.ACCEPTED

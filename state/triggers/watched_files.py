@@ -122,7 +122,7 @@ def record(tx: Tx, watch: TriggerKey, receiver: Receiver, files: list[SettledFil
 
     Return the keys of the files that another node stored first. The caller must look at those again.
     """
-    received_files.lock(tx, watch.agent)
+    received_files.lock(tx)
     return [file.key for file in files if not _record(tx, watch, receiver, file)]
 
 

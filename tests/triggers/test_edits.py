@@ -115,6 +115,17 @@ async def test_an_edit_that_is_rolled_out_node_by_node(rig, other_node):
     assert ticks(rig) == [("08:30", "accepted")]
 
 
+@on_postgres
+async def test_a_node_that_is_late_to_see_a_rename_does_not_fire_the_tick_again(rig, other_node):
+    other_node.home = other_node.home._replace(id=rig.home.id)
+    for node in (rig, other_node):
+        await node.start(rig.agent({"every": "1m"}))
+    await rig.reload(rig.agent({"every": "1m"}, name="renamed"))
+    await rig.pass_time(60)
+    await other_node.fire_due()
+    assert [event.agent for event in rig.events()] == ["renamed"]
+
+
 async def test_a_redelivery_is_a_repeat_under_every_later_name(rig):
     await rig.start(agent := rig.agent(HOOK))
     first = await deliver(rig, agent, key="17", body="first")

@@ -136,3 +136,15 @@ async def test_nodes_that_differ_fire_once_for_each_agent(rig, other_node, inbox
     assert await fired(rig) == [*FILES, "d.pdf"]
     await other_node.reload(agent(rig, ALL, name="b", workspace="work/a"))
     assert await fired(other_node) == sorted([*FILES, "d.pdf"] * 2)
+
+
+@pytest.mark.postgres
+@pytest.mark.parametrize("database_url", ["postgres"], indirect=True)
+async def test_a_node_that_is_late_to_see_a_rename_does_not_fire_the_file_again(rig, other_node, inbox):
+    other_node.home = other_node.home._replace(id=rig.home.id)
+    await other_node.start(agent(rig, ALL, name="renamed", workspace="work/a"))
+    names = [f"new{number:02}.pdf" for number in range(20)]
+    for name in names:
+        (inbox / name).write_text(name)
+    await fired(other_node)
+    assert await fired(rig) == FILES + names
