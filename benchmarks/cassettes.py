@@ -21,7 +21,7 @@ from urllib.parse import urlsplit
 import yaml
 from aiohttp import web
 
-from support.model_protocols import PROTOCOLS, Request
+from tests.support.model_protocols import PROTOCOLS, Request
 from wakeful.agents.models.catalog import Catalog
 from wakeful.agents.models.client import Models
 from wakeful.agents.models.config import ProviderConfig

@@ -34,8 +34,9 @@ _NAMED = [
         rf"""\}}"?\s*,\s*["']{_NAME_KEY}["']\s*:\s*["']{_NAME}["']\s*\}}""",
         rf"""\{{\s*["'](?:tool|function|tool_name)["']\s*:\s*["']{_NAME}["']""",
         rf"""^\[?\{{\s*["']{_NAME_KEY}["']\s*:\s*["']{_NAME}["']\s*\}}\]?\s*\Z""",
+        rf"""(?:<\w+ name=["']|commentary to=|^){_NAME}(?:["']>\s*[{{<]|\[ARGS\]| ?json\{{)""",
         rf"""^\{{\s*"{_NAME}"\s*:\s*\{{""",
-        rf"""(?:^[ \t`]{{0,9}}|: |\[|print\(|call:){_NAME}\(\s*(?:\w+\s*[=:]|[{{"')])""",
+        rf"""(?:^[ \t`]{{0,9}}|(?<=[:.!] )|`(?=[^`\n]{{1,999}}`\Z)|\[|print\(|call:){_NAME}\(\s*(?:\w+\s*[=:]|[{{"')])""",
         rf"""^(?:>>>|call:)?{_NAME}:?\s{{0,9}}(?:```(?:json)?\s*)?\{{\s*["'}}]""",
         rf"""<{_NAME}(?:>\s*(?:\{{|<\w+>)| \w+=["'])""",
         rf"""^[- ]{{0,9}}(?i:{_NAME_KEY}): *{_NAME} *\n *(?i:{_ARGUMENTS_KEY}):""",
@@ -77,7 +78,7 @@ def _is_quoted(text: str, start: int, is_declared: bool) -> bool:
     if not is_declared and before.count("```") % 2 and not _WHOLE_FENCE.fullmatch(text):
         return True
     lead, rest = before.rpartition("\n")[2], text[start:].partition("\n")[0]
-    if not re.match(r"[^{\[<]*\w", lead):
+    if not re.match(r"[^{\[<]*\w", lead) or (is_declared and re.search(r"[.!] [{\[]*\Z", lead)):
         return False
     tail = found[1].strip() if (found := _AFTER_LAST_BRACKET.search(rest)) else ""
     if lead.count("`") % 2 or not is_declared:
