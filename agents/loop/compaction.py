@@ -14,6 +14,7 @@ MAX_OVERFLOWS = 5
 STEPS_TO_AFFORD = 10
 _MIN_TOKENS_TO_SUMMARISE = 3000
 _MIN_BYTES_TO_SAVE = 30_000
+_CALLS_SIZE = 1000
 _MIN_PLAIN_TEXT = 8000
 _SYSTEM = (
     "You summarise an agent's work so that it can go on without the record. Keep what was asked, its plan, what is "
@@ -67,7 +68,7 @@ def _plain_text_size(stretch: Stretch) -> int:
 
 def _latest_size(stretch: Stretch) -> int:
     # After an overflow in a row, the latest results may be what does not fit.
-    return min(stretch.limits().window // 2, _plain_text_size(stretch)) >> 2 * max(
+    return min(stretch.limits().window + _CALLS_SIZE, _plain_text_size(stretch)) >> 2 * max(
         stretch.transcript.checkpoint.overflows - 1, 0
     )
 

@@ -267,7 +267,13 @@ async def _quote(stretch: Stretch, request: _Request, model: str) -> Quote:
     )
     overshoot, until = stretch.runtime.overshoot.get((stretch.run.agent, model), (0, 0.0))
     overshoot = overshoot if until > stretch.recorder.now() else 0
-    return limits.model.quote(max_input, max_output, request.prefix.hosted, overshoot)
+    quote = limits.model.quote(max_input, max_output, request.prefix.hosted, overshoot)
+    # The bound takes each new byte for a token. That is too coarse only where it would use up the budget.
+    if limits.model.counts_tokens and not request.is_probe and budget.takes_half(stretch.recorder, quote):
+        with stretch.timer.paused():
+            counted = await stretch.runtime.models.count_tokens(model, request.prefix, request.turns)
+        return limits.model.quote(min(counted or max_input, max_input), max_output, request.prefix.hosted, overshoot)
+    return quote
 
 
 async def _call(stretch: Stretch, request: _Request, model: str, quote: Quote, limit: int) -> _Response:

@@ -1,6 +1,7 @@
 """What the harness tells the model between steps: the time and the changes after a wait, and that a limit is near."""
 
 from datetime import datetime
+from typing import Any
 
 from ...state.common.formatting import spell_duration
 from ...state.common.text import shorten
@@ -26,7 +27,7 @@ async def tell_after_wait(stretch: Stretch) -> None:
     if not absence or absence.told:
         return
     absence.told = True
-    changes = await _changes(stretch, absence.since) if stretch.style.takes_notices else []
+    changes = await _changes(stretch, stretch.transcript.informed_at) if stretch.style.takes_notices else []
     # The result of `sleep` has the time already.
     is_long = now - absence.told_at >= MIN_ABSENCE and absence.reasons != {WaitReason.SLEEP}
     is_news = stretch.style.takes_notices and (changes or is_long or not absence.reasons.isdisjoint(_ALWAYS_TOLD))
@@ -51,7 +52,7 @@ async def _changes(stretch: Stretch, since: float) -> list[str]:
     return [*remembered, *_tool_changes(stretch.snapshot.prefix.tools, tools, sorted(lost), page // 2)]
 
 
-def _tool_changes(declared: list[dict], tools: dict[str, Tool], lost: list[str], max_size: int) -> list[str]:
+def _tool_changes(declared: list[dict[str, Any]], tools: dict[str, Tool], lost: list[str], max_size: int) -> list[str]:
     lines = [f"Your owner has taken away these tools: {', '.join(lost)}."] if lost else []
     for old in declared:
         if (tool := tools.get(old["name"])) and tool.description != old["description"]:

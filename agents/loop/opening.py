@@ -102,6 +102,9 @@ async def begin_prompt(
         # The request of a run that the agent scheduled is the agent's own text.
         request=request if latest.kind == "schedule" else stretch.voices.owner(request),
         summary="" if after else checkpoint.summary or "",
+        owner_replies="\n".join(
+            f"To {asked}: {stretch.voices.owner(words)}" for asked, words in checkpoint.owner_replies
+        ),
         latest_turns=latest_turns,
         needs_plan=bool(stretch.pinned.plan) and not checkpoint.planned,
     )

@@ -4,7 +4,7 @@ import json
 import zlib
 from dataclasses import dataclass, field
 
-from ...state.common.text import decode, encode
+from ...state.common.text import decode, encode, shorten
 from ...state.queue.entries import (
     BY_OWNER,
     AllowanceEntry,
@@ -33,6 +33,7 @@ from ..models.messages import Attachment, Reply, ToolCall, ToolResult, UserMessa
 from ..prompt.conversation import Conversation
 
 MAX_CYCLE = 3
+_REPLIES_KEPT, _MAX_REQUEST_KEPT, _MAX_REPLY_KEPT = 8, 200, 1000
 _KEPT_FINGERPRINTS = 5 * MAX_CYCLE
 
 
@@ -100,6 +101,8 @@ class Transcript:
         self.failed_summaries = 0
         self.prompt: PromptEntry | None = None
         self.absence: Absence | None = None
+        self.informed_at = 0.0
+        """When the model last saw its state and notes, or what had changed in them."""
         self.limit_notices: set[NoticeTopic] = set()
         self.last_bill: Amount | None = None
         self._held_notices: list[str] = []
@@ -188,7 +191,7 @@ class Transcript:
         # The entry may not be written yet, so its checkpoint must not change.
         self.checkpoint = entry.checkpoint.fork()
         self.prompt, self.opening, self.reply = entry, len(self.conversation.turns), None
-        self.absence, self.limit_notices = None, set()
+        self.absence, self.limit_notices, self.informed_at = None, set(), entry.at
         self.summarised, self.must_compact = False, entry.summarise_first
         attachments = [Attachment(ref.name, ref.media_type, b"") for ref in entry.attachments]
         self.conversation.unloaded += zip(entry.attachments, attachments, strict=True)
@@ -206,6 +209,8 @@ class Transcript:
         if not tool_calls and entry.stop != StopReason.PAUSED:
             self.unanswered = [PendingCall(f"{entry.position}.reply")]
         self.calls = {call.name: call for call in self.unanswered}
+        if self.absence and self.absence.notice:
+            self.informed_at = self.absence.told_at
         self.absence, self.last_bill = None, Amount(entry.tokens, entry.nanos)
         self.checkpoint.steps_since_rest += 1
         self.checkpoint.overflows = 0
@@ -272,6 +277,9 @@ class Transcript:
         call.answers[call.wait.reason] = entry
         if entry.verdict == Decision.APPROVED and call.tool_call and call.tool_call.name in uncertain:
             uncertain.remove(call.tool_call.name)
+        if entry.by == BY_OWNER and entry.text:
+            reply = shorten(call.wait.text, _MAX_REQUEST_KEPT), shorten(entry.text, _MAX_REPLY_KEPT)
+            self.checkpoint.owner_replies = [*self.checkpoint.owner_replies, reply][-_REPLIES_KEPT:]
         if entry.verdict == Decision.DENIED and entry.by == BY_OWNER:
             self.checkpoint.correction = f"The owner denied: {call.wait.text}\n{entry.text}".strip()
 

@@ -47,6 +47,13 @@ class Models:
                     if not drop_refused_files(turns, fault):
                         raise
 
+    async def count_tokens(self, name: str, prefix: Prefix, turns: list[Turn]) -> int | None:
+        """Return an upper bound on the prompt's tokens from the provider's own count, if it gives one for free."""
+        info = self.catalog.info(name)
+        count = info.counts_tokens and await (await self._connect(name)).count_tokens(info, prefix, turns)
+        # Providers call their count an estimate, which the bill may exceed by a little.
+        return count + count // 50 + 100 if count else None
+
     async def close(self) -> None:
         while self._embedded:
             await self._embedded.popitem()[1].close()

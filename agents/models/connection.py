@@ -15,7 +15,7 @@ from pydantic_ai.settings import ModelSettings
 
 from ...state.common.formatting import spell_duration
 from ...state.common.secrets import Secrets
-from ...state.common.text import clean
+from ...state.common.text import clean, encode
 from ...state.types import FaultKind, StopReason
 from . import errors, replies, requests, settings, wording
 from .dialects import Dialect, dialect_of
@@ -30,6 +30,7 @@ from .tool_data import transformable
 
 _MAX_BYTES_PER_TOKEN = 5
 _MAX_RESENDS = 3
+_COUNT_TIMEOUT = 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,6 +86,24 @@ class ModelConnection:
                 if not (may_resend and (better := self._better_route(route, error, max_tokens))):
                     raise fault from error
                 self._route, resends = better, resends + 1
+
+    async def count_tokens(self, info: ModelInfo, prefix: Prefix, turns: list[Turn]) -> int | None:
+        """Return the provider's count of the prompt's tokens, or None if it gives none."""
+        route = self._route
+        try:
+            prepared = self._cached_preparation(route, prefix, info)
+            messages = requests.to_messages(turns, info, route.dialect)
+            async with asyncio.timeout(_COUNT_TIMEOUT):
+                usage = await route.model.count_tokens(
+                    messages, cast(ModelSettings, prepared.settings), prepared.parameters
+                )
+        except Exception:  # Gateways often lack the endpoint. The call itself will show any real fault.
+            return None
+        if not usage.input_tokens or usage.input_tokens < 0:
+            return None
+        # Google counts only the messages. No token of the rest is shorter than a byte.
+        uncounted = len((prefix.system + encode(prefix.tools)).encode()) if route.dialect.protocol == "google" else 0
+        return usage.input_tokens + uncounted
 
     def _build_route(self, *, responses_api: bool) -> _Route:
         model = build_model(self.endpoint, self._pools, responses_api=responses_api)

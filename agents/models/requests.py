@@ -109,7 +109,10 @@ def _to_message(turn: Turn, info: ModelInfo, dialect: Dialect, ids: dict[str, st
     text = "\n\n".join(part for part in parts if isinstance(part, str))
     files = [part for part in parts if not isinstance(part, str)]
     if isinstance(turn, ToolResult):
-        outcome, call_id = "failed" if turn.error else "success", ids[turn.call.id]
+        # Where the protocol has no flag for a failure, pydantic-ai would escape the text into one line of JSON.
+        is_flagged = turn.error and dialect.protocol in ("anthropic", "google")
+        text = f"Error: {text}" if turn.error and not is_flagged else text
+        outcome, call_id = "failed" if is_flagged else "success", ids[turn.call.id]
         result = ai.ToolReturnPart(_safe_name(turn.call), text, call_id, outcome=outcome)
         if files and dialect.is_chat:  # A result holds only text there, and pydantic-ai would escape ours as JSON.
             return ai.ModelRequest([result, ai.UserPromptPart([f"The files in the result of {call_id}:", *files])])

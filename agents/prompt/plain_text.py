@@ -5,11 +5,13 @@ from ..models.messages import Reply, ToolResult, Turn
 from .token_limits import fair_share
 
 _MIN_SHARE = 200
+_MARKER_SIZE = 40
+"""The characters that say what is left out of a turn, with its line break."""
 
 
 def as_plain_text(turns: list[Turn], max_size: int) -> str:
     texts = [_as_text(turn) for turn in turns]
-    share = max(fair_share([len(text) for text in texts], max_size), _MIN_SHARE)
+    share = max(fair_share([len(text) for text in texts], max_size - _MARKER_SIZE * len(texts)), _MIN_SHARE)
     return shorten("\n".join(shorten(text, share) for text in texts), max_size)
 
 

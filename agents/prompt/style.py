@@ -32,6 +32,7 @@ class Opening:
     precheck: str
     request: str
     summary: str
+    owner_replies: str
     latest_turns: str
     needs_plan: bool
 
@@ -91,6 +92,7 @@ class Style:
             parts.precheck,
             parts.request,
             parts.summary and f"A summary of your work so far:\n{parts.summary}",
+            parts.owner_replies and f"Your owner's replies so far:\n{parts.owner_replies}",
             parts.latest_turns and f"Your last step, which you have not yet acted on:\n{parts.latest_turns}",
             _PLAN_FIRST if parts.needs_plan else "",
         ]

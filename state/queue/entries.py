@@ -114,6 +114,8 @@ class Checkpoint(Stored):
     summary: Annotated[str | None, key("summary")] = None
     voice_tag: Annotated[str | None, key("tag")] = None
     """The random part of the tags around the owner's and the harness's words."""
+    owner_replies: Annotated[list[tuple[str, str]], key("replies")] = Field(default_factory=list)
+    """The latest requests that the owner answered with words, each with those words. No summary replaces them."""
     warned_causes: Annotated[list[str], key("warned")] = Field(default_factory=list)
     canned_used: Annotated[dict[str, int], key("canned")] = Field(default_factory=dict)
     """How many of a test case's results each tool has given."""

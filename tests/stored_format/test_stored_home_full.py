@@ -163,6 +163,8 @@ class Owner:
         tools = hashlib.sha256(json.dumps(request.body["tools"], sort_keys=True).encode()).hexdigest()[:16]
         assert tools == sent["tools"], agent
         for now, before in zip(request.messages[: len(sent["messages"])], sent["messages"], strict=True):
+            if str(before["content"]).startswith('{"error":'):  # The first release sent a failure's text as JSON.
+                before = before | {"content": f"Error: {json.loads(before['content'])['error']}"}
             # The library fills in empty reasoning only for the replies since the last user message.
             assert {"reasoning_content": ""} | now == {"reasoning_content": ""} | before, agent
         added = request.messages[len(sent["messages"]) :]

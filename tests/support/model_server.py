@@ -85,6 +85,7 @@ class ModelServer:
         """Without `record`, `requests` stays empty, which keeps a long benchmark's memory flat."""
         self.respond = None
         self.context = None
+        self.counts_tokens = True
         self.requests = []
         self.refusals = []
         self.billed_input = self.billed_output = 0
@@ -121,6 +122,8 @@ class ModelServer:
             connection.force_close()
 
     async def _handle(self, http):
+        if http.path.endswith(("/count_tokens", "/input_tokens")) and self.counts_tokens:
+            return web.json_response({"input_tokens": len(await http.content.read()) // BYTES_PER_TOKEN})
         protocol = PROTOCOLS.get(http.path.rpartition(":")[2])
         if protocol is None:
             return web.Response(status=404)

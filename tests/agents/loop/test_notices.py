@@ -114,3 +114,34 @@ async def test_a_summary_is_made_with_the_instructions_and_the_latest_results_ar
     await home.run()
     assert "Never touch the red file." in model.requests[2].text
     assert "The total is 4711." in model.requests[3].text
+
+
+async def test_the_owners_words_outlast_a_summary(home, model):
+    home.agent(tools=["ask", "list_files"])
+    overflow = fail(400, {"error": {"code": "context_length_exceeded"}})
+    model.script(call("ask", question="Which?"), call("list_files"), overflow, say("I listed files."), finish())
+    run = await home.run()
+    await home.store.write(admin.decide, run.id, "answered", "The blue one.")
+    await home.ended(run.id)
+    assert marked(model.requests[-1], "owner") == ["The blue one."]
+
+
+async def test_a_change_made_while_the_run_was_at_work_is_told_once_after_its_next_wait(home, model):
+    home.agent(tools=["memory", "ask"])
+    model.script(call("ask", question="1?").but(delay=0.3), call("ask", question="2?"), finish())
+    run_id = await home.send()
+    await until(lambda: model.requests)
+    await home.store.write(thread_state.write, "a", "main", "limit", "50")
+    for _ in range(2):
+        await home.settled(run_id)
+        await home.store.write(admin.decide, run_id, "answered", "Yes.")
+    await home.ended(run_id)
+    assert [request.text.count("limit: 50") for request in model.requests] == [0, 1, 1]
+
+
+async def test_a_failure_reads_as_plainly_as_a_success(home, model):
+    home.tools('@tool\ndef build() -> str:\n    "Build."\n    raise ValueError(\'one\\n"two"\')')
+    home.agent(tools=["build"])
+    model.script(call("build"), finish())
+    await home.run()
+    assert model.requests[1].results == ['Error: ValueError: one\n"two"']

@@ -38,7 +38,7 @@ def providers(home, model):
     )
 
 
-@pytest.mark.parametrize("name", MAIN_MODELS[:3])
+@pytest.mark.parametrize("name", MAIN_MODELS)
 async def test_twenty_steps_that_each_read_a_page(home, model, name):
     home.tools(PAGE)
     home.agent(model=name, tools=["page"])
@@ -72,6 +72,15 @@ async def test_a_reasoning_model_gets_through_a_hard_step(home, model, name):
     model.respond = respond
     run = await home.run()
     assert run.status == "done" and run.steps <= 2
+
+
+@pytest.mark.parametrize("name", ["claude:claude-fable-5-2", "gpt:gpt-6.3-astra"])
+@pytest.mark.parametrize(("counts_tokens", "status"), [(True, "done"), (False, "stopped")])
+async def test_the_providers_count_admits_a_prompt_that_the_bound_would_not(home, model, name, counts_tokens, status):
+    home.agent(model=name, instructions="Know the rules. " * 8000)
+    model.counts_tokens, model.respond = counts_tokens, lambda _: finish()
+    run = await home.run()
+    assert (run.status, await home.journal(run, "warning")) == (status, [])
 
 
 @pytest.mark.parametrize("name", MAIN_MODELS[:4])
