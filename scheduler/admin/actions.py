@@ -7,25 +7,23 @@ returns the report of what it changed. `RefusedError` says that the run's state 
 import contextlib
 import hashlib
 import json
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ...state.common.batching import batched
 from ...state.common.secrets import Secrets
 from ...state.common.text import clean
-from ...state.db.store import Store, UnavailableError
+from ...state.db.store import Store
 from ...state.db.transaction import RefusedError, Tx
 from ...state.queries import lookups
-from ...state.queue import admin, inbox, live_output, quarantine, requests, runs
+from ...state.queue import admin, inbox, live_output, quarantine, runs
 from ...state.rows import RunRow
 from ...state.triggers import scheduled_runs
-from ...state.types import NEEDS_OWNER, NOT_ENDED, RESUMABLE, Decision, RunStatus
-from ..formatting import one_line
-from ..invisible import reveal
+from ...state.types import NOT_ENDED, RESUMABLE, Decision, RunStatus
 from ..reports import NotFoundError, UsageError, history, timeline
 from ..reports.lookup import check_agent, check_status, find_definition, find_run
-from ..reports.types import CancelledRuns, DecidedRun, PauseResult, RequestReport, RunReport
+from ..reports.types import CancelledRuns, DecidedRun, PauseResult, RunReport
 
 if TYPE_CHECKING:
     from ...triggers.base import Trigger
@@ -115,11 +113,6 @@ def answer(tx: Tx, secrets: Secrets, run_id: str, text: str, *, call: str | None
 def _decide(tx: Tx, id_prefix: str, decision: Decision, text: str, call: str | None) -> DecidedRun:
     run = _lock_run(tx, id_prefix)
     request = timeline.open_request(tx, run)
-    if request and call is None and decision in NEEDS_OWNER[request["reason"]] and requests.may_be_unread(tx, run):
-        raise RefusedError(
-            f"run {run.id} now waits for another call, not yet shown to you: {one_line(reveal(request['text']))}; "
-            f"read it with `wakeful show {run.id}`, or name its call, {request['call']}"
-        )
     admin.decide(tx, run.id, decision, text, call and clean(call))
     assert request
     return {**history.run(tx, run.id), "decided": request}
@@ -128,23 +121,6 @@ def _decide(tx: Tx, id_prefix: str, decision: Decision, text: str, call: str | N
 def _lock_run(tx: Tx, id_prefix: str) -> RunRow:
     run = find_run(tx, id_prefix)
     return runs.lock(tx, run.id) or run
-
-
-async def note_shown(store: Store, reports: Iterable[RunReport | RequestReport | None]) -> None:
-    """Record that the owner was shown these reports, so that a decision on their requests need not name its call."""
-    texts = {
-        (report["run_id"], report["text"]) if "run_id" in report else (report["id"], report["detail"])
-        for report in reports
-        if report and report["reason"] in NEEDS_OWNER
-    }
-
-    def find_unread(tx: Tx) -> list[RunRow]:
-        found = (run for run_id, text in texts if (run := runs.find(tx, run_id)) and run.detail == text)
-        return [run for run in found if requests.may_be_unread(tx, run)]
-
-    with contextlib.suppress(UnavailableError):  # The report is of use even while the disk is full.
-        if texts and (unread := await store.try_read(find_unread)):
-            await store.try_write(requests.mark_shown, unread)
 
 
 def cancel(tx: Tx, run_id: str) -> RunReport:

@@ -5,7 +5,6 @@ import time
 
 from ...state.queue import live_output
 from ...state.types import RunStatus
-from ..admin import actions
 from ..daemon.lock import daemon_is_up
 from ..reports import timeline
 from .common import REFUSED, WAITING, CommandContext
@@ -63,7 +62,6 @@ class Follower:
         """Print the state of the run, and return the exit code for that state."""
         progress = await self._poll()
         run = progress.run
-        await actions.note_shown(self._context.store, [progress.request if self._printer else run])
         if self._printer:
             self._printer.outcome(run, progress.request, progress.why_queued)
         else:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from datetime import tzinfo
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar, cast
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
@@ -62,13 +62,11 @@ def show(
     as_json: JsonOption = False,
 ) -> None:
     """Show a run step by step."""
-    from ..admin import actions
     from ..reports import batches, history, timeline
     from .run_printer import RunPrinter
 
     async def print_history(context: CommandContext) -> None:
         detail, entries = await context.store.try_read(timeline.show_with_journal, run)
-        await actions.note_shown(context.store, [detail])
         prompts = await context.store.try_read(timeline.prompts, run) if prompt else []
         if as_json:
             print_json_pieces(batches.whole_json(context.store, {**detail, "prompts": prompts} if prompt else detail))
@@ -151,16 +149,12 @@ def _print_list(
     **filters: Any,
 ) -> None:
     """Run the query and print its rows with `table`, or as JSON if that is None."""
-    from ..admin import actions
-    from ..reports import history
     from ..reports.lookup import check_agent
 
     async def report(context: CommandContext) -> None:
         if agent is not None:
             await context.store.try_read(check_agent, context.path, agent)
         found = await context.store.try_read(query, agent=agent, **filters)
-        if query is history.runs:
-            await actions.note_shown(context.store, cast("list[RunReport]", found))
         table(found, context.settings.zone) if table else print_json(found)
 
     with_store(home, report)

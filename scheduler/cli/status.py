@@ -21,14 +21,12 @@ _NO_DAEMON = "no daemon is up, so nothing fires and queued runs wait; start one 
 
 def status(home: HomeOption = None, as_json: JsonOption = False) -> None:
     """Show what needs you, what failed, today's spend and what is next."""
-    from ..admin import actions
     from ..daemon.lock import daemon_is_up
     from ..reports import health
     from .run_printer import print_request
 
     async def report(context: CommandContext) -> None:
         found = await context.store.try_read(health.overview, await _load_like_a_daemon(context))
-        await actions.note_shown(context.store, found["needs_owner"])
         has_daemon = daemon_is_up(context.path, context.store)
         if as_json:
             print_json({**found, "daemon": has_daemon})
@@ -82,14 +80,12 @@ def agents(home: HomeOption = None, as_json: JsonOption = False) -> None:
 
 def why(agent: AgentArgument, limit: LimitOption = 10, home: HomeOption = None, as_json: JsonOption = False) -> None:
     """Explain why an agent ran, or did not."""
-    from ..admin import actions
     from ..daemon.lock import daemon_is_up
     from ..reports import health
     from .run_printer import print_request
 
     async def report(context: CommandContext) -> None:
         found = await context.store.try_read(health.why, await _load_like_a_daemon(context, agent), agent, limit=limit)
-        await actions.note_shown(context.store, found["requests"])
         if not daemon_is_up(context.path, context.store):
             found["holds"].insert(0, _NO_DAEMON)
         if as_json:

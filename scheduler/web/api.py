@@ -52,9 +52,7 @@ def _with_next_link(response: Response, page: list[T], next_url: str | None) -> 
 @router.get("/api/status", response_model=JsonObject, include_in_schema=False)
 @router.get("/api/overview", response_model=JsonObject)
 async def overview(site: SiteDep) -> Overview:
-    found = await site.read(health.overview, site.home)
-    await actions.note_shown(site.store, found["needs_owner"])
-    return found
+    return await site.read(health.overview, site.home)
 
 
 @router.get("/api/agents", response_model=list[JsonObject])
@@ -73,9 +71,7 @@ async def show_agent(site: SiteDep, name: str) -> AgentDetail:
 
 @router.get("/api/agents/{name}/why", response_model=JsonObject)
 async def why(site: SiteDep, name: str, limit: Limit = health.MAX_LISTED) -> WhyReport:
-    found = await site.read(health.why, site.home, name, limit=limit)
-    await actions.note_shown(site.store, found["requests"])
-    return found
+    return await site.read(health.why, site.home, name, limit=limit)
 
 
 @router.get("/api/agents/{name}/next")
@@ -153,7 +149,6 @@ async def list_runs(
     limit: Limit = PAGE,
 ) -> list[RunReport]:
     found = await site.read(history.runs, agent=agent, status=status, before=before, limit=limit + 1)
-    await actions.note_shown(site.store, found[:limit])
     return _with_next_link(response, *page_by_number(request, found, limit))
 
 
@@ -182,7 +177,6 @@ async def show_run(
 ) -> RunDetail | Response:
     """Show the run with its `events`, `children`, open `request` and `timeline`."""
     found = await site.read(timeline.show, run_id, steps=steps, before=before)
-    await actions.note_shown(site.store, [found])
     if any("shortened" in event for event in found["events"]):
         return StreamingResponse(batches.whole_json(site.store, found), media_type="application/json")
     return found

@@ -1,7 +1,6 @@
 """The handlers of the pages. Each reads its reports and passes them to a template."""
 
 import heapq
-from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
@@ -14,16 +13,16 @@ from ...state.db.transaction import Tx, new_id
 from ...state.queries import lookups, metrics
 from ...state.queue import journal, live_output
 from ...state.types import RESUMABLE, RunStatus, WaitReason
-from ..admin import actions, memory
+from ..admin import memory
 from ..formatting import PRESUMED_EXPLAINED
 from ..home.loader import Home
 from ..reports import agents, health, history, spending, stranded, timeline
 from ..reports.history import PAGE
 from ..reports.lookup import find_run
 from ..reports.types import AgentReport, RunReport
-from .dependencies import Site, SiteDep
+from .dependencies import SiteDep
 from .paging import Before, Number, Offset, page_by_name, page_by_number, page_of_notes
-from .rendering import is_refresh, render
+from .rendering import render
 
 AGENTS_PER_PAGE = 48
 # How many recent runs the strip of coloured bars shows: on an agent's card, and on its own page.
@@ -43,13 +42,7 @@ class _AgentCard(AgentReport):
 @router.get("/")
 async def overview_page(request: Request, site: SiteDep) -> Response:
     context = await site.read(_overview_context, site.home)
-    await _note_shown(request, site, context["needs_owner"])
     return await render(request, "overview.html", **context)
-
-
-async def _note_shown(request: Request, site: Site, runs: Iterable[RunReport]) -> None:
-    if not is_refresh(request):  # A tab that was left open shows nothing to anyone.
-        await actions.note_shown(site.store, runs)
 
 
 def _overview_context(tx: Tx, home: Home) -> dict[str, Any]:
@@ -80,7 +73,6 @@ async def agents_page(request: Request, site: SiteDep, q: str = "", after: str =
 @router.get("/agents/{name}")
 async def agent_page(request: Request, site: SiteDep, name: str) -> Response:
     context = await site.read(_agent_context, site.home, name)
-    await _note_shown(request, site, context["needs_owner"])
     return await render(request, "agent.html", **context)
 
 
@@ -126,7 +118,6 @@ async def runs_page(
 @router.get("/runs/{run_id}")
 async def run_page(request: Request, site: SiteDep, run_id: str, before: Before = None) -> Response:
     run = await site.read(timeline.show, run_id, steps=PAGE, before=before)
-    await _note_shown(request, site, [run])
     partial_reply, length = "", (await site.read(find_run, run_id)).length
     if run["status"] == RunStatus.RUNNING and not before:
         with suppress(UnavailableError):

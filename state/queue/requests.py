@@ -1,11 +1,10 @@
 """A run's requests to the owner: calls that need approval, and questions."""
 
-from collections.abc import Iterable
 from typing import NamedTuple
 
 from ..db.transaction import RefusedError, Tx
 from ..rows import RunRow
-from ..types import NEEDS_OWNER, Decision, RunStatus
+from ..types import NEEDS_OWNER, RunStatus
 from . import journal
 from .entries import AnswerEntry, WaitEntry
 
@@ -49,19 +48,3 @@ def current(tx: Tx, run: RunRow) -> Request | None:
         return None
     # The row may be older than the journal.
     return next((request for request in reversed(history(tx, run)) if request.wait.position < run.length), None)
-
-
-def may_be_unread(tx: Tx, run: RunRow) -> bool:
-    """Whether a decision that names no call could be meant for an earlier request, and this one was never shown."""
-    if not is_waiting(run) or run.shown_length == run.length:
-        return False
-    # A denial is the one decision that fits both kinds of request.
-    return any(
-        each.answer and (each.wait.reason == run.reason or each.answer.verdict == Decision.DENIED)
-        for each in history(tx, run)
-    )
-
-
-def mark_shown(tx: Tx, shown: Iterable[RunRow]) -> None:
-    sql = "UPDATE runs SET shown_length = :length WHERE number = :number AND length = :length"
-    tx.execute_many(sql, [{"number": run.number, "length": run.length} for run in shown])

@@ -124,8 +124,6 @@ class RunRow(SQLModel, table=True):
     """Whether the run waits for sub-agents that are at work, and so still counts against its agent's concurrency."""
     awaited_models: str | None
     """While the run waits for a provider: the models, separated by spaces, of which any could answer it."""
-    shown_length: int = counter()
-    """The length of the journal when a command or the API last showed the run's request."""
     quarantine: str | None
     """While the run is held after a restore: its `HeldState` as JSON."""
 

@@ -148,8 +148,6 @@ def _clock_steps() -> None:
 
 
 def _decisions_renames_and_restores() -> None:
-    op.add_column("runs", _counter("shown_length"))
-    op.execute("UPDATE runs SET shown_length = length WHERE reason IN ('approval', 'question')")
     op.add_column("runs", sa.Column("quarantine", sa.String()))
     _partial_index("runs_in_quarantine", "runs", "number", where="quarantine IS NOT NULL")
     op.add_column("agents", sa.Column("removed_source", sa.Text()))

@@ -52,7 +52,9 @@ def test_the_home_may_be_named_before_after_or_by_variable(wakeful, home, tmp_pa
 async def test_errors_are_one_line(wakeful, home):
     home.settings("concurency = 3")
     assert "wakeful.toml:5: unknown key 'concurency'" in await wakeful.error("runs")
-    assert "wakeful.toml:5" in await wakeful.error("serve")
+    served = subprocess.run([*WAKEFUL, "serve", "--home", home.path], capture_output=True, text=True)
+    [line] = served.stderr.splitlines()
+    assert served.returncode == 2 and "wakeful.toml:5" in line
     home.database_url = None
     home.settings()
     home.write("state/wakeful.db", "not a database" * 100)

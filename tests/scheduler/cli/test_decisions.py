@@ -37,12 +37,9 @@ async def test_a_printed_command_decides_only_its_own_call(wakeful, home, run, r
     assert (home.path / "sent.log").read_text() == "first\n"
 
 
-async def test_a_bare_command_decides_a_later_request_only_once_that_was_shown(wakeful, home, run):
-    await wakeful("approve", run.id)
+async def test_a_bare_command_says_what_it_decided(wakeful, home, run):
+    assert 'send({"to":"first"})' in await wakeful.text("approve", run.id)
     await asks(home, run.id, "second")
-    for command in ("approve", "approve", "deny"):
-        assert "not yet shown" in await wakeful.error(command, run.id, code=1)
-    await wakeful("show", run.id)
     assert (await wakeful.json("approve", run.id))["decided"]["arguments"] == {"to": "second"}
     assert (await home.ended(run.id)).status == "done"
 
