@@ -15,12 +15,11 @@ def ask_again(tx, run_id):
 
 async def test_a_retried_post_does_not_approve_the_next_request(api, store):
     run_id = await store.write(wait_for_owner)
-    assert (await api.post(f"/api/runs/{run_id}/approve")).json()["decided"]["call"] == "1.0"
+    path = f"/api/runs/{run_id}/approve"
+    assert (await api.post(path, json={"call": "1.0"})).json()["decided"]["call"] == "1.0"
     await store.write(ask_again, run_id)
-    await api.get("/", headers={"x-refresh": "1"})
-    assert (await api.post(f"/api/runs/{run_id}/approve")).status_code == 409
-    await api.get(f"/api/runs/{run_id}")
-    assert (await api.post(f"/api/runs/{run_id}/approve")).json()["decided"]["call"] == "3.0"
+    assert (await api.post(path, json={"call": "1.0"})).status_code == 409
+    assert (await api.post(path, json={"call": "3.0"})).json()["decided"]["call"] == "3.0"
 
 
 async def test_a_form_or_a_post_that_is_sent_twice_starts_one_run(api, owner, store):

@@ -4,10 +4,10 @@ from wakeful.state.db.engine import Database
 from wakeful.state.db.store import Store
 from wakeful.state.queries import lookups
 from wakeful.state.queue.prepayments import Prepayment, prepay, settle
-from wakeful.state.queue.quotes import Amount, Obstacle, Quote
+from wakeful.state.queue.quotes import Amount, Limit, Obstacle, Quote
 
 DAY = "2030-01-01"
-LIMITS = dict.fromkeys(("", "helper", "caller"), Amount(1000, 1000))
+LIMITS = dict.fromkeys(("", "helper", "caller"), Limit(1000, 1000))
 
 
 def payment(name):
