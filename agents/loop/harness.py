@@ -4,7 +4,7 @@ import io
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, BinaryIO, Concatenate
+from typing import Any, Concatenate
 
 from ...state.common.clock import iso
 from ...state.common.formatting import spell_duration
@@ -18,10 +18,13 @@ from ...state.triggers import watched_files
 from ...state.types import Decision, RunStatus, WaitReason
 from ..models.messages import Attachment
 from ..prompt.style import fence
-from ..tools.base import P, ToolError
+from ..tools.base import P, StoredFile, ToolError
 from . import subagents
 from .stretch import Stretch
 from .transcript import PendingCall
+
+MAX_FILE_NAME = 200
+_SUFFIX = re.compile(r"\.[A-Za-z0-9]{1,8}")
 
 
 class CallHarness:
@@ -32,6 +35,7 @@ class CallHarness:
         self._event: dict[str, Any] | None = None
         self.for_the_record = ""
         self._attachments: list[Attachment] = []
+        self._kept: dict[str, bytes] = {}
 
     @property
     def run(self) -> RunRow:
@@ -52,12 +56,23 @@ class CallHarness:
     def stage(self, change: Callable[Concatenate[Tx, P], Any], /, *args: P.args, **kwargs: P.kwargs) -> None:
         self._staged.append(lambda tx: change(tx, *args, **kwargs))
 
-    def attach(self, name: str, media_type: str, content: bytes) -> None:
+    def attach(self, name: str, media_type: str, content: bytes) -> str:
+        name = self.scrub(name)[-MAX_FILE_NAME:]
+        if any(file.name == name for file in self._attachments):
+            name = f"{name} ({len(self._attachments) + 1})"
         self._attachments.append(Attachment(name, media_type, content))
+        return name
+
+    def keep(self, suffix: str, content: bytes) -> str:
+        name = f"file{len(self._kept) + 1}{suffix if _SUFFIX.fullmatch(suffix) else ''}"
+        self._kept[name] = content
+        return f"result:{self.run.number}-{self._call.name}/{name}"
 
     def keep_attachments(self) -> list[ResultFileRef]:
-        """Add the call's attachments to the next commit, and return what its result names them by."""
+        """Add the call's files to the next commit, and return what its result names the attachments by."""
         run, call = self.run.number, self._call.name
+        for name, content in self._kept.items():
+            self._stretch.recorder.stage(result_files.save, run, call, f"/{name}", content)
         for file in self._attachments:
             self._stretch.recorder.stage(result_files.save, run, call, file.name, file.content)
         return [ResultFileRef(run, call, file.name, file.media_type) for file in self._attachments]
@@ -75,13 +90,20 @@ class CallHarness:
             watched_files.record_agent_write, self.run.agent, str(path), digest, self.run.depth
         )
 
-    async def stored_result(self, path: str) -> BinaryIO | None:
-        name = path.removeprefix("result:").strip()
+    async def stored_result(self, path: str) -> StoredFile | None:
+        name, store = path.removeprefix("result:").strip(), self._stretch.runtime.store
         if place := re.fullmatch(r"(\d{1,18})-(\d{1,9})", name):
-            text = await self._stretch.runtime.store.read(journal.full_result, self.run, int(place[1]), int(place[2]))
-            return None if text is None else io.BytesIO(text.encode())
-        pieces = self._stretch.event_renderer.full_text(name)
-        return await self._stretch.event_input.spool(pieces) if pieces else None
+            text = await store.read(journal.full_result, self.run, int(place[1]), int(place[2]))
+            return None if text is None else StoredFile(io.BytesIO(text.encode()))
+        if place := re.fullmatch(r"(\d{1,18})-([\d.]+)(/[\w.]+)", name):
+            may_read = await store.read(journal.in_thread_of, self.run, int(place[1]))
+            content = may_read and await store.read(result_files.content_of, int(place[1]), place[2], place[3])
+            return StoredFile(io.BytesIO(content), place[3], "") if content else None
+        renderer = self._stretch.event_renderer
+        if file := await renderer.open_file(name):
+            return file
+        pieces = renderer.full_text(name)
+        return StoredFile(await self._stretch.event_input.spool(pieces)) if pieces else None
 
     @property
     def event(self) -> dict[str, Any]:

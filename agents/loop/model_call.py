@@ -1,6 +1,5 @@
 """Getting one reply from the first of a run's models that gives one. Each attempt is reserved, billed and recorded."""
 
-import asyncio
 import contextlib
 import math
 import time
@@ -10,30 +9,29 @@ from typing import Any, NamedTuple
 
 from ...state.common.formatting import spell_duration
 from ...state.common.text import shorten
-from ...state.queue import inbox, outages
+from ...state.queue import outages
 from ...state.queue.entries import (
     FaultEntry,
     LessonEntry,
     ProbeEntry,
     ReplyEntry,
-    ResultFileRef,
     StoredCall,
     SummaryEntry,
     TokenCounts,
     WaitEntry,
 )
 from ...state.queue.quotes import Amount, Quote
-from ...state.tools import result_files
 from ...state.types import EndReason, FaultKind, RunStatus, StopReason, WaitReason
+from ..models.attachments import attachments_of, make_room
 from ..models.circuit_breaker import pause_after
 from ..models.client import Models
-from ..models.info import MIN_USEFUL_OUTPUT, ModelInfo, count_pages
+from ..models.info import MIN_USEFUL_OUTPUT, ModelInfo
 from ..models.messages import ModelFaultError, Prefix, Reply, Turn, Usage, UserMessage
 from ..prompt import snapshot
 from ..prompt.conversation import BYTES_PER_TOKEN
 from ..runtime import Runtime
 from ..tools.coercion import coerce_call
-from . import budget, outage_alerts
+from . import attachments, budget, outage_alerts
 from .recorder import Recorder
 from .streaming import publishing_text
 from .stretch import Stretch
@@ -47,6 +45,8 @@ OVERSHOOT_MEMORY = 3600.0
 MAX_SIDE_CALL_OUTPUT = 2000
 MAX_SUMMARY_ATTEMPTS = 3
 MIN_WINDOW = 1000
+MIN_OUTPUT_WITH_FILES = 1000
+"""An attachment is withheld before its reservation leaves the reply fewer tokens than this."""
 # Some providers refuse an output limit below 16.
 PROBE_OUTPUT, PROBE_TIMEOUT = 16, 60.0
 _MIN_WAIT = 0.25
@@ -62,6 +62,7 @@ class _Request:
     max_output: int | None = None
     streams: bool = False
     is_probe: bool = False
+    has_attachments: bool = False
 
 
 class _Response(NamedTuple):
@@ -92,28 +93,23 @@ async def prepare(models: Models, model: str, timer: Timer) -> None:
 async def take_step(stretch: Stretch) -> None:
     """Send the conversation to the model, and record its reply."""
     runtime, recorder, conversation = stretch.runtime, stretch.recorder, stretch.transcript.conversation
-    if any(isinstance(source, ResultFileRef) for source, _ in conversation.unloaded):
-        await recorder.commit()  # The files of the latest results are only staged.
-    while conversation.unloaded:
-        source, attachment = conversation.unloaded.pop()
-        if isinstance(source, ResultFileRef):
-            content = await runtime.store.read(result_files.content_of, source.run, source.call, source.name)
-        else:
-            content = await runtime.store.read(inbox.content_of, source.run, source.event)
-        attachment.content = content or b""
-        await asyncio.to_thread(count_pages, attachment)
+    if conversation.unloaded:
+        await attachments.load(stretch)
+    offered = stretch.offered
     request = _Request(
-        stretch.snapshot.prefix,
+        offered.prefix,
         conversation.turns,
-        lambda model: conversation.max_tokens(model, stretch.snapshot.prefix_tokens),
+        lambda model: conversation.max_tokens(model, offered.prefix_tokens),
         stretch.estimate_input(),
         # Streaming is only a convenience, and may be what caused a fault.
         streams=runtime.followed.get(stretch.run.id, 0) > recorder.now() and not stretch.transcript.checkpoint.faults,
+        has_attachments=bool(conversation.attachments),
     )
     if not (response := await _first_response(stretch, request)):
         return
     reply, scrub = response.reply, stretch.scrub
     calls = [coerce_call(call, request.prefix.tools) for call in reply.calls]
+    withheld = attachments.newly_withheld(stretch) if request.has_attachments else []
     recorder.steps += 1
     recorder.record(
         ReplyEntry(
@@ -122,7 +118,7 @@ async def take_step(stretch: Stretch) -> None:
             stop=reply.stop,
             problem=reply.problem and scrub(reply.problem),
             native=runtime.secrets.scrub_all(reply.native) or None,
-            **response.bill(),
+            **response.bill() | ({"withheld": withheld} if withheld else {}),
         )
     )
 
@@ -219,7 +215,12 @@ async def _try_model(stretch: Stretch, request: _Request, model: str) -> _Respon
         quote = await _quote(stretch, sent, model)
         stretch.timer.check()
         payers = budget.payers(runtime, stretch.run, stretch.live_agent, stretch.options)
-        limit = await budget.reserve(runtime, recorder, payers, quote)
+        try:
+            limit = await budget.reserve(runtime, recorder, payers, quote)
+        except EndRun:
+            if attachments.withhold_one(sent.turns[sent.max_input(model)[1] :], stretch.limits(model).model):
+                continue
+            raise
         if not breaker.capacity(model, recorder.now()) or breaker.needs_probe(model) != probing:
             budget.settle(recorder, quote.cost(limit), Usage())  # Other calls ended while this one was reserved.
             continue
@@ -256,9 +257,12 @@ def _ran_out_of_output(last: Reply | None, model: ModelInfo) -> bool:
 async def _quote(stretch: Stretch, request: _Request, model: str) -> Quote:
     limits = stretch.limits(model)
     max_input, first_uncounted = request.max_input(model)
-    uncounted = [turn for turn in request.turns[first_uncounted:] if not isinstance(turn, Reply)]
-    if attachments := [attachment for turn in uncounted for attachment in turn.attachments]:
-        max_input += await asyncio.to_thread(lambda: sum(map(limits.model.attachment_tokens, attachments)))
+    sends_new_files = False
+    if request.has_attachments:
+        make_room(request.turns, limits.model, limits.window)
+        uncounted = attachments_of(request.turns[first_uncounted:])
+        max_input += sum(map(limits.model.attachment_tokens, uncounted))
+        sends_new_files = not all(map(limits.model.why_not_attached, uncounted))
     left_in_window = max(limits.window - request.estimated_input, MIN_USEFUL_OUTPUT)
     max_output = min(
         request.max_output
@@ -272,7 +276,9 @@ async def _quote(stretch: Stretch, request: _Request, model: str) -> Quote:
     if limits.model.counts_tokens and not request.is_probe and budget.takes_half(stretch.recorder, quote):
         with stretch.timer.paused():
             counted = await stretch.runtime.models.count_tokens(model, request.prefix, request.turns)
-        return limits.model.quote(min(counted or max_input, max_input), max_output, request.prefix.hosted, overshoot)
+        quote = limits.model.quote(min(counted or max_input, max_input), max_output, request.prefix.hosted, overshoot)
+    if sends_new_files:
+        quote.min_output = min(max_output, MIN_OUTPUT_WITH_FILES)
     return quote
 
 

@@ -4,19 +4,21 @@ import contextlib
 
 from ...state.common.text import shorten
 from ...state.queue import journal, threads
-from ...state.queue.entries import PromptEntry, Span
+from ...state.queue.entries import AttachmentRef, PromptEntry, Span
 from ...state.queue.threads import LastRun
+from ...state.tools import result_files
 from ...state.types import EndReason, RunStatus
 from ..definition import Agent
+from ..documents.encodings import as_text
 from ..prompt import snapshot
 from ..prompt.briefing import briefing
+from ..prompt.event_files import EventFiles, FileText
 from ..prompt.server_notes import server_notes
 from ..prompt.snapshot import Snapshot
 from ..prompt.style import Opening
 from ..prompt.voices import new_tag
 from ..tools.base import ToolError
 from ..tools.files.access import Workspace, open_file
-from ..tools.files.text import as_text
 from ..tools.finish import finish_tool
 from . import reflection
 from .stretch import Stretch
@@ -27,6 +29,8 @@ MAX_EVENTS = 40_000
 MAX_MEMORY = 16_000
 MAX_GUIDE = 16_000
 MAX_PROMPT_AGE = 60.0
+PDF_SHARE_OF_BUDGET = 1 / 3
+"""Each step pays for an attached PDF again, so one that would reserve more than this goes as text alone."""
 
 
 async def first_prompt(stretch: Stretch) -> None:
@@ -85,7 +89,8 @@ async def begin_prompt(
     needs_briefing = stretch.style.takes_notices and not (after and checkpoint.voice_tag)
     if needs_briefing:
         checkpoint.voice_tag = checkpoint.voice_tag or new_tag()
-    events, attachments, words = await renderer.render(min(MAX_EVENTS, window), stretch.style, stretch.voices)
+    files, attachments = await _read_files(stretch, min(MAX_EVENTS, window))
+    events, words = await renderer.render(min(MAX_EVENTS, window), stretch.style, stretch.voices, files)
     precheck = renderer.render_precheck(min(MAX_EVENTS, window // 2))
     request, latest = stretch.options.prompt or "", stretch.events[-1]
     query = f"{request} {words} {precheck}"
@@ -122,6 +127,22 @@ async def begin_prompt(
             checkpoint=checkpoint,
         )
     )
+
+
+async def _read_files(stretch: Stretch, max_size: int) -> tuple[dict[str, FileText], list[AttachmentRef]]:
+    """Return the text of the events' files and the prompt's attachments, and store the pictures among those."""
+    if all(event.content_size is None for event in stretch.events):
+        return {}, []
+    limits, recorder = stretch.limits(), stretch.recorder
+    models = [stretch.limits(model).model for model in stretch.models]
+    for_pdfs = int(limits.input_bought_by(recorder.budget_left) * PDF_SHARE_OF_BUDGET)
+    files = EventFiles(stretch.run.number, stretch.scrub, models, limits.window, for_pdfs)
+    with stretch.timer.paused():
+        texts = await files.read(stretch.event_renderer.batch, max_size)
+    for ref, attachment in zip(files.refs, files.attached, strict=True):
+        if ref.file:
+            recorder.stage(result_files.save, ref.run, ref.event, ref.file, attachment.content)
+    return texts, files.refs
 
 
 def _briefing(stretch: Stretch) -> str:

@@ -22,7 +22,6 @@ class Results:
     recorder: Recorder
     scrub: Callable[[str], str]
     page_size: int
-    tools: list[str]
 
     def give(self, call: PendingCall, text: str, *, error: bool = False, repeatable: bool = False) -> None:
         """Answer a tool call with a result, or a plain reply with a notice."""
@@ -33,7 +32,7 @@ class Results:
         """Prepare the entry's text for the model and record it. A `repeatable` call never counts as a loop."""
         entry.text = full_text = shorten(self.scrub(entry.text), MAX_RESULT)
         if len(full_text) > self.page_size + _PAGE_SLACK:
-            hint = paging_hint(self.tools, f"{self.recorder.run.number}-{self.recorder.position}")
+            hint = paging_hint(f"{self.recorder.run.number}-{self.recorder.position}")
             entry.text, entry.full_text = shorten(full_text, self.page_size, hint), full_text
         if not repeatable:
             entry.fingerprint = self._fingerprint(call, full_text)

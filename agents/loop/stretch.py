@@ -62,6 +62,11 @@ class Stretch:
         return self._snapshot
 
     @property
+    def offered(self) -> Snapshot:
+        """The snapshot as the model is sent it, which gains `read_file` once there is a `result:` path to read."""
+        return snapshot.with_reader(self.snapshot.body) if self.transcript.checkpoint.needs_reader else self.snapshot
+
+    @property
     def allowance(self) -> AllowanceEntry:
         assert self.transcript.checkpoint.allowance
         return self.transcript.checkpoint.allowance
@@ -87,10 +92,8 @@ class Stretch:
         return EventRenderer(
             Batch(self.runtime.store, self.events),
             self.scrub,
-            self.run.number,
             self.transcript.precheck,
             self.options.on_change,
-            self.pinned.tools,
         )
 
     def approvals(self) -> Approvals:
@@ -99,7 +102,7 @@ class Stretch:
 
     @property
     def results(self) -> Results:
-        return Results(self.recorder, self.scrub, self.limits().page_size, self.pinned.tools)
+        return Results(self.recorder, self.scrub, self.limits().page_size)
 
     def scrub(self, text: str) -> str:
         text = self.runtime.secrets.scrub(text)
@@ -117,7 +120,7 @@ class Stretch:
 
     def max_input(self) -> int:
         """Return an upper bound on the next step's input tokens, leaving out attachments that are new."""
-        return self.transcript.conversation.max_tokens(self.models[0], self.snapshot.prefix_tokens)[0]
+        return self.transcript.conversation.max_tokens(self.models[0], self.offered.prefix_tokens)[0]
 
     def estimate_input(self) -> int:
         return self.transcript.conversation.estimate_tokens(self.snapshot.prefix_tokens)

@@ -9,6 +9,7 @@ from ...state.common.text import encode
 from ...state.queue.entries import IntentEntry, ResultEntry
 from ...state.types import Effect
 from ..tools.base import Arguments, Context, Tool, ToolError, UnknownOutcomeError, parse_arguments
+from ..tools.files.read import result_reader
 from ..tools.schema import checked_in_time
 from .duplicates import find_original
 from .harness import CallHarness
@@ -113,6 +114,8 @@ async def _find_tool(stretch: Stretch, call: PendingCall, name: str) -> Tool:
     """A tool must be among those that the run began with, and also in the agent's file now."""
     declared = [tool["name"] for tool in stretch.snapshot.prefix.tools]
     if name not in declared:
+        if name == "read_file" and stretch.transcript.checkpoint.needs_reader:
+            return result_reader()
         raise ToolError(f"There is no tool {name[:80]!r}. You have: {', '.join(declared)}.")
     if tool := await stretch.runtime.toolbox(stretch.refresh_agent()).find(name):
         return tool

@@ -29,10 +29,12 @@ from ...state.queue.entries import (
 )
 from ...state.queue.quotes import Amount
 from ...state.types import Decision, Effect, FaultKind, NoticeTopic, StopReason, WaitReason
-from ..models.messages import Attachment, Reply, ToolCall, ToolResult, UserMessage
+from ..models.messages import Reply, ToolCall, ToolResult, UserMessage
 from ..prompt.conversation import Conversation
 
 MAX_CYCLE = 3
+READER_TOKENS = 400
+"""The most that the declaration of `read_file` adds to a prompt which the provider has already counted."""
 _REPLIES_KEPT, _MAX_REQUEST_KEPT, _MAX_REPLY_KEPT = 8, 200, 1000
 _KEPT_FINGERPRINTS = 5 * MAX_CYCLE
 
@@ -117,6 +119,7 @@ class Transcript:
         self.conversation = earlier.conversation
         self.checkpoint.summary, self.checkpoint.voice_tag = earlier.checkpoint.summary, earlier.checkpoint.voice_tag
         self.checkpoint.unknown_outcome_tools = earlier.checkpoint.unknown_outcome_tools
+        self.checkpoint.needs_reader = earlier.checkpoint.needs_reader
 
     def note_absence(self, at: float) -> Absence:
         """Note that the run has not been at work since its last entry, or since `at` if it has none."""
@@ -193,14 +196,17 @@ class Transcript:
         self.prompt, self.opening, self.reply = entry, len(self.conversation.turns), None
         self.absence, self.limit_notices, self.informed_at = None, set(), entry.at
         self.summarised, self.must_compact = False, entry.summarise_first
-        attachments = [Attachment(ref.name, ref.media_type, b"") for ref in entry.attachments]
-        self.conversation.unloaded += zip(entry.attachments, attachments, strict=True)
+        attachments = self.conversation.attach(entry.attachments) if entry.attachments else []
+        self._note_result_paths(entry.text)
         self.conversation.add(UserMessage(entry.text, attachments), len(entry.text.encode()))
         self.opening_size = len(entry.text.encode())
 
     def _on_reply(self, entry: ReplyEntry) -> None:
         tool_calls = [ToolCall(*call) for call in entry.calls]
         self.reply = Reply(entry.text, tool_calls, entry.stop, native=entry.native, problem=entry.problem)
+        for place, reason in entry.withheld:
+            for attachment in self.conversation.attachments[place:][:1]:
+                attachment.withheld, attachment.is_recorded = reason, True
         if entry.usage:
             self.conversation.measure(entry.model, entry.usage.input)
         size = len(encode([entry.text, entry.calls or None, entry.native]).encode())
@@ -314,6 +320,7 @@ class Transcript:
             recent = self.checkpoint.recent_fingerprints
             self.checkpoint.recent_fingerprints = [*recent[-_KEPT_FINGERPRINTS:], feedback.fingerprint]
         call.outcome = feedback
+        self._note_result_paths(feedback.text)
         self.unanswered.remove(call)
         if self.unanswered:
             return
@@ -323,13 +330,17 @@ class Transcript:
                 continue
             if answered.tool_call:
                 files = outcome.files if isinstance(outcome, ResultEntry) else []
-                attachments = [Attachment(ref.name, ref.media_type, b"") for ref in files]
-                self.conversation.unloaded += zip(files, attachments, strict=True)
+                attachments = self.conversation.attach(files) if files else []
                 result = ToolResult(answered.tool_call, outcome.text, outcome.error, attachments)
                 self.conversation.add(result, len(outcome.text.encode()))
             elif outcome.text:
                 self._held_notices.insert(0, outcome.text)
         self._release_notices()
+
+    def _note_result_paths(self, text: str) -> None:
+        if not self.checkpoint.needs_reader and 'read_file(path="result:' in text:
+            self.checkpoint.needs_reader = True
+            self.conversation.size += READER_TOKENS
 
     def _release_notices(self) -> None:
         """Add the notices that were held back, since no message may stand between a call and its result."""

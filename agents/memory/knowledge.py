@@ -5,26 +5,33 @@ import stat
 from collections.abc import Iterator
 from pathlib import Path
 
+import structlog
+
 from ...state.common.secrets import Secrets
 from ...state.common.text import clean
 from ...state.memory.collections import Chunk, Collection
 from ..definition import Agent
+from ..documents.reader import read_document
+from ..documents.types import DocumentError, Options
 from ..sandbox.paths import real_path
 from ..tools.base import ToolError
 from ..tools.files.access import list_entries, open_file
-from ..tools.files.text import as_text, pdf_lines
-from ..tools.http.html import html_to_text
+from ..tools.reading import scrub_converted
 from .chunking import CHUNK_CHARS, sections, split_text
 
 MAX_TEXT = 10 * 2**20
 MAX_FILES = 100_000
 MAX_HEADING = 100
 _SKIPPED = ("node_modules", "__pycache__")
+_READER_VERSION = 2
+"""Raising it has every index read its files again. Passages that come out the same keep their embeddings."""
+
+log = structlog.get_logger()
 
 
 def file_fingerprint(status: os.stat_result) -> str:
     # This uses ctime, because a copy can preserve a file's mtime but not its ctime.
-    return f"{status.st_size}:{status.st_ctime_ns}"
+    return f"{status.st_size}:{status.st_ctime_ns}:{_READER_VERSION}"
 
 
 class KnowledgeFolder:
@@ -53,7 +60,7 @@ class KnowledgeFolder:
         source = " ".join(os.path.normpath(os.path.join(self.collection.owner, key)).split())
         return [
             Chunk.of(f"{source} ({heading[:MAX_HEADING]})" if heading else source, piece)
-            for heading, body in sections(self._secrets.scrub(_text_of(self._root() / key)))
+            for heading, body in sections(scrub_converted(_text_of(self._root() / key), self._secrets.scrub))
             for piece in list(split_text(body, CHUNK_CHARS)) or filter(None, [heading])
         ]
 
@@ -90,12 +97,14 @@ class KnowledgeFolder:
 
 
 def _text_of(path: Path) -> str:
-    """Return the file's text, which is empty for a binary file."""
-    with open_file(path) as file:
-        if os.pread(file.fileno(), 5, 0) == b"%PDF-":
-            return "".join(line for _, line in pdf_lines(file))
-        stream = as_text(file)
-        text = stream.read(MAX_TEXT + 1) if stream else ""
+    try:
+        with open_file(path) as file:
+            document = read_document(file, path.name, options=Options(pictures=False))
+            text = "" if document.kind == "image" else document.text(MAX_TEXT + 1)
+    except DocumentError as error:
+        raise ToolError(str(error)) from None
     if len(text) > MAX_TEXT:
         raise ToolError(f"it holds more than {MAX_TEXT >> 20} MB of text")
-    return html_to_text(text, "") if path.suffix.lower() in (".html", ".htm") else text
+    if document.notes and document.kind != "html":
+        log.info("a file is indexed with reservations", file=str(path), notes=" ".join(document.notes))
+    return text

@@ -12,11 +12,12 @@ import yaml
 from ...state.common.blocking import in_thread
 from ...state.rows import RunRow
 from ..definition import Agent
+from ..documents.types import DocumentError, Options
 from ..sandbox.paths import real_path
 from ..tools.base import Context, Tool, ToolError
 from ..tools.files.access import Workspace, open_file, walk
+from ..tools.files.read import View, read_page
 from ..tools.files.replaced import replace_and_keep
-from ..tools.files.text import as_text, numbered_lines, paginate
 from ..tools.python.functions import as_tool
 from .skill_format import MAX_DESCRIPTION
 from .skills import MAX_SKILL, Skill, Skills, read_skill
@@ -86,7 +87,9 @@ def _instructions(skill: Skill) -> str:
 def _file_page(ctx: Context, skill: Skill, file: str, offset: int) -> str:
     if "\0" in file or not (resolved := real_path(skill.folder / file)).is_relative_to(skill.folder):
         raise ToolError(f"{file!r} is not a file of the skill {skill.name}.")
-    with open_file(resolved) as opened:
-        if text := as_text(opened):
-            return paginate(numbered_lines(text), offset, 0, 0, ctx.harness.page_size, ctx.harness.scrub)
-    raise ToolError(f"{file} is a binary file.")
+    try:
+        with open_file(resolved) as opened:
+            # A skill's HTML is a template or an example, so it is given as it stands.
+            return read_page(opened, file, View(offset, 0, 0, Options(), None), ctx.harness, is_code=True).text
+    except DocumentError as error:
+        raise ToolError(f"{file} cannot be read. {error}") from None

@@ -9,10 +9,10 @@ from typing import NamedTuple
 from ...state.common.secrets import Secrets
 from ...state.memory.collections import Chunk
 from ..definition import Agent
+from ..documents.encodings import as_text
 from ..sandbox.paths import real_path
 from ..tools.base import ToolError
 from ..tools.files.access import open_file
-from ..tools.files.text import as_text
 from .knowledge import file_fingerprint
 from .scopes import skills_collection
 from .skill_format import parse_skill

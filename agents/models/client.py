@@ -44,7 +44,7 @@ class Models:
                 try:
                     return await connection.ask(catalog.info(name), catalog.secrets, prefix, turns, max_tokens, on_text)
                 except ModelFaultError as fault:
-                    if not drop_refused_files(turns, fault):
+                    if not drop_refused_files(turns, catalog.info(name), fault):
                         raise
 
     async def count_tokens(self, name: str, prefix: Prefix, turns: list[Turn]) -> int | None:

@@ -1,6 +1,5 @@
 """What is known of a model before it is called."""
 
-import io
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -88,34 +87,19 @@ class ModelInfo:
         kind = _KINDS.get(attachment.media_type)
         if kind is None or kind not in self.attachments:
             return 0, "this model does not take such files"
+        if reason := attachment.withheld or attachment.crowded_out:
+            return 0, reason
+        if not attachment.content:
+            return 0, "it is no longer stored"
         if len(attachment.content) > _MAX_BYTES[kind]:
             return 0, f"it is larger than {_MAX_BYTES[kind] >> 20} MB"
         inflated = _INFLATED_IMAGE_TOKENS if _INFLATING_MODEL in self.model else None
         if kind == "image":
             return min(inflated or _IMAGE_TOKENS, self.context // 2), None
-        pages = count_pages(attachment)
-        if not pages:
+        if not (pages := attachment.pages):
             return 0, "it is damaged or encrypted"
         page_tokens = inflated or _PAGE_TOKENS
         max_pages = min(_MAX_PAGES, self.context // 2 // page_tokens)
         if pages > max_pages:
             return 0, f"it has more than {max_pages} pages"
         return pages * page_tokens, None
-
-
-def count_pages(attachment: Attachment) -> int:
-    """Return the pages of a PDF that may be attached, or else 0. The first call can be slow, so make it in a thread."""
-    if attachment.pages is None:
-        is_pdf = _KINDS.get(attachment.media_type) == "pdf" and len(attachment.content) <= _MAX_BYTES["pdf"]
-        attachment.pages = _count_pages(attachment.content) if is_pdf else 0
-    return attachment.pages
-
-
-def _count_pages(pdf: bytes) -> int:
-    from pypdf import PdfReader
-
-    try:
-        return len(PdfReader(io.BytesIO(pdf)).pages)
-    except Exception:
-        # A damaged file can raise nearly anything.
-        return 0

@@ -11,8 +11,16 @@ class Attachment:
     name: str
     media_type: str
     content: bytes
-    pages: int | None = field(default=None, compare=False)
-    """The pages of a PDF, once they are counted."""
+    pages: int = 0
+    """The pages of a PDF. One that is damaged has none."""
+    is_labelled: bool = True
+    """Whether its name goes before it. Conversations that earlier releases began must stay as they were."""
+    withheld: str = ""
+    """Why it is never sent."""
+    is_recorded: bool = False
+    """Whether the journal says that it is withheld."""
+    crowded_out: str = ""
+    """Why the next request has no room for it."""
 
 
 @dataclass(slots=True)

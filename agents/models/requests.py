@@ -14,7 +14,7 @@ from ...state.common.text import clean
 from ...state.types import StopReason
 from .dialects import Dialect
 from .info import ModelInfo
-from .messages import Attachment, Prefix, Reply, ToolCall, ToolResult, Turn
+from .messages import Prefix, Reply, ToolCall, ToolResult, Turn
 from .provider_parts import restore
 
 # Providers refuse a turn with nothing in it.
@@ -105,9 +105,14 @@ def _to_message(turn: Turn, info: ModelInfo, dialect: Dialect, ids: dict[str, st
     if isinstance(turn, Reply):
         return _to_response(turn, dialect, ids)
     text = clean(turn.text) if turn.text.strip() else _EMPTY_PLACEHOLDER
-    parts = [text, *(_attachment_content(attachment, info) for attachment in turn.attachments)]
-    text = "\n\n".join(part for part in parts if isinstance(part, str))
-    files = [part for part in parts if not isinstance(part, str)]
+    files: list[ai.UserContent] = []
+    for attachment in turn.attachments:
+        name = clean(f"{attachment.name!r} ({attachment.media_type[:60]})")
+        if reason := info.why_not_attached(attachment):
+            text += f"\n\n[The file {name} is not shown: {reason}.]"
+        else:
+            files += [f"[The file {name}:]"] * attachment.is_labelled
+            files.append(ai.BinaryContent(attachment.content, media_type=attachment.media_type))
     if isinstance(turn, ToolResult):
         # Where the protocol has no flag for a failure, pydantic-ai would escape the text into one line of JSON.
         is_flagged = turn.error and dialect.protocol in ("anthropic", "google")
@@ -118,14 +123,8 @@ def _to_message(turn: Turn, info: ModelInfo, dialect: Dialect, ids: dict[str, st
             return ai.ModelRequest([result, ai.UserPromptPart([f"The files in the result of {call_id}:", *files])])
         result.content = [text, *files] if files else text
         return ai.ModelRequest([result])
-    content = parts if files else text
+    content = [text, *files] if files else text
     return ai.ModelRequest([ai.UserPromptPart(content)])
-
-
-def _attachment_content(attachment: Attachment, info: ModelInfo) -> ai.UserContent:
-    if reason := info.why_not_attached(attachment):
-        return clean(f"[The file {attachment.name!r} ({attachment.media_type[:60]}) is not shown: {reason}.]")
-    return ai.BinaryContent(attachment.content, media_type=attachment.media_type)
 
 
 def _safe_name(call: ToolCall) -> str:

@@ -6,21 +6,21 @@ from itertools import takewhile
 from typing import Any
 
 from ...state.types import FaultKind
-from .messages import ModelFaultError, Reply, ToolResult, Turn
+from .attachments import attachments_of, withhold
+from .info import ModelInfo
+from .messages import ModelFaultError, Reply, Turn
 
 _ABOUT_A_FILE = re.compile(r"(?i)image|pdf|document|media|vision|multi.?modal")
 
 
-def drop_refused_files(turns: list[Turn], fault: ModelFaultError) -> bool:
-    """Take the files out of the latest results, or else out of all, and return whether a retry may now succeed."""
+def drop_refused_files(turns: list[Turn], info: ModelInfo, fault: ModelFaultError) -> bool:
+    """Take the files out of the latest turns, or else out of all, and return whether a retry may now succeed."""
     if fault.kind != FaultKind.REJECTED or fault.billed or not _ABOUT_A_FILE.search(str(fault)):
         return False
-    latest = takewhile(lambda turn: not isinstance(turn, Reply), reversed(turns))
+    latest = list(takewhile(lambda turn: not isinstance(turn, Reply), reversed(turns)))
     for candidates in (latest, turns):
-        if results := [turn for turn in candidates if isinstance(turn, ToolResult) and turn.attachments]:
-            for result in results:
-                result.text += "\n[Its files are not shown: the model's provider refused them.]"
-                result.attachments, result.converted = [], None
+        if sent := [file for file in attachments_of(candidates) if not info.why_not_attached(file)]:
+            withhold(candidates, sent, "the model's provider refused it")
             return True
     return False
 

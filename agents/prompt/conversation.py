@@ -1,5 +1,6 @@
 """The turns that the model is sent, and how many tokens they may be."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -24,6 +25,8 @@ class Conversation:
     turns: list[Turn] = field(default_factory=list)
     size: int = 0
     """The bytes in all turns."""
+    attachments: list[Attachment] = field(default_factory=list)
+    """The attachments of all turns, in order."""
     unloaded: list[tuple[AttachmentRef | ResultFileRef, Attachment]] = field(default_factory=list)
     """The attachments whose content is still to be read from the database."""
     _measured: _Measurement | None = None
@@ -31,6 +34,16 @@ class Conversation:
     def add(self, turn: Turn, size: int) -> None:
         self.turns.append(turn)
         self.size += size + _TURN_OVERHEAD
+
+    def attach(self, sources: Sequence[AttachmentRef | ResultFileRef]) -> list[Attachment]:
+        """Return the attachments for the next turn. Their content is loaded before the model is called."""
+        added = [Attachment(source.name, source.media_type, b"") for source in sources]
+        for source, attachment in zip(sources, added, strict=True):
+            if isinstance(source, AttachmentRef):
+                attachment.pages, attachment.is_labelled = source.pages, bool(source.pages or source.file)
+            self.unloaded.append((source, attachment))
+        self.attachments += added
+        return added
 
     def withdraw(self, message: UserMessage) -> None:
         """Remove the message if it is the last turn."""

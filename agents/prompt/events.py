@@ -5,27 +5,24 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from ...state.common.media import ATTACHABLE
-from ...state.common.text import decode, shorten
+from ...state.common.blocking import in_thread
+from ...state.common.text import decode, encode, shorten
 from ...state.db.transaction import Tx
 from ...state.queue.batch import Batch, StoredEvent
-from ...state.queue.entries import AttachmentRef, PrecheckEntry
-from ..tools.files.text import as_text
+from ...state.queue.entries import PrecheckEntry
+from ..tools.base import StoredFile
+from .event_files import EventFiles, FileText, files_of, head_and_tail, load_event
 from .style import STANDARD, Event, Style, fence
 from .token_limits import fair_share
 from .voices import Voices
 
-MAX_FILES_SHOWN = 20
-MAX_ATTACHED = 32 * 1024 * 1024
-"""The most bytes that are attached to one prompt. Providers take no larger request."""
 _MIN_SHARE = 300
-_LEFT_OUT = f"[It is not attached, as the files of this batch come to more than {MAX_ATTACHED >> 20} MB.]"
+_TOO_LARGE = "[The file is too large to come with the event. Read it by its path.]"
 
 
-def paging_hint(tools: list[str], name: str) -> str:
-    """Return the words that say where the rest of a shortened text is, if the agent has the tool to read it."""
-    can_page = "files" in tools or "read_file" in tools
-    return f'; read_file(path="result:{name}") pages through all of it' if can_page else ""
+def paging_hint(name: str) -> str:
+    """Return the words that say where the rest of a shortened text is. They give the run `read_file`."""
+    return f'; read_file(path="result:{name}") pages through all of it'
 
 
 def search_words(value: Any, depth: int = 0) -> str:
@@ -40,7 +37,6 @@ def search_words(value: Any, depth: int = 0) -> str:
 
 class Rendered(NamedTuple):
     text: str
-    attachments: list[AttachmentRef]
     search_words: str
     """What to search the agent's memory for."""
 
@@ -49,50 +45,44 @@ class Rendered(NamedTuple):
 class EventRenderer:
     batch: Batch
     scrub: Callable[[str], str]
-    run: int
     precheck: PrecheckEntry | None
     on_change: bool
-    tools: list[str]
 
-    async def render(self, max_size: int, style: Style, voices: Voices) -> Rendered:
-        """Return the events as text, and the files among them that go to the model as attachments."""
-        if self.batch.is_held and all(event.content_size is None for event in self.batch.events):
-            return self._render(None, max_size, style, voices)
-        return await self.batch.read(lambda tx: self._render(tx, max_size, style, voices))
+    async def render(self, max_size: int, style: Style, voices: Voices, files: dict[str, FileText]) -> Rendered:
+        """Return the events as text. `files` has the text of their files, by each event's id."""
+        if self.batch.is_held:
+            return self._render(None, max_size, style, voices, files)
+        return await self.batch.read(lambda tx: self._render(tx, max_size, style, voices, files))
 
-    def _render(self, tx: Tx | None, max_size: int, style: Style, voices: Voices) -> Rendered:
+    def _render(
+        self, tx: Tx | None, max_size: int, style: Style, voices: Voices, files: dict[str, FileText]
+    ) -> Rendered:
         """Keep of each event only as much as may be shown, before the next one is loaded."""
         outlines: list[Event] = []
-        texts, sizes, attachments, attached, event = [], [], [], 0, {}
-        for index, stored in enumerate(self.batch.events):
-            event, file_text = decode(stored.json(tx) if tx else stored.held or ""), None
-            if tx and stored.content_size is not None and index < MAX_FILES_SHOWN:
-                if not stored.content_size or (media_type := event.get("media_type")) not in ATTACHABLE:
-                    file_text = self._file_text(tx, stored)
-                elif attachments and attached + stored.content_size > MAX_ATTACHED:
-                    file_text = _LEFT_OUT
-                else:
-                    name, attached = event.get("path", "body"), attached + stored.content_size
-                    attachments.append(AttachmentRef(run=self.run, event=stored.id, name=name, media_type=media_type))
-            text = style.describe(event, file_text)
-            sizes.append(len(text))
+        texts, sizes, event = [], [], {}
+        for stored in self.batch.events:
+            event = decode(stored.json(tx) if tx else stored.held or "")
+            if file := files.get(stored.id):
+                event = _without_source(event)
+            elif stored.kind == "watch" and event.get("size"):
+                file = FileText(_TOO_LARGE)
+            text = style.describe(event, file.text if file else None)
+            sizes.append(len(text) + (file.dropped if file else 0))
             # A further event can only lower the share of each.
-            texts.append(_head_and_tail(text, _share(sizes, max_size)) if tx else text)
+            texts.append(head_and_tail(text, _share(sizes, max_size)) if tx else text)
             outlines.append(_outline(event))
         share = _share(sizes, max_size)
         parts = [
-            style.attribute(outline, shorten(text, share, paging_hint(self.tools, outline["id"]), length=size), voices)
+            style.attribute(outline, shorten(text, share, paging_hint(outline["id"]), length=size), voices)
             for outline, text, size in zip(outlines, texts, sizes, strict=True)
         ]
         heading = [f"{len(parts)} events came together."] if len(parts) > 1 else []
-        text = shorten("\n\n".join(heading + parts), max_size * 3 // 2, paging_hint(self.tools, "events"))
-        return Rendered(text, attachments, f"{search_words([event])} {text if event.get('path') else ''}")
+        text = shorten("\n\n".join(heading + parts), max_size * 3 // 2, paging_hint("events"))
+        return Rendered(text, f"{search_words([event])} {text if event.get('path') else ''}")
 
     def render_precheck(self, max_size: int) -> str:
         text = self._precheck_text()
-        return text and fence(
-            {"id": self.batch.events[-1].id}, shorten(text, max_size, paging_hint(self.tools, "check"))
-        )
+        return text and fence({"id": self.batch.events[-1].id}, shorten(text, max_size, paging_hint("check")))
 
     def full_text(self, name: str) -> Callable[[Tx], Iterable[str]] | None:
         """Return a query for the pieces of the whole text that a paging hint names, if there is such a text."""
@@ -101,8 +91,23 @@ class EventRenderer:
         if name == "check":
             return lambda tx: [self._precheck_text()]
         if stored := next((event for event in self.batch.events if event.id == name), None):
-            return lambda tx: [STANDARD.describe(decode(stored.json(tx)), self._file_text(tx, stored))]
+            return lambda tx: [STANDARD.describe(decode(stored.json(tx)), None)]
         return None
+
+    async def open_file(self, name: str) -> StoredFile | None:
+        """Open an event's file, or a form with the text of its uploads, by the name in its `result:` path."""
+        with_files = (event for event in self.batch.events if event.content_size is not None)
+        if not (stored := next((event for event in with_files if event.id == name.partition("/")[0]), None)):
+            return None
+        return await in_thread(self._open_file, stored, name, *await self.batch.read(lambda tx: load_event(tx, stored)))
+
+    def _open_file(self, stored: StoredEvent, name: str, event: Event, content: bytes) -> StoredFile | None:
+        if file := next((file for file in files_of(event, content) if file.path == f"result:{name}"), None):
+            return StoredFile(io.BytesIO(file.content), file.name, file.media_type)
+        if name != stored.id:
+            return None
+        uploads = EventFiles(0, self.scrub, [], 0, 0).text_of(event, content)
+        return StoredFile(io.BytesIO(f"{encode(event)}\n{uploads}".encode()))
 
     def _all_events(self, tx: Tx) -> Iterator[str]:
         for index, event in enumerate(self.batch.events):
@@ -117,19 +122,14 @@ class EventRenderer:
             text += f"\n\nIts output at the last finished run:\n{self.precheck.previous_output or '(empty)'}"
         return text
 
-    def _file_text(self, tx: Tx, event: StoredEvent) -> str | None:
-        if event.content_size is None:
-            return None
-        text = as_text(io.BytesIO(event.content(tx)))
-        return self.scrub(text.read()) if text else "[It is a binary file, and cannot be shown.]"
-
 
 def _share(sizes: list[int], max_size: int) -> int:
     return max(fair_share(sizes, max_size), _MIN_SHARE)
 
 
-def _head_and_tail(text: str, limit: int) -> str:
-    return text if len(text) <= 2 * limit else text[:limit] + text[-limit:]
+def _without_source(event: Event) -> Event:
+    """Leave out a body that is the source of the event's file, as that of a posted mail is."""
+    return event | {"body": None} if isinstance(event.get("body"), str) and "headers" in event else event
 
 
 def _outline(event: Event) -> Event:

@@ -19,5 +19,6 @@ def _as_text(turn: Turn) -> str:
     if isinstance(turn, Reply):
         return " ".join(["Agent:", turn.text, *(f"{call.name}({call.arguments})" for call in turn.calls)])
     if isinstance(turn, ToolResult):
-        return f"{'Error' if turn.error else 'Result'} of {turn.call.name}: {turn.text}"
+        pictures = " [Its pictures are no longer shown. Read them again to see them.]" * bool(turn.attachments)
+        return f"{'Error' if turn.error else 'Result'} of {turn.call.name}: {turn.text}{pictures}"
     return f"Input: {turn.text}"

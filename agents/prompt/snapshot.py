@@ -1,7 +1,7 @@
 """What a run keeps from its start: the pinned part of the definition, the system prompt and the declared tools."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Annotated, Any
 
@@ -45,6 +45,19 @@ def _parse(body: str) -> Snapshot:
     hosted = HostedTools(tuple(stored.config.hosted_tools), stored.hosted_uses or MAX_HOSTED_USES)
     prefix = Prefix(stored.system, stored.tools, hosted, stored.config.model_settings)
     return Snapshot(hashlib.sha256(body.encode()).hexdigest()[:24], body, stored.config, prefix, max_tokens(prefix))
+
+
+@lru_cache(maxsize=256)
+def with_reader(body: str) -> Snapshot:
+    """Return the snapshot with a `read_file` for `result:` paths, unless it has a `read_file`."""
+    from ..tools.files.read import result_reader
+
+    pinned, reader = _parse(body), result_reader()
+    if any(tool["name"] == reader.name for tool in pinned.prefix.tools):
+        return pinned
+    declared = {"name": reader.name, "description": reader.description, "parameters": reader.parameters}
+    prefix = replace(pinned.prefix, tools=[*pinned.prefix.tools, declared], converted=None)
+    return replace(pinned, prefix=prefix, prefix_tokens=max_tokens(prefix))
 
 
 def compose(config: PinnedConfig, system: str, tools: list[dict[str, Any]], hosted_uses: int) -> Snapshot:

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO, Concatenate, ParamSpec, Protocol
+from typing import TYPE_CHECKING, Any, BinaryIO, Concatenate, NamedTuple, ParamSpec, Protocol
 
 from pydantic_core import from_json
 
@@ -49,6 +49,12 @@ def _nesting(value: Any) -> int:
     return 0 if children is None else 1 + max(map(_nesting, children), default=0)
 
 
+class StoredFile(NamedTuple):
+    file: BinaryIO
+    name: str = ""
+    media_type: str = "text/plain; charset=utf-8"
+
+
 class Harness(Protocol):
     """What built-in tools may ask of the run that calls them."""
 
@@ -70,8 +76,12 @@ class Harness(Protocol):
         """Have the transaction `change(tx, *args)` commit together with this call's result. It must not refuse."""
         ...
 
-    def attach(self, name: str, media_type: str, content: bytes) -> None:
-        """Show the model an image or a PDF with this call's result. Each needs a name of its own."""
+    def attach(self, name: str, media_type: str, content: bytes) -> str:
+        """Show the model a picture with this call's result, and return the name that it gets."""
+        ...
+
+    def keep(self, suffix: str, content: bytes) -> str:
+        """Store a file with this call's result, and return its `result:` path. The suffix is that of its name."""
         ...
 
     def warn(self, cause: str, text: str) -> None:
@@ -95,8 +105,8 @@ class Harness(Protocol):
         """How many characters of a result reach the model unshortened."""
         ...
 
-    async def stored_result(self, path: str) -> BinaryIO | None:
-        """Open the whole of a shortened result as UTF-8, by the `result:…` path that the model was given."""
+    async def stored_result(self, path: str) -> StoredFile | None:
+        """Open a shortened text or a kept file, by the `result:…` path that the model was given."""
         ...
 
     async def announce_write(self, path: Path, digest: str) -> None:

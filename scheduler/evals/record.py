@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from ...agents.tools.files.text import as_text
+from ...agents.documents.encodings import as_text
 from ...state.common.secrets import Secrets
 from ...state.common.text import decode
 from ...state.db.store import Store

@@ -3,14 +3,44 @@
 import re
 
 UNKNOWN = "application/octet-stream"
+PDF = "application/pdf"
 ATTACHABLE = {
-    "application/pdf": rb"\s*%PDF-",
+    PDF: rb"\s*%PDF-",
     "image/png": rb"\x89PNG",
     "image/jpeg": rb"\xff\xd8\xff",
     "image/gif": rb"GIF8[79]a",
     "image/webp": rb"(?s)RIFF....WEBP",
 }
 """The media types that can go to a model as attachments, each with the bytes that such a file begins with."""
+
+# ZIP and the older Office container, TIFF, HEIC and its relatives, and gzip. Some of these would decode as text.
+_BINARY = re.compile(rb"(?s)PK\x03\x04|\xd0\xcf\x11\xe0|II\*\0|MM\0\*|\0...ftyp|\x1f\x8b\x08")
+_RTF = b"{\\rtf"
+_MAIL_HEADERS = re.compile(rb"(?:From .*\n)?(?:[A-Za-z][\w-]*:.*\n(?:[ \t].*\n)*+)++")
+_WEB_PAGE = re.compile(rb"(?i)(?:\xef\xbb\xbf)?\s*<(?:!doctype html|html)")
+MARKUP = ("text/html", "application/xhtml+xml", "message/rfc822", "application/rtf", "text/rtf")
+"""The media types of documents that are text, but are not read as they stand."""
+
+
+def is_binary_document(content: bytes) -> bool:
+    return bool(attachable(content) or _BINARY.match(content))
+
+
+def is_editable(head: bytes) -> bool:
+    """Whether a file that begins like this may be changed as text. A PDF can be all ASCII, as RTF always is."""
+    return not (is_binary_document(head) or head.startswith(_RTF))
+
+
+def markup_type(content: bytes, label: str) -> str | None:
+    """Return the media type of a text that is a web page, a mail or RTF."""
+    if content.startswith(_RTF):
+        return "application/rtf"
+    if label in MARKUP:
+        return label
+    if headers := _MAIL_HEADERS.match(content[:65536]):
+        names = set(re.findall(rb"(?m)^[\w-]+(?=:)", headers[0].lower()))
+        return "message/rfc822" if b"from" in names and names & {b"mime-version", b"message-id", b"received"} else None
+    return "text/html" if label != "text/plain" and _WEB_PAGE.match(content[:1024]) else None
 
 
 def attachable(content: bytes) -> str | None:

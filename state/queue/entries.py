@@ -52,6 +52,13 @@ class ResultFileRef(NamedTuple):
     media_type: str
 
 
+class Withheld(NamedTuple):
+    """An attachment that the model is never sent, by its place from the end of the conversation's, with the reason."""
+
+    place: int
+    reason: str
+
+
 class TokenCounts(NamedTuple):
     input: int
     output: int
@@ -119,6 +126,8 @@ class Checkpoint(Stored):
     warned_causes: Annotated[list[str], key("warned")] = Field(default_factory=list)
     canned_used: Annotated[dict[str, int], key("canned")] = Field(default_factory=dict)
     """How many of a test case's results each tool has given."""
+    needs_reader: Annotated[bool, key("reader")] = False
+    """Whether the model was given a `result:` path, so that it needs `read_file` even if its agent lists none."""
 
     def fork(self) -> "Checkpoint":
         """Return a copy that can change while this one stays as it is."""
@@ -126,12 +135,15 @@ class Checkpoint(Stored):
 
 
 class AttachmentRef(Stored):
-    """A file that goes to the model with a prompt. Its content is stored with its event."""
+    """A file that goes to the model with a prompt. Its content is its event's, unless it names a `file`."""
 
     run: Annotated[int, key("run")]
     event: Annotated[str, key("event")]
     name: Annotated[str, key("name")]
     media_type: Annotated[str, key("media_type")]
+    pages: Annotated[int, key("pages")] = 0
+    file: Annotated[str, key("file")] = ""
+    """The name of its content in the table `result_files`."""
 
 
 class PromptEntry(JournalEntry):
@@ -177,6 +189,7 @@ class ReplyEntry(ModelCallEntry):
     """What the provider needs back beside the text and the calls, such as signed reasoning."""
     problem: Annotated[str | None, key("problem")] = None
     """What was wrong with a reply that cannot be used."""
+    withheld: Annotated[list[Withheld], key("withheld")] = Field(default_factory=list)
 
     def call_name(self, index: int) -> str:
         return f"{self.position}.{index}"

@@ -120,10 +120,14 @@ def _find_call(tx: Tx, run: RunRow, name: str) -> StoredCall | None:
     return reply.calls[int(index)] if isinstance(reply, ReplyEntry) else None
 
 
+def in_thread_of(tx: Tx, reader: RunRow, run: int) -> bool:
+    sql = "SELECT 1 FROM runs WHERE number = :run AND agent = :agent AND thread = :thread"
+    return bool(tx.value(sql, run=run, agent=reader.agent, thread=reader.thread))
+
+
 def full_result(tx: Tx, reader: RunRow, run: int, position: int) -> str | None:
     """Return the full text of a shortened result, if it belongs to a run in the reader's thread."""
-    sql = "SELECT 1 FROM runs WHERE number = :run AND agent = :agent AND thread = :thread"
-    entry = tx.value(sql, run=run, agent=reader.agent, thread=reader.thread) and entry_at(tx, run, position)
+    entry = in_thread_of(tx, reader, run) and entry_at(tx, run, position)
     return entry.full_text if isinstance(entry, FeedbackEntry) else None
 
 

@@ -34,7 +34,7 @@ ENTRIES = {
     "notice": f"{FEEDBACK} planned topic",
     "probe": MODEL_CALL,
     "prompt": "setup text attachments after stale carried",
-    "reply": f"{MODEL_CALL} calls stop native problem",
+    "reply": f"{MODEL_CALL} calls stop native problem withheld",
     "result": f"{FEEDBACK} files unknown key canned ms",
     "resumed": "afresh",
     "summary": MODEL_CALL,
@@ -47,9 +47,9 @@ KEYS = {ENTRY_TYPES[kind]: keys for kind, keys in ENTRIES.items()} | {
     ListedTool: "name description parameters task",
     Listing: "instructions tools",
     HeldState: "reason detail ready_at",
-    AttachmentRef: "run event name media_type",
+    AttachmentRef: "run event name media_type pages file",
     Checkpoint: "checked_at allowance planned doubted unsettled marks steps_since_rest window overflows correction "
-    "summary warned canned faults failing_since tag replies",
+    "summary warned canned faults failing_since tag replies reader",
     Traits: "kind source when prompt filter predecessors",
     LastRun: "id at status reason detail result correction span",
     PinnedConfig: "model model_settings history tools hosted_tools approve approval_timeout stretch plan reflect "

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from wakeful.agents import Context
+from wakeful.agents.tools.base import StoredFile
 from wakeful.state.common.secrets import Secrets
 
 
@@ -17,10 +18,16 @@ class PlainHarness:
     stored: dict = field(default_factory=dict)
     announced: list = field(default_factory=list)
     attached: list = field(default_factory=list)
+    kept: dict = field(default_factory=dict)
     warnings: list = field(default_factory=list)
 
     def attach(self, name, media_type, content):
         self.attached.append((name, media_type, content))
+        return name
+
+    def keep(self, suffix, content):
+        self.kept[f"result:kept{suffix}"] = content
+        return f"result:kept{suffix}"
 
     def warn(self, cause, text):
         self.warnings.append(text)
@@ -32,7 +39,7 @@ class PlainHarness:
         return self.secrets.scrub(text)
 
     async def stored_result(self, path):
-        return io.BytesIO(self.stored[path].encode()) if path in self.stored else None
+        return StoredFile(io.BytesIO(self.stored[path].encode())) if path in self.stored else None
 
     def add_to_record(self, text):
         self.recorded += text

@@ -1,32 +1,22 @@
 """Parses the bytes of a webhook delivery into the `body` of its event."""
 
-import base64
 import codecs
 import contextlib
 import json
-import quopri
 import re
-from collections.abc import Iterator
-from email.header import decode_header, make_header
-from email.message import Message
-from email.parser import HeaderParser
-from email.utils import collapse_rfc2231_value
 from typing import Any, NamedTuple
 from urllib.parse import unquote_to_bytes
 
 from ...state.common import media
+from ...state.common.multipart import MAX_CONTENT_TYPE, MULTIPART, content_type_header, form_parts
 
 MAX_DEPTH = 100
 MAX_VALUES, MAX_CONTAINERS = 2_000_000, 500_000
 MAX_FIELDS = 10_000
 MAX_INTEGER_DIGITS = 100
-# The email library takes quadratic time to parse a header's parameters.
-MAX_CONTENT_TYPE, MAX_PART_HEADERS, MAX_ALL_PART_HEADERS = 1000, 8192, 2_000_000
-MULTIPART = "multipart/form-data"
 # A form begins with a field's name and an equals sign. Prose and XML may have equals signs too, but further on.
 _FORM = re.compile(r"\s*+[^\s=<]++=")
 _ENCODED_PIECE = re.compile(r"(?s).{1,65536}(?:(?<=%)[^%]{0,2}|(?<=%.)[^%]?)?")
-_HEADERS_END = re.compile(rb"\n\r?\n")
 
 
 class ParsedBody(NamedTuple):
@@ -34,7 +24,7 @@ class ParsedBody(NamedTuple):
     parse_error: str | None = None
     """Why the body is kept as text although it looked like JSON or a form."""
     content: bytes | None = None
-    """The bytes of an upload, or of a body that is not text."""
+    """The bytes of an upload, or of a body that is a document or is not text."""
     media_type: str | None = None
     source: str | None = None
     """A text that has every string of `value` in it as it is, and is quicker to search for secrets."""
@@ -47,14 +37,16 @@ def parse(raw: bytes, content_type: str) -> ParsedBody:
     if media_type == MULTIPART and raw.count(b"\n--") <= MAX_FIELDS:
         with contextlib.suppress(Exception):  # The email parser raises errors of many types for a malformed form.
             return _multipart(raw, content_type)
-    if detected_type := media.attachable(raw):
-        return ParsedBody(None, content=raw, media_type=detected_type)
+    if media.is_binary_document(raw):
+        return ParsedBody(None, content=raw, media_type=media.type_of(raw, media_type))
     try:
         text = raw.decode(_charset(content_type) or json.detect_encoding(raw)).removeprefix("\ufeff")
     except (ValueError, LookupError):
-        return ParsedBody(None, content=raw, media_type=media.type_of(raw, media_type))
+        return ParsedBody(None, content=raw, media_type=media.markup_type(raw, "") or media.type_of(raw, media_type))
     # `curl -d` labels every body as a form, so the content is trusted over the Content-Type.
-    looks_like_json = text.lstrip().startswith(("{", "["))
+    looks_like_json = text.lstrip().startswith(("{", "[")) and not text.startswith("{\\rtf")
+    if not looks_like_json and (markup := media.markup_type(raw, media_type)):
+        return ParsedBody(text, content=raw, media_type=markup)  # Filters see the source, and the model its text.
     try:
         if looks_like_json or (text and media_type.endswith("json")):
             return ParsedBody(parse_json(text), source=None if "\\" in text else text)
@@ -102,16 +94,10 @@ def _is_too_deep(value: Any) -> bool:
 def _charset(content_type: str) -> str | None:
     if "charset" not in content_type.lower():
         return None
-    charset = _header(content_type).get_content_charset()
+    charset = content_type_header(content_type).get_content_charset()
     if charset and codecs.lookup(charset).name in ("punycode", "idna"):
         raise LookupError(charset)  # These are no charsets, and take quadratic time.
     return charset
-
-
-def _header(content_type: str) -> Message:
-    header = Message()
-    header["content-type"] = content_type
-    return header
 
 
 def _form(text: str) -> dict[str, Any]:
@@ -138,38 +124,13 @@ def _fields(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 def _multipart(raw: bytes, content_type: str) -> ParsedBody:
     """Parse a multipart form. A single upload becomes the event's content; with several, the whole raw form does."""
     pairs, uploads = [], []
-    for headers, payload in _parts(raw, content_type):
-        if (filename := headers.get_filename()) is None:
-            value = payload.decode(errors="replace")
+    for field, filename, media_type, content in form_parts(raw, content_type):
+        if filename is None:
+            pairs.append((field, content.decode(errors="replace")))
         else:
-            filename = str(make_header(decode_header(filename))) if filename.startswith("=?") else filename
-            value = {"filename": filename, "media_type": headers.get_content_type(), "size": len(payload)}
-            uploads.append((payload, headers.get_content_type()))
-        name = headers.get_param("name", "", "content-disposition")
-        pairs.append((name if isinstance(name, str) else collapse_rfc2231_value(name), value))
+            pairs.append((field, {"filename": filename, "media_type": media_type, "size": len(content)}))
+            uploads.append((content, media_type))
     if pairs and not uploads:
         return ParsedBody(_fields(pairs))
     content, media_type = uploads[0] if len(uploads) == 1 else (raw, MULTIPART)
     return ParsedBody(_fields(pairs), content=content, media_type=media.type_of(content, media_type))
-
-
-def _parts(raw: bytes, content_type: str) -> Iterator[tuple[Message, bytes]]:
-    """Yield the headers and the bytes of each part. The email parser would keep an object for each line of them."""
-    boundary = re.escape((_header(content_type).get_boundary() or "").encode("latin-1"))
-    pieces = re.split(rb"\n--" + boundary + rb"(--)?[ \t]*+(?=\r?\n|\Z)", b"\n" + raw) if boundary else []
-    header_bytes = 0
-    for closing, part in zip(pieces[1::2], pieces[2::2], strict=True):
-        if closing:
-            return
-        end = _HEADERS_END.search(part, 0, MAX_PART_HEADERS)
-        head, payload = (part[: end.start()], part[end.end() :].removesuffix(b"\r")) if end else (part, b"")
-        header_bytes += len(head)
-        if len(head) > MAX_PART_HEADERS or header_bytes > MAX_ALL_PART_HEADERS:
-            raise ValueError("the headers of the parts are too long")
-        headers = HeaderParser().parsestr(head.decode(errors="replace").strip())
-        match headers.get("content-transfer-encoding", "").strip().lower():
-            case "base64":
-                payload = base64.b64decode(payload + b"==")
-            case "quoted-printable":
-                payload = quopri.decodestring(payload)
-        yield headers, payload

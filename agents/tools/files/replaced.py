@@ -14,9 +14,9 @@ from pathlib import Path
 from typing import BinaryIO
 
 from ....state.common.blocking import in_thread
+from ...documents.encodings import as_text
 from ..base import Context, ToolError
 from .access import open_file, replace_file
-from .text import as_text
 
 FOLDER = "state/replaced"
 RESULT_PREFIX = "result:replaced/"

@@ -1,25 +1,30 @@
 """Listing and searching a workspace, within a page and a time limit."""
 
-import contextlib
+import itertools
 import re
 import stat
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from pathlib import Path
-from typing import TypeVar
+from typing import BinaryIO, TypeVar
 
 from ....state.common.deadlines import DeadlineError
 from ....state.common.globs import GlobSet, expand_braces
 from ....state.common.patterns import Pattern
+from ...documents.types import DocumentError, Options
 from ..base import Harness, ToolError
+from ..reading import scrub_converted
 from .access import Workspace, list_entries, open_file, walk
-from .text import SCAN_TIME, as_text, numbered_lines
+from .read import is_project_page, open_document
+from .text import SCAN_TIME
 
 T = TypeVar("T")
 
 MAX_PATTERN = 1000
 MAX_COMBINATIONS = 256
 MAX_EXCERPT = 300
+MAX_NAMES = 600
+"""The characters for naming files that were not searched."""
 # These are entered only when `path` names them.
 _SKIPPED_FOLDERS = frozenset({".git", ".hg", ".venv", "node_modules", "__pycache__"})
 _FOOTER_LENGTH = 160
@@ -42,30 +47,64 @@ def list_folder(workspace: Workspace, path: str, pattern: str | None, offset: in
 
 def search(workspace: Workspace, pattern: str, path: str, glob: str | None, harness: Harness) -> str:
     start, matches = workspace.to_read(path), _matcher(pattern)
-    wanted = _name_filter(glob or "*", start, workspace)
+    wanted, gaps = _name_filter(glob or "*", start, workspace), _Gaps()
+    deadline = time.monotonic() + SCAN_TIME
 
-    def lines() -> Iterator[tuple[Path, int, str]]:
+    def hits_in(file: BinaryIO, entry: Path, *, source: bool, label: str = "") -> Generator[str, None, str]:
+        """Yield the matching lines, and return the document's kind."""
+        document = open_document(file, entry.name, "", Options(pictures=False), source=source)
+        if not label and (document.kind == "image" or (document.notes and document.kind not in ("text", "html"))):
+            gaps.in_part.append(workspace.show(entry))
+        for number, piece in _with_deadline(document.lines(), deadline):
+            if matches(line := piece.removesuffix("\n")):
+                line = harness.scrub(line) if document.kind == "text" else scrub_converted(line, harness.scrub)
+                yield f"{workspace.show(entry)}{label}:{number}: {_excerpt(line, matches)}"
+        return document.kind
+
+    def hits_of(entry: Path) -> Iterator[str]:
+        with open_file(entry) as file:
+            if (yield from hits_in(file, entry, source=is_project_page(entry, workspace.root))) == "html":
+                yield from hits_in(file, entry, source=True, label=" (source=true)")
+
+    def hits() -> Iterator[str]:
         if not start.is_dir():
-            yield from _lines_of(start)
+            yield from hits_of(start)
             return
-        for entry, status in walk(start, _SKIPPED_FOLDERS):
+        for entry, status in _with_deadline(walk(start, _SKIPPED_FOLDERS), deadline):
             if stat.S_ISREG(status.st_mode) and wanted(entry):
-                with contextlib.suppress(OSError, ToolError):  # It may be gone or unreadable by now.
-                    yield from _lines_of(entry)
+                try:
+                    yield from hits_of(entry)
+                except FileNotFoundError:
+                    continue
+                except TimeoutError:
+                    raise
+                except (OSError, ToolError, DocumentError):
+                    gaps.unread.append(workspace.show(entry))
 
-    hits = (
-        f"{workspace.show(entry)}:{number}: {_excerpt(harness.scrub(line), matches)}"
-        for entry, number, line in _with_deadline(lines())
-        if matches(line)
-    )
-    return _fit_page(hits, harness.page_size, lambda _: "More lines match; narrow the search.") or "[No line matches.]"
+    size = harness.page_size - min(2 * MAX_NAMES, harness.page_size // 4)
+    found = _fit_page(hits(), size, lambda _: "More lines match; narrow the search.") or "[No line matches.]"
+    return "\n".join([found, *gaps.describe(min(MAX_NAMES, harness.page_size // 8))])
 
 
-def _lines_of(entry: Path) -> Iterator[tuple[Path, int, str]]:
-    with open_file(entry) as file:
-        if text := as_text(file):
-            for number, piece in numbered_lines(text):
-                yield entry, number, piece.removesuffix("\n")
+class _Gaps:
+    """The files that a search could not look into, or not into all of."""
+
+    def __init__(self) -> None:
+        self.unread: list[str] = []
+        self.in_part: list[str] = []
+
+    def describe(self, size: int) -> Iterator[str]:
+        if self.unread:
+            yield f"[Not searched, as they are binary, damaged or locked: {_some_of(self.unread, size)}.]"
+        if self.in_part:
+            names = _some_of(self.in_part, size)
+            yield f"[Pictures, attachments or hidden parts were not searched in: {names}. read_file tells more.]"
+
+
+def _some_of(names: list[str], size: int) -> str:
+    lengths = itertools.accumulate(len(name) + 2 for name in names)
+    shown = max(sum(length <= size for length in lengths), 1)
+    return ", ".join(names[:shown]) + (f" and {len(names) - shown:,} more" if shown < len(names) else "")
 
 
 def _matcher(pattern: str) -> Callable[[str], bool]:
@@ -107,8 +146,8 @@ def _entry_suffix(mode: int, size: int) -> str:
     return " (link)" if stat.S_ISLNK(mode) else f" ({size:,} bytes)"
 
 
-def _with_deadline(items: Iterator[T]) -> Iterator[T]:
-    deadline = time.monotonic() + SCAN_TIME
+def _with_deadline(items: Iterator[T], deadline: float | None = None) -> Iterator[T]:
+    deadline = deadline or time.monotonic() + SCAN_TIME
     for item in items:
         if time.monotonic() > deadline:
             raise TimeoutError

@@ -1,35 +1,36 @@
 """The `files` tools. Their docstrings are what the model reads."""
 
 import asyncio
+import codecs
 import contextlib
 import errno
 import hashlib
-import io
 import os
 import stat
 from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
-from typing import Annotated, BinaryIO
+from typing import BinaryIO
 from weakref import WeakValueDictionary
 
-from pydantic import Field
-
 from ....state.common.blocking import in_thread
+from ....state.common.media import is_editable
 from ....state.common.text import clean
 from ...definition import Agent
+from ...documents.encodings import encoding_of
+from ...documents.types import DocumentError, Options
 from ...runtime import Runtime
 from ...sandbox.policy import Confinement
 from ..base import Context, Harness, Tool, ToolError
 from ..python.functions import as_tool
+from ..reading import TIMEOUT
 from .access import Workspace, append_to_file, digest_of, move, open_file, walk
+from .read import Page, Position, View, is_project_page, read_page, read_stored
 from .replaced import RESULT_PREFIX, SeenFiles, Version, open_copy, replace_and_keep, version_of
 from .search import list_folder, search
-from .text import as_text, encoding_of, is_partial, numbered_lines, paginate, pdf_lines
 
 MAX_EDIT = 32 * 1024 * 1024
 MAX_MOVED = 10_000
 
-Position = Annotated[int, Field(ge=0)]
 # Runs that share a workspace take turns at a file, so that none loses another's change.
 _file_locks: WeakValueDictionary[Path, asyncio.Lock] = WeakValueDictionary()
 
@@ -41,12 +42,12 @@ def make_tools(agent: Agent, runtime: Runtime) -> list[Tool]:
 def file_tools(confinement: Confinement) -> list[Tool]:
     files = _Files(Workspace(confinement), confinement.home)
     return [
-        as_tool(files.read_file, effect="read", group="files"),
+        as_tool(files.read_file, effect="read", group="files", timeout=TIMEOUT),
         as_tool(files.write_file, effect=lambda call: "local" if call.get("append") else "idempotent", group="files"),
         as_tool(files.edit_file, effect="local", group="files"),
         as_tool(files.move_file, effect="local", group="files"),
         as_tool(files.list_files, effect="read", group="files"),
-        as_tool(files.search_files, effect="read", group="files"),
+        as_tool(files.search_files, effect="read", group="files", timeout=TIMEOUT),
     ]
 
 
@@ -56,53 +57,52 @@ class _Files:
         self._seen = SeenFiles()
 
     async def read_file(
-        self, ctx: Context, path: str, offset: Position = 1, limit: Position = 0, column: Position = 0
+        self,
+        ctx: Context,
+        path: str,
+        offset: Position = 1,
+        limit: Position = 0,
+        column: Position = 0,
+        encoding: str = "",
+        part: str = "",
+        pages: str = "",
+        whole: bool = False,
+        source: bool | None = None,
     ) -> str:
-        """Read a workspace text file or PDF, or a `result:` path. offset: first line; limit: lines (0: a page)."""
-        harness = ctx.harness
-        window = (max(offset, 1), limit, column, harness.page_size, harness.scrub)
-
-        def page_of(file: BinaryIO) -> str:
-            if _is_pdf(file):
-                return paginate(pdf_lines(file), *window)
-            if text := as_text(file):
-                return paginate(numbered_lines(text), *window)
-            raise ToolError(f"{path} is a binary file of {os.fstat(file.fileno()).st_size:,} bytes, not text.")
+        """Read a workspace file (text, PDF, Office, HTML, mail, ZIP, picture) or a `result:` path. \
+offset: first line; limit: lines (0: a page); part: an attachment, member or sheet; pages: as pictures, like 2-4; \
+whole: with hidden parts; source: HTML or mail unconverted."""
+        view = View(offset, limit, column, Options(encoding, part, pages, whole), source)
 
         def read_copy() -> str:
             with _as_tool_errors(path), open_copy(self._home, path) as file:
-                return page_of(file)
+                return read_page(file, path, view, ctx.harness, is_code=True).text
 
-        def read() -> tuple[str, Path, Version | None]:
+        def read() -> tuple[Page, Path, Version]:
             with _as_tool_errors(path), open_file(resolved := self._workspace.to_read(path)) as file:
                 version = version_of(os.fstat(file.fileno()))
-                is_pdf, page = _is_pdf(file), page_of(file)
-            is_whole = offset <= 1 and not (column or is_pdf or is_partial(page) or "[secret " in page)
-            return page, resolved, version if is_whole else None
+                # What the run has written itself, it gets back as it wrote it.
+                is_code = bool(self._seen.get(ctx, resolved)) or is_project_page(resolved, self._workspace.root)
+                return read_page(file, resolved.name, view, ctx.harness, is_code=is_code), resolved, version
 
         if path.startswith(RESULT_PREFIX):
             return await in_thread(read_copy)
         if path.startswith("result:"):
-            stored = await harness.stored_result(path)
-            if stored is None:
-                raise ToolError(f"There is no stored {path}. Use the path exactly as the cut result gave it.")
-            with io.TextIOWrapper(stored, "utf-8", newline="\n") as text:
-                return await in_thread(paginate, numbered_lines(text), *window)
+            return await read_stored(ctx.harness, path, view)
         page, resolved, version = await in_thread(read)
-        if version:
+        if page.is_whole:
             self._seen.add(ctx, resolved, version)
-        return page
+        return page.text
 
-    async def write_file(self, ctx: Context, path: str, content: str, append: bool = False) -> str:
+    async def write_file(self, ctx: Context, path: str, content: str, append: bool = False, encoding: str = "") -> str:
         """Create or replace a file in the workspace, or append to it. Folders are created."""
         if path.endswith("/"):
             raise ToolError(f"{path} names a folder. Give a file's path; its folders are created.")
         async with self._lock_for_writing(path) as resolved:
-            addition = await in_thread(_bytes_to_append, resolved, clean(content)) if append else None
+            addition = await in_thread(_bytes_to_append, resolved, clean(content), encoding) if append else None
             if addition is None:
-                version, notice = await self._replace(
-                    ctx, resolved, clean(content).encode(), self._seen.get(ctx, resolved)
-                )
+                encoded = _encode(clean(content), _named_encoding(encoding or "utf-8"), resolved)
+                version, notice = await self._replace(ctx, resolved, encoded, self._seen.get(ctx, resolved))
                 self._seen.add(ctx, resolved, version)
             else:
                 await self._announce(ctx.harness, resolved, await in_thread(digest_of, resolved, addition))
@@ -110,13 +110,15 @@ class _Files:
                 notice = ""
         return f"{'Appended' if append else 'Wrote'} {len(content):,} characters to {path}.{notice}"
 
-    async def edit_file(self, ctx: Context, path: str, old_text: str, new_text: str, replace_all: bool = False) -> str:
+    async def edit_file(
+        self, ctx: Context, path: str, old_text: str, new_text: str, replace_all: bool = False, encoding: str = ""
+    ) -> str:
         """Replace exact text in a file. old_text must occur once, unless replace_all."""
         if not old_text:
             raise ToolError("old_text is empty. To create or extend a file, use write_file.")
         async with self._lock_for_writing(path) as resolved:
             edited = version_of(await in_thread(resolved.lstat))
-            content, count = await in_thread(_apply_edit, resolved, old_text, clean(new_text), replace_all)
+            content, count = await in_thread(_apply_edit, resolved, old_text, clean(new_text), replace_all, encoding)
             version, notice = await self._replace(ctx, resolved, content, edited)
             if self._seen.get(ctx, resolved) == edited:
                 self._seen.add(ctx, resolved, version)
@@ -138,7 +140,7 @@ class _Files:
             return list_folder(self._workspace, path, pattern, max(offset, 1), ctx.harness.page_size)
 
     def search_files(self, ctx: Context, pattern: str, path: str = ".", glob: str = "") -> str:
-        """Find lines that match a regular expression (any case if all lower case), in files that match glob."""
+        """Find lines that match a regular expression (any case if all lower case), in files and documents by glob."""
         with _as_tool_errors(path):
             return search(self._workspace, pattern, path, glob, ctx.harness)
 
@@ -169,34 +171,31 @@ class _Files:
         return old, new
 
 
-def _is_pdf(file: BinaryIO) -> bool:
-    return os.pread(file.fileno(), 5, 0) == b"%PDF-"
-
-
-def _bytes_to_append(resolved: Path, content: str) -> bytes | None:
+def _bytes_to_append(resolved: Path, content: str, named: str) -> bytes | None:
     """Return the content in the file's own encoding and line ending, or None if there is no such file yet."""
     try:
         file = open_file(resolved)
     except FileNotFoundError:
         return None
     with file:
-        encoding = _text_encoding(file, resolved)
+        encoding = _text_encoding(file, resolved, named)
         return _encode(_with_endings_of(file.read(65536).decode(encoding, "replace"), content), encoding, resolved)
 
 
-def _apply_edit(resolved: Path, old: str, new: str, replace_all: bool) -> tuple[bytes, int]:
+def _apply_edit(resolved: Path, old: str, new: str, replace_all: bool, named: str) -> tuple[bytes, int]:
     """Return the file's new content and the number of replacements, without writing anything."""
     with open_file(resolved) as file:
         if os.fstat(file.fileno()).st_size > MAX_EDIT:
             raise ToolError(f"{resolved.name} is over {MAX_EDIT >> 20} MB, too large to edit.")
-        encoding = _text_encoding(file, resolved)
+        encoding = _text_encoding(file, resolved, named)
         text = file.read().decode(encoding, "surrogateescape")
     if _with_endings_of(text, old) in text:
         old, new = _with_endings_of(text, old), _with_endings_of(text, new)
     count = text.count(old)
     if count == 0:
         raise ToolError(
-            f"old_text is not in {resolved.name}. Read the file and copy the text exactly, with its spaces."
+            f"old_text is not in {resolved.name}. Read the file with source=true and copy the text exactly, with its "
+            "spaces. If you read it with an encoding, give that here too."
         )
     if count > 1 and not replace_all:
         raise ToolError(f"old_text occurs {count} times. Include more of the text around it, or set replace_all.")
@@ -205,10 +204,21 @@ def _apply_edit(resolved: Path, old: str, new: str, replace_all: bool) -> tuple[
     return _encode(text.replace(old, new), encoding, resolved), count
 
 
-def _text_encoding(file: BinaryIO, resolved: Path) -> str:
-    if encoding := encoding_of(file):
-        return encoding
-    raise ToolError(f"{resolved.name} is a binary file, which text would damage.")
+def _text_encoding(file: BinaryIO, resolved: Path, named: str) -> str:
+    """Return the encoding to change the file in. One that the model has `named` replaces only a guess."""
+    if not (is_editable(os.pread(file.fileno(), 1024, 0)) and (detected := encoding_of(file))):
+        raise ToolError(f"{resolved.name} is a document or a binary file, which text would damage. Write a new file.")
+    # A file's byte order mark outranks the name of an encoding, which would write a second one.
+    is_marked = os.pread(file.fileno(), 4, 0).startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return _named_encoding(named) if named and not is_marked else detected
+
+
+def _named_encoding(name: str) -> str:
+    try:
+        "a".encode(name)
+    except (LookupError, ValueError):
+        raise ToolError(f"{name!r} is not an encoding. Give one such as utf-8 or cp1252.") from None
+    return name
 
 
 def _with_endings_of(existing: str, text: str) -> str:
@@ -221,7 +231,8 @@ def _encode(text: str, encoding: str, resolved: Path) -> bytes:
         return text.encode(encoding, "surrogateescape")
     except UnicodeEncodeError as error:
         missing = error.object[error.start]
-        raise ToolError(f"{resolved.name} is in {encoding}, which has no {missing!r}. Do without it.") from None
+        advice = "Do without it, or give the file's true `encoding`."
+        raise ToolError(f"{resolved.name} is in {encoding}, which has no {missing!r}. {advice}") from None
 
 
 def _moved_files(old: Path, new: Path) -> list[tuple[Path, str]]:
@@ -245,6 +256,8 @@ def _as_tool_errors(path: str) -> Iterator[None]:
         yield
     except FileNotFoundError:
         raise ToolError(f"{path} does not exist. See what does with list_files.") from None
+    except DocumentError as error:
+        raise ToolError(f"{path} cannot be read. {error}") from None
     except UnicodeError:
         raise ToolError(f"{path!r} has characters that cannot be read or stored.") from None
     except OSError as error:

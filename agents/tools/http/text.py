@@ -4,17 +4,23 @@ import asyncio
 import contextlib
 import re
 import zlib
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
+from urllib.parse import unquote, urlsplit
 
+from ....state.common.media import is_binary_document, markup_type
+from ....state.common.multipart import file_name_in
 from ....state.common.text import shorten
-from .html import html_to_text
+from ...documents.types import DocumentError, Options
+from ..base import Harness
+from ..reading import describe_download
 
 if TYPE_CHECKING:
     import httpx
 
 MAX_BODY = 5 * 1024 * 1024
+MAX_DOCUMENT = 50 * 1024 * 1024
+"""The limit for a PDF, an Office file, an archive or a picture, of which a part would be of no use."""
 MAX_ERROR = 4000
 _SHOWN_HEADERS = ("content-type", "location", "link", "etag", "last-modified", "retry-after", "x-ratelimit-remaining")
 _ADVICE = {
@@ -23,7 +29,7 @@ _ADVICE = {
     404: "Check the URL; do not repeat it unchanged.",
     429: "Too many requests. Wait before the next one.",
 }
-_BINARY = re.compile(r"(image|audio|video|font)/(?!svg)|application/(pdf|zip|gzip)")
+_TEXT = re.compile(r"(?i)text/|[^;]*json")
 
 
 @dataclass(frozen=True)
@@ -44,44 +50,51 @@ async def read_body(response: "httpx.Response", deadline: float) -> ResponseBody
     try:
         async with asyncio.timeout_at(deadline), contextlib.aclosing(response):
             async for chunk in response.aiter_raw():
-                while compressed and chunk and len(content) <= MAX_BODY:
+                while compressed and chunk and len(content) <= _limit(content):
                     if decompressor.eof:
                         decompressor = zlib.decompressobj(zlib.MAX_WBITS | 32)
-                    content += decompressor.decompress(chunk, MAX_BODY + 1 - len(content))
-                    chunk = decompressor.unused_data
+                    content += decompressor.decompress(chunk, _limit(content) + 1 - len(content))
+                    chunk = decompressor.unconsumed_tail or decompressor.unused_data
                 if not compressed:
                     content += chunk
-                if max(len(content), response.num_bytes_downloaded) > MAX_BODY:
-                    incomplete_reason = f"only its first {MAX_BODY >> 20} MB were read; ask for less"
+                if max(len(content), response.num_bytes_downloaded) > _limit(content):
+                    incomplete_reason = f"only its first {_limit(content) >> 20} MB were read; ask for less"
                     break
     except TimeoutError:
         incomplete_reason = "it took too long"
     except (httpx.HTTPError, zlib.error) as error:
         incomplete_reason = f"it broke off ({error})"
-    return ResponseBody(bytes(content[:MAX_BODY]), incomplete_reason)
+    return ResponseBody(bytes(content[: _limit(content)]), incomplete_reason)
 
 
-def describe(response: "httpx.Response", body: ResponseBody, url: str, scrub: Callable[[str], str]) -> str:
+def _limit(content: bytearray) -> int:
+    return MAX_DOCUMENT if is_binary_document(bytes(content[:1024])) else MAX_BODY
+
+
+def describe(response: "httpx.Response", body: ResponseBody, url: str, options: Options, harness: Harness) -> str:
     lines = [f"HTTP {response.status_code} {response.reason_phrase} from {url}"]
     lines += [f"{name}: {response.headers[name]}" for name in _SHOWN_HEADERS if name in response.headers]
     if body.incomplete_reason:
         lines.append(f"[The body is incomplete: {body.incomplete_reason}.]")
-    text = _text(response, body.content, url, scrub)
+    text = _text(response, body.content, url, options, harness) if body.content else ""
     if response.is_error:
         fallback = "The server failed; it may work later." if response.is_server_error else "Correct the request."
         lines.append(_ADVICE.get(response.status_code, fallback))
         text = shorten(text, MAX_ERROR)
-    return "\n".join([*map(scrub, lines), "", text]).rstrip()
+    return "\n".join([*map(harness.scrub, lines), "", text]).rstrip()
 
 
-def _text(response: "httpx.Response", content: bytes, url: str, scrub: Callable[[str], str]) -> str:
-    from w3lib.encoding import html_to_unicode
+def _text(response: "httpx.Response", content: bytes, url: str, options: Options, harness: Harness) -> str:
+    content_type = response.headers.get("content-type", "")
+    label = content_type or markup_type(content, "") or ""
+    # The name says what a download is, but a server's label for text outranks it: /page.html may answer with JSON.
+    is_text = bool(_TEXT.match(content_type)) and "html" not in content_type.lower()
+    name = "" if is_text else file_name_in(response.headers.get("content-disposition", "")) or _last_segment(url)
+    try:
+        return describe_download(content, name, label, harness, url=url, options=options)
+    except DocumentError as error:
+        return f"[The body of {len(content):,} bytes cannot be shown. {error}]"
 
-    content_type = response.headers.get("content-type", "").lower()
-    is_html = "html" in content_type or (not content_type and b"<html" in content[:1000].lower())
-    _, text = html_to_unicode(content_type, content)
-    if _BINARY.match(content_type) or "\0" in text:
-        return f"[{len(content):,} bytes of binary data, which cannot be shown.]"
-    # Scrub before the conversion too. It might alter a secret so that the scrubber misses it but the model can read it.
-    text = scrub(text)
-    return scrub(html_to_text(text, url)) if is_html else text
+
+def _last_segment(url: str) -> str:
+    return unquote(urlsplit(url).path.rpartition("/")[2])

@@ -14,8 +14,10 @@ from ....state.common.blocking import in_thread
 from ....state.common.secrets import MissingSecretError, Secrets
 from ....state.common.text import clean
 from ...definition import Agent
+from ...documents.types import Options
 from ...runtime import Runtime
-from ..base import Arguments, Context, Effect, Tool, ToolError, UnknownOutcomeError
+from .. import reading
+from ..base import Arguments, Context, Effect, Harness, Tool, ToolError, UnknownOutcomeError
 from ..config import HostRule
 from ..python.functions import as_tool
 from .guard import WEB_PORTS, Resolver, checked_addresses, is_public, rule_for, system_resolver
@@ -83,9 +85,16 @@ def http_tool(
     client = _Client(rules, secrets, resolver, timeout)
 
     async def http(
-        ctx: Context, url: str, method: Method = "GET", headers: dict[str, str] | None = None, body: Any = None
+        ctx: Context,
+        url: str,
+        method: Method = "GET",
+        headers: dict[str, str] | None = None,
+        body: Any = None,
+        whole: bool = False,
+        encoding: str = "",
     ) -> str:
-        return await client.fetch(_build_request(method, url, headers or {}, body, ctx.idempotency_key))
+        request = _build_request(method, url, headers or {}, body, ctx.idempotency_key)
+        return await client.fetch(request, Options(encoding=encoding, whole=whole), ctx.harness)
 
     def effect(arguments: Arguments) -> Effect:
         if str(arguments.get("method") or "GET").strip().upper() in READ_METHODS:
@@ -96,11 +105,11 @@ def http_tool(
         return "unsafe"
 
     http.__doc__ = (
-        "Make an HTTP request. body is text, or an object to send as JSON. HTML comes back as text. "
-        f"Credentials are added for you. Allowed hosts: {client.allowed}."
+        "Make an HTTP request. body is text, or an object to send as JSON. HTML and documents come back as text; "
+        f"whole keeps a page's menus. Credentials are added for you. Allowed hosts: {client.allowed}."
     )
     # The tool's own timeout comes first, since it knows whether anything was sent.
-    return as_tool(http, effect=effect, timeout=timeout + 10)
+    return as_tool(http, effect=effect, timeout=timeout + reading.TIMEOUT)
 
 
 def _parse_url(text: str, base: "httpx.URL | None" = None) -> "httpx.URL":
@@ -159,7 +168,7 @@ class _Client:
             return rule
         raise ToolError(f"{request.url.netloc.decode()} is not allowed. The owner's `network` allows: {self.allowed}.")
 
-    async def fetch(self, request: _HttpRequest) -> str:
+    async def fetch(self, request: _HttpRequest, options: Options, harness: Harness) -> str:
         deadline = asyncio.get_running_loop().time() + self._timeout
         # Once a write is answered, nothing that goes wrong later may make it look undone.
         write_received = ""
@@ -177,7 +186,7 @@ class _Client:
                         )
                     request = self._follow_redirect(request, response.status_code, location)
                     continue
-                text = await in_thread(describe, response, body, str(request.url), self._secrets.scrub)
+                text = await in_thread(describe, response, body, str(request.url), options, harness)
                 if response.status_code in _GATEWAY_ERRORS and request.method not in READ_METHODS:
                     raise UnknownOutcomeError(f"a gateway lost the answer, perhaps after passing the write on. {text}")
                 if response.is_error:

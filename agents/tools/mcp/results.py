@@ -1,18 +1,21 @@
-"""An MCP result as the model gets it: its data once, its images as attachments, and no base64."""
+"""An MCP result as the model gets it: its data once, its images as attachments, its documents as text, and no base64."""
 
 import base64
-import contextlib
 import json
 import re
 from typing import TYPE_CHECKING, Any
 
 from ....state.common.media import attachable
 from ....state.common.text import encode, map_strings
+from ...documents.reader import read_document
+from ...documents.types import DocumentError
+from ..base import Harness
+from ..reading import describe_download
 
 if TYPE_CHECKING:
     from mcp import types
 
-MAX_ATTACHMENTS = 8
+MAX_FILES = 8
 _DATA_URL = re.compile(r"data:[\w.+/-]*(?:;[\w=.-]+)*;base64,")
 # PNG, JPEG, GIF, WebP and PDF begin like this in base64.
 _ENCODED_FILE = re.compile(r"(?:iVBORw0KGgo|/9j/|R0lGOD|UklGR|JVBERi0)[A-Za-z0-9+/=\r\n]{40,}")
@@ -22,9 +25,8 @@ _NOT_JSON = object()
 
 
 class RenderedResult:
-    def __init__(self, result: "types.CallToolResult") -> None:
-        self.attachments: list[tuple[str, str, bytes]] = []
-        """Each file's name, media type and content."""
+    def __init__(self, result: "types.CallToolResult", harness: Harness) -> None:
+        self._harness, self._files_read = harness, 0
         self._notes: dict[str, str] = {}
         """The words that stand for each file, by its base64."""
         # Files come first, so that their repeats in other blocks are recognised.
@@ -69,15 +71,20 @@ class RenderedResult:
 
     def _describe(self, content: bytes, label: str, uri: str) -> str:
         media_type = attachable(content)
-        if media_type and len(self.attachments) < MAX_ATTACHMENTS:
-            name = f"{len(self.attachments) + 1}.{media_type.partition('/')[2]}"
-            self.attachments.append((name, media_type, content))
-            return f"[{uri or media_type}, attached as {name}]"
-        if content and b"\0" not in content and not media_type and not label.startswith("audio/"):
-            with contextlib.suppress(UnicodeDecodeError):
-                return content.decode()
-        why = f"is left out, as a result shows {MAX_ATTACHMENTS} files at most" if media_type else "cannot be shown"
-        return f"[{f'{uri} ' if uri else ''}{media_type or label} content of {len(content):,} bytes, which {why}.]"
+        what = f"{f'{uri} ' if uri else ''}{media_type or label} content of {len(content):,} bytes"
+        if not content or label.startswith(("audio/", "video/")):
+            return f"[{what}, which cannot be shown.]"
+        if self._files_read == MAX_FILES:
+            return f'[{what}, which is left out. read_file(path="{self._harness.keep("", content)}") reads it.]'
+        self._files_read += 1
+        try:
+            if not (media_type or label).startswith("image/") or "svg" in label:
+                return describe_download(content, uri, label, self._harness)
+            picture = read_document(content, uri, media_type=label).pictures[0]
+        except (DocumentError, IndexError) as error:
+            return f"[{what}, which cannot be shown.{f' {error}' * isinstance(error, DocumentError)}]"
+        name = f"{self._files_read}.{picture.media_type.partition('/')[2]}"
+        return f"[{uri or picture.media_type}, attached as {self._harness.attach(name, *picture[1:])}]"
 
 
 def _with_structured(parts: list[str], structured: dict[str, Any], notes: set[str]) -> list[str]:

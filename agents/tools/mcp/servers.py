@@ -11,6 +11,7 @@ from ....state.common.blocking import in_thread
 from ....state.common.secrets import Secrets
 from ....state.db.store import Store
 from ....state.tools import listings
+from .. import reading
 from ..base import Arguments, Context, Effect, Tool, ToolError, UnknownOutcomeError
 from ..built_in import BUILT_IN_NAMES
 from ..config import McpServerConfig, split_spec
@@ -157,7 +158,7 @@ class McpServers:
             run=run,
             effect="read" if _matches(entry.name, config.read) else effect,
             # The call's own timeout comes first, since it knows whether anything was sent.
-            timeout=startup_timeout(config) + config.timeout + 5,
+            timeout=startup_timeout(config) + config.timeout + reading.TIMEOUT,
             group=f"mcp:{server}",
         )
 
@@ -185,9 +186,7 @@ class McpServers:
             if sent and retry:
                 return await self._call(server, tool, arguments, context, retry=False)
             raise ToolError(f"The MCP server {server} cannot be reached, so nothing was done: {cause}") from error
-        rendered = await in_thread(RenderedResult, result)
-        for attachment in rendered.attachments:
-            context.harness.attach(*attachment)
+        rendered = await in_thread(RenderedResult, result, context.harness)
         if result.is_error:
             raise ToolError(rendered.text)
         return rendered.text
