@@ -16,7 +16,7 @@ from ..documents.types import DocumentError, Options
 from ..sandbox.paths import real_path
 from ..tools.base import ToolError
 from ..tools.files.access import list_entries, open_file
-from ..tools.reading import scrub_converted
+from ..tools.reading import Scrub, scrubber_for
 from .chunking import CHUNK_CHARS, sections, split_text
 
 MAX_TEXT = 10 * 2**20
@@ -60,7 +60,7 @@ class KnowledgeFolder:
         source = " ".join(os.path.normpath(os.path.join(self.collection.owner, key)).split())
         return [
             Chunk.of(f"{source} ({heading[:MAX_HEADING]})" if heading else source, piece)
-            for heading, body in sections(scrub_converted(_text_of(self._root() / key), self._secrets.scrub))
+            for heading, body in sections(_text_of(self._root() / key, self._secrets.scrub))
             for piece in list(split_text(body, CHUNK_CHARS)) or filter(None, [heading])
         ]
 
@@ -96,7 +96,7 @@ class KnowledgeFolder:
                     yield path, status
 
 
-def _text_of(path: Path) -> str:
+def _text_of(path: Path, scrub: Scrub) -> str:
     try:
         with open_file(path) as file:
             document = read_document(file, path.name, options=Options(pictures=False))
@@ -106,5 +106,5 @@ def _text_of(path: Path) -> str:
     if len(text) > MAX_TEXT:
         raise ToolError(f"it holds more than {MAX_TEXT >> 20} MB of text")
     if document.notes and document.kind != "html":
-        log.info("a file is indexed with reservations", file=str(path), notes=" ".join(document.notes))
-    return text
+        log.info("a file is indexed with reservations", file=str(path), notes=scrub(" ".join(document.notes)))
+    return scrubber_for(document, scrub)(text)

@@ -14,11 +14,11 @@ from ...state.db.transaction import Tx
 from ...state.queue.batch import Batch, StoredEvent
 from ...state.queue.entries import AttachmentRef
 from ..documents.reader import read_document
-from ..documents.types import Document, DocumentError, Options
+from ..documents.types import Document, DocumentError, Options, Picture
 from ..models.attachments import fits_one_request
 from ..models.info import ModelInfo
 from ..models.messages import Attachment
-from ..tools.reading import MAX_TEXT, notes_of, scrub_converted
+from ..tools.reading import MAX_TEXT, notes_of, picture_name, scrubber_for
 from .style import Event
 
 MAX_FILES_SHOWN = 40
@@ -122,25 +122,27 @@ class EventFiles:
             return _left_out(file.path)
         self._shown += 1
         try:
-            options = Options(pictures=any("image" in model.attachments for model in self.models))
-            document = read_document(file.content, file.name, media_type=file.media_type, options=options)
+            return self._read(event_id, file)
         except DocumentError as error:
-            return self.scrub(f"[It cannot be read. {error}]")
+            return self.scrub(f"[{error}]")
+
+    def _read(self, event_id: str, file: EventFile) -> str:
+        sees = any("image" in model.attachments for model in self.models)
+        document = read_document(file.content, file.name, media_type=file.media_type, options=Options(pictures=sees))
         raw = document.text(MAX_TEXT)
-        text = scrub_converted(raw, self.scrub)
+        text = scrubber_for(document, self.scrub)(raw)
         # A secret cannot be taken out of the PDF itself.
-        attached = (text == raw and self._attach_pdf(event_id, file, document)) or self._attach_pictures(
-            event_id, file, document
-        )
-        if not options.pictures and document.kind == "image":
+        attached = self._attach_pdf(event_id, file, document) if document.kind == "pdf" and text == raw else []
+        if sees:
+            attached = attached or self._attach_pictures(event_id, file, document.pictures)
+        elif document.kind == "image":
             reason = "this model does not take such files" if self.models else f'see read_file(path="{file.path}")'
             attached = [f"[The picture is not shown: {reason}.]"]
-        lines = [*map(self.scrub, [*notes_of(document, file.path), *attached]), text]
-        return "\n".join(filter(None, lines))
+        return "\n".join(filter(None, [*map(self.scrub, [*notes_of(document, file.path), *attached]), text]))
 
     def _attach_pdf(self, event_id: str, file: EventFile, document: Document) -> list[str]:
         """Attach a PDF itself where that is cheap, since its text lacks its logos, stamps and charts."""
-        if document.kind != "pdf" or not self.models:
+        if not self.models:
             return []
         pdf, model = Attachment(self._label(file), PDF, file.content, document.pages), self.models[0]
         tokens = model.attachment_tokens(pdf)
@@ -151,15 +153,14 @@ class EventFiles:
         self.tokens_for_pdfs -= tokens
         return [f"[The PDF itself is attached as {encode(pdf.name)}.]"]
 
-    def _attach_pictures(self, event_id: str, file: EventFile, document: Document) -> list[str]:
+    def _attach_pictures(self, event_id: str, file: EventFile, pictures: tuple[Picture, ...]) -> list[str]:
         label, names = self._label(file), []
-        for picture in document.pictures:
-            is_the_file = document.kind == "image" and len(document.pictures) == 1
-            name = label if is_the_file else f"{label}: {self.scrub(picture.name)[:_MAX_NAME]}"
+        for picture in pictures:
+            name = self.scrub(picture_name(label, picture))[: 2 * _MAX_NAME]
             if self._attach(event_id, Attachment(name, picture.media_type, picture.content)):
                 names.append(encode(name))
         lines = [f"[Attached: {', '.join(names)}]"] if names else []
-        if len(names) < len(document.pictures):
+        if len(names) < len(pictures):
             lines.append(f'[No more pictures fit here. read_file(path="{file.path}") shows those of this file.]')
         return lines
 
@@ -182,7 +183,7 @@ class EventFiles:
     def _label(self, file: EventFile) -> str:
         """Return a name that no other file of the prompt has."""
         name = self.scrub(file.name)[-_MAX_NAME:]
-        is_taken = any(other.name.partition(": ")[0] == name for other in self.attached)
+        is_taken = any(f"{other.name}, ".startswith(f"{name}, ") for other in self.attached)
         return f"{name} ({file.path})".lstrip() if is_taken or not name else name
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ...state.common.blocking import in_thread
+from ...state.common.media import MARKUP
 from ...state.common.text import decode, encode, shorten
 from ...state.db.transaction import Tx
 from ...state.queue.batch import Batch, StoredEvent
@@ -129,7 +130,7 @@ def _share(sizes: list[int], max_size: int) -> int:
 
 def _without_source(event: Event) -> Event:
     """Leave out a body that is the source of the event's file, as that of a posted mail is."""
-    return event | {"body": None} if isinstance(event.get("body"), str) and "headers" in event else event
+    return event | {"body": None} if isinstance(event.get("body"), str) and event.get("media_type") in MARKUP else event
 
 
 def _outline(event: Event) -> Event:

@@ -4,9 +4,12 @@ import re
 from collections.abc import Callable
 from pathlib import PurePosixPath
 
+from ...state.common.text import encode
 from ..documents.reader import read_document
-from ..documents.types import Document, Options
+from ..documents.types import Document, Options, Picture
 from .base import Harness
+
+Scrub = Callable[[str], str]
 
 MAX_TEXT = 64 * 2**20
 """The most characters of a document that are held as one text."""
@@ -17,8 +20,13 @@ _MARKDOWN_ESCAPE = re.compile(r"\\([!-/:-@\[-`{-~])")
 _NOT_KEPT = ("text", "html")
 
 
-def scrub_converted(text: str, scrub: Callable[[str], str]) -> str:
-    """Redact secrets, also where a conversion to Markdown has put backslashes into one."""
+def scrubber_for(document: Document, scrub: Scrub) -> Scrub:
+    """Return the function that redacts secrets in the document's text."""
+    return scrub if document.kind == "text" else lambda text: _scrub_markdown(text, scrub)
+
+
+def _scrub_markdown(text: str, scrub: Scrub) -> str:
+    """Redact secrets, also where a conversion has put backslashes into one."""
     text = scrub(text)
     if "\\" not in text or scrub(plain := _MARKDOWN_ESCAPE.sub(r"\1", text)) == plain:
         return text
@@ -29,14 +37,18 @@ def scrub_converted(text: str, scrub: Callable[[str], str]) -> str:
 def notes_of(document: Document, path: str = "") -> list[str]:
     """Return the document's notes as lines. `path` is what `read_file` knows it by, if the model has to be told."""
     notes = [f"[{note}]" for note in document.notes]
-    if path and (notes or document.kind == "pdf"):
-        notes.append(f'[To read more of it, give such arguments to read_file(path="{path}").]')
+    if path and notes:
+        notes.append(f'[Such arguments go to read_file(path="{path}").]')
     return notes
 
 
-def attach_pictures(document: Document, harness: Harness) -> list[str]:
+def picture_name(file_name: str, picture: Picture) -> str:
+    return ", ".join(filter(None, (file_name, picture.name))) or "picture"
+
+
+def attach_pictures(document: Document, name: str, harness: Harness) -> list[str]:
     """Attach the document's pictures to the call's result, and return a line that names them."""
-    names = [harness.attach(*picture) for picture in document.pictures]
+    names = [encode(harness.attach(picture_name(name, picture), *picture[1:])) for picture in document.pictures]
     return [f"[Attached: {', '.join(names)}]"] if names else []
 
 
@@ -45,7 +57,8 @@ def describe_download(
 ) -> str:
     """Return all the text of a file that a call fetched. A file with more to it is kept for `read_file`."""
     document = read_document(content, name, media_type=media_type, url=url, options=options or Options())
-    has_more = document.kind == "pdf" or (document.notes and document.kind not in _NOT_KEPT)
+    has_more = document.kind == "pdf" or (bool(document.notes) and document.kind not in _NOT_KEPT)
     path = harness.keep(PurePosixPath(name).suffix, content) if has_more else ""
-    lines = [*notes_of(document, path), *attach_pictures(document, harness), document.text(MAX_TEXT)]
-    return scrub_converted("\n".join(filter(None, lines)), harness.scrub)
+    notes = notes_of(document, path) or [f'[read_file(path="{path}", pages="1") shows a page as a picture.]'] * has_more
+    lines = [*notes, *attach_pictures(document, name, harness), document.text(MAX_TEXT)]
+    return scrubber_for(document, harness.scrub)("\n".join(filter(None, lines)))

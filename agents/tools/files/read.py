@@ -13,7 +13,7 @@ from ...documents.reader import read_document
 from ...documents.types import Document, DocumentError, Options
 from ..base import Context, Harness, Tool, ToolError
 from ..python.functions import as_tool
-from ..reading import TIMEOUT, attach_pictures, notes_of, scrub_converted
+from ..reading import TIMEOUT, attach_pictures, notes_of, scrubber_for
 from .text import is_partial, paginate
 
 Position = Annotated[int, Field(ge=0)]
@@ -50,7 +50,6 @@ class Page(NamedTuple):
 
 def open_document(file: BinaryIO, name: str, media_type: str, options: Options, *, source: bool) -> Document:
     """Read the file as a document. For its `source`, nothing that is text gets converted."""
-    file.seek(0)
     return read_document(file, name, media_type=SOURCE_TYPE if source else media_type, options=options)
 
 
@@ -59,16 +58,18 @@ def read_page(
 ) -> Page:
     """Return one page. The first has the document's notes and pictures."""
     is_first = view.offset <= 1 and not view.column
-    source = is_code if view.source is None else view.source
+    source = (is_code and not view.options.part) if view.source is None else view.source
     document = open_document(file, name, media_type, view.options, source=source)
-    heading = [*notes_of(document), *attach_pictures(document, harness)] if is_first else []
+    heading = [*notes_of(document), *attach_pictures(document, name, harness)] if is_first else []
     if is_first and document.kind in _HAS_SOURCE and not view.options.part and not name.lower().endswith(".msg"):
         heading.append(f"[This is its text. source=true gives its {_HAS_SOURCE[document.kind]}, to edit it.]")
     head = shorten(harness.scrub("".join(f"{line}\n" for line in heading)), harness.page_size // 2)
-    scrub = harness.scrub if document.kind == "text" else lambda text: scrub_converted(text, harness.scrub)
+    scrub = scrubber_for(document, harness.scrub)
     offset, size, again = max(view.offset, 1), harness.page_size - len(head), view.repeated_arguments()
     text = paginate(document.lines(offset), offset, view.limit, view.column, size, scrub, again)
-    is_exact = document.kind == "text" and not (view.options.part or document.notes or "[secret " in text)
+    is_exact = document.kind == "text" and not (view.options.part or "[secret " in text)
+    # A guessed or named encoding may be wrong, and so may what was read in it.
+    is_exact = is_exact and document.encoding.startswith("utf") and not view.options.encoding
     return Page(head + text, is_first and is_exact and not is_partial(text))
 
 

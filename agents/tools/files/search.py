@@ -4,16 +4,16 @@ import itertools
 import re
 import stat
 import time
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import BinaryIO, TypeVar
+from typing import TypeVar
 
 from ....state.common.deadlines import DeadlineError
 from ....state.common.globs import GlobSet, expand_braces
 from ....state.common.patterns import Pattern
-from ...documents.types import DocumentError, Options
+from ...documents.types import Document, DocumentError, Options
 from ..base import Harness, ToolError
-from ..reading import scrub_converted
+from ..reading import scrubber_for
 from .access import Workspace, list_entries, open_file, walk
 from .read import is_project_page, open_document
 from .text import SCAN_TIME
@@ -28,6 +28,7 @@ MAX_NAMES = 600
 # These are entered only when `path` names them.
 _SKIPPED_FOLDERS = frozenset({".git", ".hg", ".venv", "node_modules", "__pycache__"})
 _FOOTER_LENGTH = 160
+_TEXT_ONLY = Options(pictures=False)
 
 
 def list_folder(workspace: Workspace, path: str, pattern: str | None, offset: int, size: int) -> str:
@@ -50,21 +51,23 @@ def search(workspace: Workspace, pattern: str, path: str, glob: str | None, harn
     wanted, gaps = _name_filter(glob or "*", start, workspace), _Gaps()
     deadline = time.monotonic() + SCAN_TIME
 
-    def hits_in(file: BinaryIO, entry: Path, *, source: bool, label: str = "") -> Generator[str, None, str]:
-        """Yield the matching lines, and return the document's kind."""
-        document = open_document(file, entry.name, "", Options(pictures=False), source=source)
-        if not label and (document.kind == "image" or (document.notes and document.kind not in ("text", "html"))):
-            gaps.in_part.append(workspace.show(entry))
+    def hits_in(document: Document, place: str) -> Iterator[str]:
         for number, piece in _with_deadline(document.lines(), deadline):
             if matches(line := piece.removesuffix("\n")):
-                line = harness.scrub(line) if document.kind == "text" else scrub_converted(line, harness.scrub)
-                yield f"{workspace.show(entry)}{label}:{number}: {_excerpt(line, matches)}"
-        return document.kind
+                yield f"{place}:{number}: {_excerpt(scrubber_for(document, harness.scrub)(line), matches)}"
 
     def hits_of(entry: Path) -> Iterator[str]:
+        place, has_hits = workspace.show(entry), False
         with open_file(entry) as file:
-            if (yield from hits_in(file, entry, source=is_project_page(entry, workspace.root))) == "html":
-                yield from hits_in(file, entry, source=True, label=" (source=true)")
+            document = open_document(file, entry.name, "", _TEXT_ONLY, source=is_project_page(entry, workspace.root))
+            if document.kind == "image" or (document.notes and document.kind not in ("text", "html")):
+                gaps.in_part.append(place)
+            for hit in hits_in(document, place):
+                has_hits = True
+                yield hit
+            if document.kind == "html" and not has_hits:
+                source = open_document(file, entry.name, "", _TEXT_ONLY, source=True)
+                yield from hits_in(source, f"{place} (source=true)")
 
     def hits() -> Iterator[str]:
         if not start.is_dir():

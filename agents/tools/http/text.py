@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 from urllib.parse import unquote, urlsplit
 
-from ....state.common.media import is_binary_document, markup_type
+from ....state.common.media import is_binary_document
 from ....state.common.multipart import file_name_in
 from ....state.common.text import shorten
 from ...documents.types import DocumentError, Options
@@ -86,12 +86,11 @@ def describe(response: "httpx.Response", body: ResponseBody, url: str, options: 
 
 def _text(response: "httpx.Response", content: bytes, url: str, options: Options, harness: Harness) -> str:
     content_type = response.headers.get("content-type", "")
-    label = content_type or markup_type(content, "") or ""
     # The name says what a download is, but a server's label for text outranks it: /page.html may answer with JSON.
     is_text = bool(_TEXT.match(content_type)) and "html" not in content_type.lower()
     name = "" if is_text else file_name_in(response.headers.get("content-disposition", "")) or _last_segment(url)
     try:
-        return describe_download(content, name, label, harness, url=url, options=options)
+        return describe_download(content, name, content_type, harness, url=url, options=options)
     except DocumentError as error:
         return f"[The body of {len(content):,} bytes cannot be shown. {error}]"
 

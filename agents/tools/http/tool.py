@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from pydantic import BeforeValidator
 
 from ....state.common.blocking import in_thread
+from ....state.common.media import is_binary_document
 from ....state.common.secrets import MissingSecretError, Secrets
 from ....state.common.text import clean
 from ...definition import Agent
@@ -186,7 +187,7 @@ class _Client:
                         )
                     request = self._follow_redirect(request, response.status_code, location)
                     continue
-                text = await in_thread(describe, response, body, str(request.url), options, harness)
+                text = await in_thread(self._describe, response, body, str(request.url), options, harness)
                 if response.status_code in _GATEWAY_ERRORS and request.method not in READ_METHODS:
                     raise UnknownOutcomeError(f"a gateway lost the answer, perhaps after passing the write on. {text}")
                 if response.is_error:
@@ -197,6 +198,14 @@ class _Client:
                 text = str(error)
             return write_received + text
         raise ToolError(f"{write_received}Gave up after {MAX_REDIRECTS} redirects. Try another URL.")
+
+    def _describe(
+        self, response: "httpx.Response", body: ResponseBody, url: str, options: Options, harness: Harness
+    ) -> str:
+        # The conversion of a page might alter a secret so that the scrubber misses it but the model can read it.
+        if "html" in response.headers.get("content-type", "").lower() and not is_binary_document(body.content):
+            body = replace(body, content=self._secrets.scrub_bytes(body.content))
+        return self._secrets.scrub(describe(response, body, url, options, harness))
 
     def _follow_redirect(self, request: _HttpRequest, status: int, location: str) -> _HttpRequest:
         redirected = replace(request, url=_parse_url(location, request.url))

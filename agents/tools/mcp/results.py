@@ -1,4 +1,4 @@
-"""An MCP result as the model gets it: its data once, its images as attachments, its documents as text, and no base64."""
+"""An MCP result as the model gets it: its data once, images attached, documents as text, and no base64."""
 
 import base64
 import json
