@@ -5,7 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from wakeful.agents import Context
+from wakeful.agents.sandbox.policy import Confinement
 from wakeful.agents.tools.base import StoredFile
+from wakeful.agents.tools.files.tools import file_tools
 from wakeful.state.common.secrets import Secrets
 
 
@@ -51,3 +53,19 @@ class PlainHarness:
 async def call(tool, harness=None, /, **arguments):
     context = Context("main", Path("."), "key-1", harness or PlainHarness())
     return await tool.run(tool.validate(arguments), context)
+
+
+class Files:
+    def __init__(self, home):
+        self.home, self.root = home, home / "work" / "a"
+        self.harness = PlainHarness(Secrets({"API_KEY": "hunter2-hunter2"}))
+        readable = (home / "skills",)
+        tools = file_tools(Confinement(home, self.root, ("tests/**", "**/*.lock"), None, readable))
+        self.tools = {tool.name.removesuffix("_files").removesuffix("_file"): tool for tool in tools}
+
+    async def __call__(self, name, /, **arguments):
+        return await call(self.tools[name], self.harness, **arguments)
+
+    def put(self, path, content):
+        (self.root / path).parent.mkdir(parents=True, exist_ok=True)
+        (self.root / path).write_bytes(content if isinstance(content, bytes) else content.encode())

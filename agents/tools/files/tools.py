@@ -1,7 +1,6 @@
 """The `files` tools. Their docstrings are what the model reads."""
 
 import asyncio
-import codecs
 import contextlib
 import errno
 import hashlib
@@ -208,9 +207,10 @@ def _text_encoding(file: BinaryIO, resolved: Path, named: str) -> str:
     """Return the encoding to change the file in. One that the model has `named` replaces only a guess."""
     if not (is_editable(os.pread(file.fileno(), 1024, 0)) and (detected := encoding_of(file))):
         raise ToolError(f"{resolved.name} is a document or a binary file, which text would damage. Write a new file.")
-    # A file's byte order mark outranks the name of an encoding, which would write a second one.
-    is_marked = os.pread(file.fileno(), 4, 0).startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return _named_encoding(named) if named and not is_marked else detected
+    # Unicode is no guess, but a file that begins in ASCII may be in nearly any encoding.
+    head = os.pread(file.fileno(), MAX_EDIT, 0) if named else b""
+    is_certain = detected.startswith("utf") and (b"\0" in head or not head.isascii())
+    return _named_encoding(named) if named and not is_certain else detected
 
 
 def _named_encoding(name: str) -> str:

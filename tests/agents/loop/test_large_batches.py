@@ -4,6 +4,7 @@ import tracemalloc
 import pytest
 
 from support.model_server import call, calls, finish
+from support.office_files import image
 from wakeful.scheduler.daemon.pruner import Pruner
 from wakeful.scheduler.reports import batches, timeline
 from wakeful.state.queue import batch, inbox
@@ -67,13 +68,14 @@ async def test_a_run_takes_the_memory_of_a_few_events(home, model):
 
 
 async def test_attachments_past_the_limit_are_named_and_left_out(home, model, monkeypatch):
-    monkeypatch.setattr("wakeful.agents.prompt.events.MAX_ATTACHED", 250)
+    monkeypatch.setattr("wakeful.agents.models.attachments.MAX_BYTES", len(image()) * 5 // 2)
+    home.settings(tables='attachments = ["image"]')
     home.agent()
     await home.start()
     model.script(finish())
-    run = await home.ended(await send_batch(home, [{"media_type": "image/png"}] * 3, b"\x89PNG" * 25))
+    run = await home.ended(await send_batch(home, [{"media_type": "image/png"}] * 3, image()))
     (prompt,) = await home.journal(run, "prompt")
-    assert len(prompt.attachments) == 2 and prompt.text.count("It is not attached") == 1
+    assert len(prompt.attachments) == 2 and prompt.text.count("No more pictures fit") == 1
 
 
 async def test_the_owner_has_what_a_run_replaced_for_as_long_as_the_run_is_kept(home, model, clock):

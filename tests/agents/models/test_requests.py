@@ -1,7 +1,5 @@
-import io
 
 import pytest
-from pypdf import PdfWriter
 
 from support.model_server import call, fail, say
 from wakeful.agents.models.messages import (
@@ -23,11 +21,7 @@ def as_builtin(lab, name, **model):
 
 
 def pdf(pages):
-    writer, file = PdfWriter(), io.BytesIO()
-    for _ in range(pages):
-        writer.add_blank_page(100, 100)
-    writer.write(file)
-    return Attachment("scan.pdf", "application/pdf", file.getvalue())
+    return Attachment("scan.pdf", "application/pdf", b"%PDF-1.4", pages)
 
 
 async def test_a_custom_provider_gets_nothing_from_the_environment(lab, monkeypatch):

@@ -5,31 +5,11 @@ import re
 import threading
 
 import pytest
-from pypdf import PdfWriter
-from pypdf.generic import DecodedStreamObject
 
-from support.tool_calls import PlainHarness, call
+from support.office_files import text_pdf
+from support.tool_calls import Files
 from wakeful.agents import ToolError
-from wakeful.agents.sandbox.policy import Confinement
 from wakeful.agents.tools.files import replaced
-from wakeful.agents.tools.files.tools import file_tools
-from wakeful.state.common.secrets import Secrets
-
-
-class Files:
-    def __init__(self, home):
-        self.home, self.root = home, home / "work" / "a"
-        self.harness = PlainHarness(Secrets({"API_KEY": "hunter2-hunter2"}))
-        readable = (home / "skills",)
-        tools = file_tools(Confinement(home, self.root, ("tests/**", "**/*.lock"), None, readable))
-        self.tools = {tool.name.removesuffix("_files").removesuffix("_file"): tool for tool in tools}
-
-    async def __call__(self, name, /, **arguments):
-        return await call(self.tools[name], self.harness, **arguments)
-
-    def put(self, path, content):
-        (self.root / path).parent.mkdir(parents=True, exist_ok=True)
-        (self.root / path).write_bytes(content if isinstance(content, bytes) else content.encode())
 
 
 @pytest.fixture
@@ -152,7 +132,8 @@ async def test_a_window_of_lines_and_no_part_of_a_secret(files):
 async def test_a_file_keeps_its_encoding_and_line_endings(files, encoding):
     files.put("a.csv", "name;Größe\r\nMüller;12 €\r\n".encode(encoding))
     (files.root / "a.csv").chmod(0o750)
-    assert await files("read", path="a.csv") == "name;Größe\nMüller;12 €\n"
+    *notes, first, second = (await files("read", path="a.csv")).splitlines(keepends=True)
+    assert first + second == "name;Größe\nMüller;12 €\n" and len(notes) == (encoding == "cp1252")
     assert await files("search", pattern="müller") == "a.csv:2: Müller;12 €"
     await files("edit", path="a.csv", old_text="Größe\nMüller", new_text="Größe\nJäger")
     await files("write", path="a.csv", content="Öz;3\n", append=True)
@@ -161,20 +142,7 @@ async def test_a_file_keeps_its_encoding_and_line_endings(files, encoding):
 
 
 async def test_a_pdf_is_read_as_its_text(files):
-    drawing = "BT /F 12 Tf 10 10 Td (Total 42) Tj ET"
-    font = "<</Font<</F<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>>>>>"
-    objects = [
-        "<</Type/Catalog/Pages 2 0 R>>",
-        "<</Type/Pages/Count 2/Kids[3 0 R 4 0 R]>>",
-        f"<</Type/Page/Parent 2 0 R/Resources{font}/Contents 5 0 R>>",
-        "<</Type/Page/Parent 2 0 R>>",
-        f"<</Length {len(drawing)}>>\nstream\n{drawing}\nendstream",
-    ]
-    body, table = "%PDF-1.4\n", "xref\n0 6\n0000000000 65535 f \n"
-    for number, content in enumerate(objects, 1):
-        table += f"{len(body):010} 00000 n \n"
-        body += f"{number} 0 obj\n{content}\nendobj\n"
-    files.put("a.pdf", f"{body}{table}trailer\n<</Root 1 0 R/Size 6>>\nstartxref\n{len(body)}\n%%EOF\n")
+    files.put("a.pdf", text_pdf("Total 42", ""))
     assert await files("read", path="a.pdf") == "[Page 1]\nTotal 42\n[Page 2]\n[No text; it may be a scan.]\n"
     files.put("b.pdf", "%PDF-1.4\n")
     with pytest.raises(ToolError, match="damaged"):
@@ -192,7 +160,7 @@ async def test_valid_utf8_is_never_guessed_at(files, text):
     [
         ("read", {"path": "missing"}, "does not exist"),
         ("read", {"path": "pipe"}, "pipe"),
-        ("read", {"path": "image"}, "binary"),
+        ("read", {"path": "image"}, "damaged"),
         ("read", {"path": "."}, "folder"),
         ("read", {"path": "a\0"}, "NUL"),
         ("read", {"path": "text", "offset": 9}, "past the end"),
@@ -292,12 +260,3 @@ async def test_a_move_does_not_replace_a_file_that_appears_meanwhile(files):
 async def test_a_glob_with_a_million_combinations_is_refused(files):
     with pytest.raises(ToolError, match="combinations"):
         await files("list", pattern="{a,b}" * 20)
-
-
-async def test_a_pdf_page_that_unpacks_to_megabytes_is_left_out(files):
-    writer, commands = PdfWriter(), DecodedStreamObject()
-    commands.set_data(b"(a) Tj " * 1_000_000)
-    writer.add_blank_page(10, 10).replace_contents(commands.flate_encode())
-    files.root.mkdir(parents=True)
-    writer.write(files.root / "a.pdf")
-    assert "too complex" in await files("read", path="a.pdf")

@@ -6,7 +6,6 @@ import gzip
 import json
 import socket
 import ssl
-import time
 
 import pytest
 from aiohttp import web
@@ -14,13 +13,13 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from support.tool_calls import call
+from support.office_files import docx, image
+from support.tool_calls import PlainHarness, call
 from wakeful.agents import ToolError
 from wakeful.agents.tools.base import UnknownOutcomeError
 from wakeful.agents.tools.config import HostRule
 from wakeful.agents.tools.http import tool
 from wakeful.agents.tools.http.guard import is_public, rule_for
-from wakeful.agents.tools.http.html import html_to_text
 from wakeful.agents.tools.http.text import MAX_BODY
 from wakeful.state.common.secrets import Secrets
 
@@ -197,8 +196,8 @@ async def test_decompression_is_bounded(site):
         ("text/html; charset=iso-8859-1", b"<meta charset=utf-8><p>\x805", "€5"),
         ("text/plain", "café".encode("utf-16"), "café"),
         ("text/plain; charset=hex", b"abc", "abc"),
-        ("application/octet-stream", b"\x7fELF\0\0", "[6 bytes of binary data, which cannot be shown.]"),
-        ("application/pdf", b"%PDF", "[4 bytes of binary data, which cannot be shown.]"),
+        ("application/json", '{"a": "<meta charset=koi8-r> é"}'.encode(), '{"a": "<meta charset=koi8-r> é"}'),
+        ("application/octet-stream", docx("Offer"), "Offer"),
     ],
 )
 async def test_bodies_become_text(site, kind, body, text):
@@ -206,13 +205,28 @@ async def test_bodies_become_text(site, kind, body, text):
     assert (await call(site.tool("a.test"), url=site.url("a.test"))).partition("\n\n")[2] == text
 
 
-def test_a_page_keeps_its_structure():
-    page = """<title>T</title><style>p {}</style><script>"<p>no"</script><svg/><h2>Big   <b>news</b></h2>
-        <ul><li><a href="/a?x=1&amp;y">One</a><li>Two &lt; 3</ul><table><tr><td>a<td>b<tr><td>c<td>d</table>
-        <pre>if x:\n    y</pre>end"""
-    expected = "T\n\n## Big news\n- One (https://a.test/a?x=1&y)\n- Two < 3\n| a | b\n| c | d\nif x:\n    y\nend"
-    assert html_to_text(page, "https://a.test/p") == expected
-    assert html_to_text("<div>" * 50_000 + "deep", "") == "deep"
+async def test_a_body_that_cannot_be_read_is_named(site):
+    site.body, site.headers["content-type"] = b"%PDF-1.4", "application/pdf"
+    assert "8 bytes cannot be shown. This PDF is damaged" in await call(site.tool("a.test"), url=site.url("a.test"))
+
+
+async def test_a_page_comes_without_its_menus_unless_it_is_asked_for_whole(site):
+    site.body, site.headers["content-type"] = b'<nav>Menu</nav><h2>News</h2><a href="/a">One</a>', "text/html"
+    tool, url = site.tool("a.test"), site.url("a.test")
+    page = await call(tool, url=url)
+    assert "## News" in page and f"[One](http://a.test:{site.port}/a)" in page and "Menu" not in page
+    assert "Menu" in await call(tool, url=url, whole=True)
+
+
+@pytest.mark.parametrize("packed", [False, True])
+async def test_a_document_may_be_larger_than_a_page_may(site, packed):
+    site.body, site.headers["content-type"] = image("PNG", (1500, 1500), compress_level=0), "application/octet-stream"
+    assert len(site.body) > MAX_BODY
+    if packed:
+        site.body, site.headers["content-encoding"] = gzip.compress(site.body, 1), "gzip"
+    harness = PlainHarness()
+    result = await call(site.tool("a.test"), harness, url=site.url("a.test"))
+    assert "incomplete" not in result and len(harness.attached) == 1
 
 
 async def test_the_certificate_must_fit_the_name_not_the_address(tmp_path, monkeypatch):
@@ -235,10 +249,3 @@ async def test_the_certificate_must_fit_the_name_not_the_address(tmp_path, monke
             await call(site.tool("b.test"), url=f"https://b.test:{site.port}/", method="POST")
     finally:
         await site.runner.cleanup()
-
-
-@pytest.mark.parametrize("middle", ["<a" + " a" * 2_000_000 + ">", f"<script>{'<b ' * 50_000}</script>"], ids=range(2))
-def test_a_huge_tag_or_script_is_skipped_quickly(middle):
-    began = time.thread_time()
-    assert html_to_text(f"<p>one {middle}two &#{'1' * 5000};", "http://test") == "one two \ufffd"
-    assert time.thread_time() - began < 0.5

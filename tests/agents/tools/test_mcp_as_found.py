@@ -1,6 +1,7 @@
 """Servers that are lax, old, far away or down."""
 
 import base64
+import io
 import json
 import sys
 
@@ -9,11 +10,13 @@ from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 from jsonschema import Draft202012Validator
 from mcp.server import MCPServer
+from PIL import Image
 from pydantic_ai.profiles import InlineDefsJsonSchemaTransformer
 
 from support import mcp_stand_in
 from support.model_server import call, calls, fail, finish
 from support.oauth_server import serving
+from support.office_files import docx, image
 from support.postgres import free_port
 from support.tool_calls import PlainHarness
 from support.tool_calls import call as call_tool
@@ -26,9 +29,10 @@ from wakeful.agents.tools.mcp.servers import McpServers
 from wakeful.state.common.secrets import Secrets
 from wakeful.state.queue import admin
 
-PNG = b"\x89PNG\r\n\x1a\n" + bytes(range(200))
+PNG = image(size=(4000, 20))
 ENCODED = base64.b64encode(PNG).decode()
 IMAGE = {"type": "image", "data": ENCODED, "mimeType": "image/png"}
+WORD_FILE = base64.b64encode(docx("Offer")).decode()
 ATTACHED = "[image/png, attached as 1.png]"
 STRING = {"type": "string"}
 
@@ -132,6 +136,7 @@ RESULTS = [
     ({"structuredContent": {"shot": f"data:image/png;base64,{ENCODED}"}}, f'{{"shot":"{ATTACHED}"}}'),
     ({"content": [text(json.dumps({"shot": ENCODED}))]}, f'{{"shot":"{ATTACHED}"}}'),
     ({"content": [{"type": "resource", "resource": {"uri": "a:b", "blob": "aGk="}}]}, "hi"),
+    ({"content": [{"type": "resource", "resource": {"uri": "a:b", "blob": WORD_FILE}}]}, "Offer\n"),
     (
         {"content": [{"type": "audio", "data": "AAAA", "mimeType": "audio/wav"}]},
         "[audio/wav content of 3 bytes, which cannot be shown.]",
@@ -149,7 +154,8 @@ async def test_a_result_gives_its_data_once_and_its_images_as_files(tools_of):
     for tool, (_, expected) in zip(tools.values(), RESULTS, strict=True):
         harness = PlainHarness()
         assert await call_tool(tool, harness) == expected
-        assert harness.attached == ([("1.png", "image/png", PNG)] if ATTACHED in expected else [])
+        sizes = [(name, Image.open(io.BytesIO(content)).width) for name, _, content in harness.attached]
+        assert sizes == ([("1.png", 1568)] if ATTACHED in expected else [])
 
 
 async def test_a_tool_that_runs_only_as_a_task_gives_its_result(tools_of):
@@ -292,7 +298,7 @@ async def test_an_image_reaches_a_model_that_sees_also_after_a_restart(home, mod
     await home.store.write(admin.decide, run.id, "approved")
     assert (await home.ended(run.id)).status == "done"
     for request in model.requests[1:]:
-        assert request.raw.count(ENCODED.encode()) == request.raw.count(b"data:image/png;base64,") == sees
+        assert request.raw.count(b"iVBORw0KGgo") == request.raw.count(b"data:image/png;base64,") == sees
         assert (b"does not take such files" in request.raw) != sees
     assert model.requests[-1].results[0].startswith(ATTACHED)
     assert ENCODED not in repr(await home.journal(run))
@@ -303,7 +309,7 @@ async def test_an_image_that_the_provider_refuses_does_not_fail_the_run(home, mo
     home.agent(tools=["mcp:x"])
     model.script(call("x_shot"), fail(400, {"error": {"message": "image dimensions exceed 8000 pixels"}}), finish())
     assert (await home.run()).status == "done"
-    assert "refused them" in model.requests[-1].results[0] and ENCODED.encode() not in model.requests[-1].raw
+    assert "refused it" in model.requests[-1].results[0] and b"iVBORw0KGgo" not in model.requests[-1].raw
 
 
 def test_a_recursive_schema_loses_its_references_only_where_they_must_be_inlined():

@@ -14,6 +14,7 @@ from mcp.server import MCPServer
 
 from support import mcp_stand_in
 from support.home import until
+from support.office_files import image
 from support.processes_alive import is_running
 from support.tool_calls import call
 from wakeful.agents import ToolError
@@ -178,7 +179,7 @@ async def test_the_reference_servers_for_node(servers, tmp_path):
     commands["filesystem"].append(str(tmp_path))
     servers.configure({name: McpServerConfig(command=command) for name, command in commands.items()})
     everything, filesystem, memory = [await servers.offer(name) for name in names]
-    (tmp_path / "a.png").write_bytes(b"\x89PNG" + bytes(100))
+    (tmp_path / "a.png").write_bytes(image())
     assert (
         await call(filesystem.tools["read_media_file"], path=str(tmp_path / "a.png"))
         == "[image/png, attached as 1.png]"
