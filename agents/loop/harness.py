@@ -17,6 +17,7 @@ from ...state.tools import result_files
 from ...state.triggers import watched_files
 from ...state.types import Decision, RunStatus, WaitReason
 from ..models.messages import Attachment
+from ..prompt.event_files import open_event_file
 from ..prompt.style import fence
 from ..tools.base import P, StoredFile, ToolError
 from . import subagents
@@ -34,6 +35,7 @@ class CallHarness:
         self._staged: list[Change] = []
         self._event: dict[str, Any] | None = None
         self.for_the_record = ""
+        self.prefers_start = False
         self._attachments: list[Attachment] = []
         self._kept: dict[str, bytes] = {}
 
@@ -57,7 +59,7 @@ class CallHarness:
         self._staged.append(lambda tx: change(tx, *args, **kwargs))
 
     def attach(self, name: str, media_type: str, content: bytes) -> str:
-        name = self.scrub(name)[-MAX_FILE_NAME:]
+        name = self.scrub(name)[-MAX_FILE_NAME:] or "picture"
         if any(file.name == name for file in self._attachments):
             name = f"{name} ({len(self._attachments) + 1})"
         self._attachments.append(Attachment(name, media_type, content))
@@ -67,6 +69,9 @@ class CallHarness:
         name = f"file{len(self._kept) + 1}{suffix if _SUFFIX.fullmatch(suffix) else ''}"
         self._kept[name] = content
         return f"result:{self.run.number}-{self._call.name}/{name}"
+
+    def prefer_start(self) -> None:
+        self.prefers_start = True
 
     def keep_attachments(self) -> list[ResultFileRef]:
         """Add the call's files to the next commit, and return what its result names the attachments by."""
@@ -99,10 +104,9 @@ class CallHarness:
             may_read = await store.read(journal.in_thread_of, self.run, int(place[1]))
             content = may_read and await store.read(result_files.content_of, int(place[1]), place[2], place[3])
             return StoredFile(io.BytesIO(content), place[3], "") if content else None
-        renderer = self._stretch.event_renderer
-        if file := await renderer.open_file(name):
+        if file := await open_event_file(self._stretch.event_input.batch, self.run.id, name, self.scrub):
             return file
-        pieces = renderer.full_text(name)
+        pieces = self._stretch.event_renderer.full_text(name)
         return StoredFile(await self._stretch.event_input.spool(pieces)) if pieces else None
 
     @property
@@ -126,7 +130,9 @@ class CallHarness:
         if answer.verdict == Decision.DENIED:
             raise ToolError(f"The owner will not answer. {self._stretch.voices.owner(answer.text)}")
         if answer.event:
-            return f"The next event of this thread came as the answer.\n{fence(answer.event, encode(answer.event))}"
+            file = f' Its file is read_file(path="result:{answer.event["id"]}").' * ("media_type" in answer.event)
+            event = fence(answer.event, encode(answer.event))
+            return f"The next event of this thread came as the answer.{file}\n{event}"
         return f"The owner answers: {self._stretch.voices.owner(answer.text)}"
 
     def delegate(self, agent: str, task: str) -> str:

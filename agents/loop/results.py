@@ -28,12 +28,17 @@ class Results:
         entry_type = ResultEntry if call.tool_call else NoticeEntry
         self.record(call, entry_type(call=call.name, text=text, error=error), repeatable=repeatable)
 
-    def record(self, call: PendingCall, entry: ResultEntry | NoticeEntry, *, repeatable: bool = False) -> None:
+    def record(
+        self, call: PendingCall, entry: ResultEntry | NoticeEntry, *, repeatable: bool = False, start_only: bool = False
+    ) -> None:
         """Prepare the entry's text for the model and record it. A `repeatable` call never counts as a loop."""
         entry.text = full_text = shorten(self.scrub(entry.text), MAX_RESULT)
         if len(full_text) > self.page_size + _PAGE_SLACK:
             hint = paging_hint(f"{self.recorder.run.number}-{self.recorder.position}")
-            entry.text, entry.full_text = shorten(full_text, self.page_size, hint), full_text
+            entry.text, entry.full_text = (
+                (_start if start_only else shorten)(full_text, self.page_size, hint),
+                full_text,
+            )
         if not repeatable:
             entry.fingerprint = self._fingerprint(call, full_text)
             if self.recorder.transcript.repeats(entry.fingerprint) >= WARN_AT_REPEATS:
@@ -44,3 +49,8 @@ class Results:
         reply = self.recorder.transcript.reply
         assert reply
         return zlib.crc32(result.encode(), call.fingerprint() if call.tool_call else zlib.crc32(reply.text.encode()))
+
+
+def _start(text: str, limit: int, hint: str) -> str:
+    line = text.count("\n", 0, limit) + 1
+    return f"{text[:limit]}\n[… {len(text) - limit:,} characters left out{hint}; the rest begins at offset={line} …]"

@@ -89,12 +89,7 @@ class Stretch:
 
     @property
     def event_renderer(self) -> EventRenderer:
-        return EventRenderer(
-            Batch(self.runtime.store, self.events),
-            self.scrub,
-            self.transcript.precheck,
-            self.options.on_change,
-        )
+        return EventRenderer(Batch(self.runtime.store, self.events), self.transcript.precheck, self.options.on_change)
 
     def approvals(self) -> Approvals:
         """Return the approval rules, after taking up any edit of the agent's file."""

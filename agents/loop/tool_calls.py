@@ -149,7 +149,9 @@ async def _run(stretch: Stretch, checked: _CheckedCall, *, may_retry: bool = Tru
     if harness.for_the_record:
         entry.full_text = stretch.scrub(text + harness.for_the_record)
     entry.files = harness.keep_attachments()
-    stretch.results.record(call, entry, repeatable=tool.name == "sleep" and not failed)
+    stretch.results.record(
+        call, entry, repeatable=tool.name == "sleep" and not failed, start_only=harness.prefers_start
+    )
     return None
 
 

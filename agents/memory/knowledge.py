@@ -12,7 +12,7 @@ from ...state.common.text import clean
 from ...state.memory.collections import Chunk, Collection
 from ..definition import Agent
 from ..documents.reader import read_document
-from ..documents.types import DocumentError, Options
+from ..documents.types import BinaryError, DocumentError, Options
 from ..sandbox.paths import real_path
 from ..tools.base import ToolError
 from ..tools.files.access import list_entries, open_file
@@ -101,6 +101,8 @@ def _text_of(path: Path, scrub: Scrub) -> str:
         with open_file(path) as file:
             document = read_document(file, path.name, options=Options(pictures=False))
             text = "" if document.kind == "image" else document.text(MAX_TEXT + 1)
+    except BinaryError:
+        return ""
     except DocumentError as error:
         raise ToolError(str(error)) from None
     if len(text) > MAX_TEXT:

@@ -1,24 +1,24 @@
 """The files that came with a run's events, as text and attachments for the prompt."""
 
 import hashlib
+import io
 import time
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from ...state.common.blocking import in_thread
 from ...state.common.media import PDF
 from ...state.common.multipart import MULTIPART, file_name_in, form_parts
-from ...state.common.text import decode, encode
-from ...state.db.transaction import Tx
-from ...state.queue.batch import Batch, StoredEvent
+from ...state.common.text import clean, decode, encode
+from ...state.queue.batch import Batch, event_with_file
 from ...state.queue.entries import AttachmentRef
 from ..documents.reader import read_document
 from ..documents.types import Document, DocumentError, Options, Picture
 from ..models.attachments import fits_one_request
 from ..models.info import ModelInfo
 from ..models.messages import Attachment
-from ..tools.reading import MAX_TEXT, notes_of, picture_name, scrubber_for
+from ..tools.base import StoredFile
+from ..tools.reading import MAX_TEXT, Scrub, notes_of, scrubber_for
 from .style import Event
 
 MAX_FILES_SHOWN = 40
@@ -39,10 +39,6 @@ class FileText(NamedTuple):
     text: str
     dropped: int = 0
     """How many characters are missing from its middle."""
-
-
-def load_event(tx: Tx, stored: StoredEvent) -> tuple[Event, bytes]:
-    return decode(stored.json(tx)), stored.content(tx)
 
 
 def files_of(event: Event, content: bytes) -> list[EventFile]:
@@ -77,7 +73,7 @@ class EventFiles:
     """Reads the files of one prompt, and gathers what is attached to it."""
 
     run: int
-    scrub: Callable[[str], str]
+    scrub: Scrub
     models: list[ModelInfo]
     """The run's models. With none, nothing is attached."""
     window: int
@@ -97,7 +93,7 @@ class EventFiles:
             if self._is_full:
                 texts[stored.id] = FileText(_left_out(f"result:{stored.id}"))
                 continue
-            event, content = await batch.read(lambda tx, stored=stored: load_event(tx, stored))
+            event, content = await batch.read(lambda tx, stored=stored: (decode(stored.json(tx)), stored.content(tx)))
             text = await in_thread(self.text_of, event, content)
             kept = head_and_tail(text, max_size)
             texts[stored.id] = FileText(kept, len(text) - len(kept))
@@ -135,16 +131,17 @@ class EventFiles:
         attached = self._attach_pdf(event_id, file, document) if document.kind == "pdf" and text == raw else []
         if sees:
             attached = attached or self._attach_pictures(event_id, file, document.pictures)
-        elif document.kind == "image":
+        elif document.kind == "image" or (not attached and any("picture" in note for note in document.notes)):
             reason = "this model does not take such files" if self.models else f'see read_file(path="{file.path}")'
-            attached = [f"[The picture is not shown: {reason}.]"]
+            attached = [f"[Pictures are not shown: {reason}.]"]
         return "\n".join(filter(None, [*map(self.scrub, [*notes_of(document, file.path), *attached]), text]))
 
     def _attach_pdf(self, event_id: str, file: EventFile, document: Document) -> list[str]:
         """Attach a PDF itself where that is cheap, since its text lacks its logos, stamps and charts."""
-        if not self.models:
+        # A scan goes as pictures if one of the models could otherwise see nothing of it.
+        if not self.models or (any(model.attachments == {"image"} for model in self.models) and document.pictures):
             return []
-        pdf, model = Attachment(self._label(file), PDF, file.content, document.pages), self.models[0]
+        pdf, model = Attachment(self._label(file.name, file), PDF, file.content, document.pages), self.models[0]
         tokens = model.attachment_tokens(pdf)
         if model.why_not_attached(pdf) or tokens > self.tokens_for_pdfs:
             return []
@@ -154,9 +151,9 @@ class EventFiles:
         return [f"[The PDF itself is attached as {encode(pdf.name)}.]"]
 
     def _attach_pictures(self, event_id: str, file: EventFile, pictures: tuple[Picture, ...]) -> list[str]:
-        label, names = self._label(file), []
+        names = []
         for picture in pictures:
-            name = self.scrub(picture_name(label, picture))[: 2 * _MAX_NAME]
+            name = self._label(picture.name, file)
             if self._attach(event_id, Attachment(name, picture.media_type, picture.content)):
                 names.append(encode(name))
         lines = [f"[Attached: {', '.join(names)}]"] if names else []
@@ -180,11 +177,26 @@ class EventFiles:
         )
         return True
 
-    def _label(self, file: EventFile) -> str:
-        """Return a name that no other file of the prompt has."""
-        name = self.scrub(file.name)[-_MAX_NAME:]
-        is_taken = any(f"{other.name}, ".startswith(f"{name}, ") for other in self.attached)
-        return f"{name} ({file.path})".lstrip() if is_taken or not name else name
+    def _label(self, name: str, file: EventFile) -> str:
+        """Return a name that no other attachment of the prompt has."""
+        name = self.scrub(name)[-_MAX_NAME:]
+        is_taken = any(other.name == name for other in self.attached)
+        return f"{name} ({file.path})".lstrip() if is_taken or not file.name else name
+
+
+async def open_event_file(batch: Batch, run_id: str, name: str, scrub: Scrub) -> StoredFile | None:
+    """Open an event's file, or a form with the text of its uploads, by the name in its `result:` path."""
+
+    def find(event: Event, content: bytes) -> StoredFile | None:
+        if file := next((file for file in files_of(event, content) if file.path == f"result:{name}"), None):
+            return StoredFile(io.BytesIO(file.content), file.name, file.media_type)
+        if name != event["id"]:
+            return None
+        uploads = EventFiles(0, scrub, [], 0, 0).text_of(event, content)
+        return StoredFile(io.BytesIO(f"{encode(event)}\n{uploads}".encode()))
+
+    stored = await batch.read(lambda tx: event_with_file(tx, run_id, clean(name).partition("/")[0]))
+    return await in_thread(find, decode(stored[0]), stored[1]) if stored else None
 
 
 def head_and_tail(text: str, limit: int) -> str:

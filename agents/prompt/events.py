@@ -1,18 +1,15 @@
 """A run's events and the output of its pre-check, as the model reads them."""
 
-import io
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from ...state.common.blocking import in_thread
 from ...state.common.media import MARKUP
-from ...state.common.text import decode, encode, shorten
+from ...state.common.text import decode, shorten
 from ...state.db.transaction import Tx
-from ...state.queue.batch import Batch, StoredEvent
+from ...state.queue.batch import Batch
 from ...state.queue.entries import PrecheckEntry
-from ..tools.base import StoredFile
-from .event_files import EventFiles, FileText, files_of, head_and_tail, load_event
+from .event_files import FileText, head_and_tail
 from .style import STANDARD, Event, Style, fence
 from .token_limits import fair_share
 from .voices import Voices
@@ -45,7 +42,6 @@ class Rendered(NamedTuple):
 @dataclass(slots=True)
 class EventRenderer:
     batch: Batch
-    scrub: Callable[[str], str]
     precheck: PrecheckEntry | None
     on_change: bool
 
@@ -94,21 +90,6 @@ class EventRenderer:
         if stored := next((event for event in self.batch.events if event.id == name), None):
             return lambda tx: [STANDARD.describe(decode(stored.json(tx)), None)]
         return None
-
-    async def open_file(self, name: str) -> StoredFile | None:
-        """Open an event's file, or a form with the text of its uploads, by the name in its `result:` path."""
-        with_files = (event for event in self.batch.events if event.content_size is not None)
-        if not (stored := next((event for event in with_files if event.id == name.partition("/")[0]), None)):
-            return None
-        return await in_thread(self._open_file, stored, name, *await self.batch.read(lambda tx: load_event(tx, stored)))
-
-    def _open_file(self, stored: StoredEvent, name: str, event: Event, content: bytes) -> StoredFile | None:
-        if file := next((file for file in files_of(event, content) if file.path == f"result:{name}"), None):
-            return StoredFile(io.BytesIO(file.content), file.name, file.media_type)
-        if name != stored.id:
-            return None
-        uploads = EventFiles(0, self.scrub, [], 0, 0).text_of(event, content)
-        return StoredFile(io.BytesIO(f"{encode(event)}\n{uploads}".encode()))
 
     def _all_events(self, tx: Tx) -> Iterator[str]:
         for index, event in enumerate(self.batch.events):

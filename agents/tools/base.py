@@ -84,6 +84,10 @@ class Harness(Protocol):
         """Store a file with this call's result, and return its `result:` path. The suffix is that of its name."""
         ...
 
+    def prefer_start(self) -> None:
+        """If this call's result is too long, show only its start. The end of a web page is its footer."""
+        ...
+
     def warn(self, cause: str, text: str) -> None:
         """Tell the owner of something that only they can mend, once in a run for each cause."""
         ...

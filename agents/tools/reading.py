@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 
 from ...state.common.text import encode
 from ..documents.reader import read_document
-from ..documents.types import Document, Options, Picture
+from ..documents.types import Document, Options
 from .base import Harness
 
 Scrub = Callable[[str], str]
@@ -42,13 +42,9 @@ def notes_of(document: Document, path: str = "") -> list[str]:
     return notes
 
 
-def picture_name(file_name: str, picture: Picture) -> str:
-    return ", ".join(filter(None, (file_name, picture.name))) or "picture"
-
-
-def attach_pictures(document: Document, name: str, harness: Harness) -> list[str]:
+def attach_pictures(document: Document, harness: Harness) -> list[str]:
     """Attach the document's pictures to the call's result, and return a line that names them."""
-    names = [encode(harness.attach(picture_name(name, picture), *picture[1:])) for picture in document.pictures]
+    names = [encode(harness.attach(*picture)) for picture in document.pictures]
     return [f"[Attached: {', '.join(names)}]"] if names else []
 
 
@@ -57,8 +53,10 @@ def describe_download(
 ) -> str:
     """Return all the text of a file that a call fetched. A file with more to it is kept for `read_file`."""
     document = read_document(content, name, media_type=media_type, url=url, options=options or Options())
+    if document.kind == "html":
+        harness.prefer_start()
     has_more = document.kind == "pdf" or (bool(document.notes) and document.kind not in _NOT_KEPT)
     path = harness.keep(PurePosixPath(name).suffix, content) if has_more else ""
     notes = notes_of(document, path) or [f'[read_file(path="{path}", pages="1") shows a page as a picture.]'] * has_more
-    lines = [*notes, *attach_pictures(document, name, harness), document.text(MAX_TEXT)]
+    lines = [*notes, *attach_pictures(document, harness), document.text(MAX_TEXT)]
     return scrubber_for(document, harness.scrub)("\n".join(filter(None, lines)))

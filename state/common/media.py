@@ -18,6 +18,8 @@ _BINARY = re.compile(rb"(?s)PK\x03\x04|\xd0\xcf\x11\xe0|II\*\0|MM\0\*|\0...ftyp|
 _RTF = b"{\\rtf"
 _MAIL_HEADERS = re.compile(rb"(?:From .*\n)?(?:[A-Za-z][\w-]*:.*\n(?:[ \t].*\n)*+)++")
 _WEB_PAGE = re.compile(rb"(?i)(?:\xef\xbb\xbf)?\s*<(?:!doctype html|html)")
+# Some senders label any text as HTML, and a conversion would strip XML of its tags.
+_HTML_TAG = re.compile(rb"(?i)<(?:html|body|div|p|br|table|h[1-6])[\s/>]")
 MARKUP = ("text/html", "application/xhtml+xml", "message/rfc822", "application/rtf", "text/rtf")
 """The media types of documents that are text, but are not read as they stand."""
 
@@ -35,7 +37,7 @@ def markup_type(content: bytes, label: str) -> str | None:
     """Return the media type of a text that is a web page, a mail or RTF."""
     if content.startswith(_RTF):
         return "application/rtf"
-    if label in MARKUP:
+    if label in MARKUP and ("html" not in label or _HTML_TAG.search(content, 0, 65536)):
         return label
     if headers := _MAIL_HEADERS.match(content[:65536]):
         names = set(re.findall(rb"(?m)^[\w-]+(?=:)", headers[0].lower()))

@@ -43,6 +43,12 @@ def data_of(tx: Tx, number: int) -> str:
     return tx.value("SELECT data FROM events WHERE number = :number", number=number)
 
 
+def event_with_file(tx: Tx, run_id: str, event_id: str) -> tuple[str, bytes] | None:
+    """Return the JSON and the file of one of a run's events, which may be the answer to a question."""
+    sql = "SELECT data, content FROM events WHERE run_id = :run_id AND id = :id AND content IS NOT NULL"
+    return tx.first(sql, run_id=run_id, id=event_id)
+
+
 def events_of(tx: Tx, run_id: str) -> list[StoredEvent]:
     """Return the events that woke a run, oldest first, without those that answered its questions."""
     size = "octet_length(data)" if tx.postgres else "length(CAST(data AS BLOB))"

@@ -16,6 +16,7 @@ class PlainHarness:
     secrets: Secrets = field(default_factory=lambda: Secrets({}))
     event: dict = field(default_factory=lambda: {"kind": "manual"})
     recorded: str = ""
+    prefers_start: bool = False
     page_size: int = 2000
     stored: dict = field(default_factory=dict)
     announced: list = field(default_factory=list)
@@ -26,6 +27,9 @@ class PlainHarness:
     def attach(self, name, media_type, content):
         self.attached.append((name, media_type, content))
         return name
+
+    def prefer_start(self):
+        self.prefers_start = True
 
     def keep(self, suffix, content):
         self.kept[f"result:kept{suffix}"] = content

@@ -60,7 +60,7 @@ def read_page(
     is_first = view.offset <= 1 and not view.column
     source = (is_code and not view.options.part) if view.source is None else view.source
     document = open_document(file, name, media_type, view.options, source=source)
-    heading = [*notes_of(document), *attach_pictures(document, name, harness)] if is_first else []
+    heading = [*notes_of(document), *attach_pictures(document, harness)] if is_first else []
     if is_first and document.kind in _HAS_SOURCE and not view.options.part and not name.lower().endswith(".msg"):
         heading.append(f"[This is its text. source=true gives its {_HAS_SOURCE[document.kind]}, to edit it.]")
     head = shorten(harness.scrub("".join(f"{line}\n" for line in heading)), harness.page_size // 2)

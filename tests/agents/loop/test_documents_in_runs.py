@@ -35,7 +35,8 @@ async def drop(home, files):
 
 
 async def upload(home, **request):
-    await home.start()
+    if not home.daemon:
+        await home.start()
     headers = {"Authorization": f"Bearer {HOOK_SECRET}"} | request.pop("headers", {})
     async with httpx.AsyncClient(trust_env=False, verify=False) as client:
         response = await client.post(f"{home.url}/hooks/a", headers=headers, **request)
@@ -200,3 +201,31 @@ async def test_an_agent_without_tools_pages_a_long_file(home, model):
     )
     await drop(home, {"a.csv": "".join(f"row {n};Größe\n" for n in range(9000)).encode("utf-16")})
     assert "row 5000;" not in model.requests[0].text and model.requests[1].results[0].startswith("row 5000;Größe\n")
+
+
+async def test_a_long_web_page_is_cut_at_its_end_and_says_where_it_goes_on(home, model):
+    async def serve(request):
+        return web.Response(text="".join(f"<p>Paragraph {n}.</p>" for n in range(2000)), content_type="text/html")
+
+    def respond(request):
+        if len(request.results) == 1:
+            return call("read_file", path=paths(request.text)[0], offset=re.search(r"offset=(\d+)", request.text)[1])
+        return finish() if request.results else call("http", url=str(server.make_url("/")))
+
+    model.respond = respond
+    async with RawTestServer(serve, host="127.0.0.1") as server:
+        home.agent(tools=["http"], network=[f"127.0.0.1:{server.port}"])
+        await home.run()
+    first, second = model.requests[-1].results
+    assert "Paragraph 900." in first and "Paragraph 1999." not in first
+    assert all(f"Paragraph {n}." in first + second for n in range(1500))
+
+
+async def test_a_file_that_comes_as_an_answer_can_be_read(home, model):
+    home.agent(tools=["ask"], history="keep", triggers=[HOOK])
+    model.script(call("ask", question="Which offer?"))
+    model.respond = lambda request: finish() if request.results[1:] else call("read_file", path=paths(request.text)[0])
+    await home.start()
+    await home.settled((await home.post()).json()["run_id"])
+    await upload(home, content=docx("Offer 7"))
+    assert "Offer 7" in model.requests[-1].results[1]

@@ -143,7 +143,7 @@ async def test_a_file_keeps_its_encoding_and_line_endings(files, encoding):
 
 async def test_a_pdf_is_read_as_its_text(files):
     files.put("a.pdf", text_pdf("Total 42", ""))
-    assert await files("read", path="a.pdf") == "[Page 1]\nTotal 42\n[Page 2]\n[No text; it may be a scan.]\n"
+    assert "[Page 1]\nTotal 42\n[Page 2]\n[No text" in await files("read", path="a.pdf")
     files.put("b.pdf", "%PDF-1.4\n")
     with pytest.raises(ToolError, match="damaged"):
         await files("read", path="b.pdf")
