@@ -109,7 +109,9 @@ async def take_step(stretch: Stretch) -> None:
         return
     reply, scrub = response.reply, stretch.scrub
     calls = [coerce_call(call, request.prefix.tools) for call in reply.calls]
-    withheld = attachments.newly_withheld(stretch) if request.has_attachments else []
+    fields = response.bill()
+    if request.has_attachments and (withheld := attachments.newly_withheld(stretch)):
+        fields["withheld"] = withheld
     recorder.steps += 1
     recorder.record(
         ReplyEntry(
@@ -118,7 +120,7 @@ async def take_step(stretch: Stretch) -> None:
             stop=reply.stop,
             problem=reply.problem and scrub(reply.problem),
             native=runtime.secrets.scrub_all(reply.native) or None,
-            **response.bill() | ({"withheld": withheld} if withheld else {}),
+            **fields,
         )
     )
 
