@@ -38,7 +38,7 @@ def notes_of(document: Document, path: str = "") -> list[str]:
     """Return the document's notes as lines. `path` is what `read_file` knows it by, if the model has to be told."""
     notes = [f"[{note}]" for note in document.notes]
     if path and notes:
-        notes.append(f'[Such arguments go to read_file(path="{path}").]')
+        notes.append(f'[To read this file with other arguments, use read_file(path="{path}").]')
     return notes
 
 

@@ -29,6 +29,7 @@ from .search import list_folder, search
 
 MAX_EDIT = 32 * 1024 * 1024
 MAX_MOVED = 10_000
+_BINARY_SUFFIXES = (".pdf", ".docx", ".xlsx", ".pptx", ".odt", ".ods", ".zip", ".png", ".jpg")
 
 # Runs that share a workspace take turns at a file, so that none loses another's change.
 _file_locks: WeakValueDictionary[Path, asyncio.Lock] = WeakValueDictionary()
@@ -107,6 +108,10 @@ whole: with hidden parts; source: HTML or mail unconverted."""
                 await self._announce(ctx.harness, resolved, await in_thread(digest_of, resolved, addition))
                 await in_thread(append_to_file, resolved, addition)
                 notice = ""
+        if resolved.suffix.lower() in _BINARY_SUFFIXES:
+            notice += (
+                f"\nIt holds plain text, so it will not open as {resolved.suffix}. Write .csv, .md or .html instead."
+            )
         return f"{'Appended' if append else 'Wrote'} {len(content):,} characters to {path}.{notice}"
 
     async def edit_file(

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import json
 import re
 
 import httpx
@@ -229,3 +230,34 @@ async def test_a_file_that_comes_as_an_answer_can_be_read(home, model):
     await home.settled((await home.post()).json()["run_id"])
     await upload(home, content=docx("Offer 7"))
     assert "Offer 7" in model.requests[-1].results[1]
+
+
+async def test_a_pdf_that_an_earlier_release_attached_is_sent_as_it_was(home, model):
+    def as_it_was(tx):
+        body = json.loads(tx.value("SELECT body FROM journal WHERE kind = 'prompt'"))
+        del body["attachments"][0]["pages"]
+        tx.execute("UPDATE journal SET body = :body WHERE kind = 'prompt'", body=json.dumps(body))
+
+    home.settings(tables=SEES)
+    home.agent(tools=["ask"])
+    model.script(call("ask", question="Book it?"), finish())
+    run = await drop(home, {"a.pdf": text_pdf("Total 42")})
+    await home.store.write(as_it_was)
+    await home.store.write(admin.decide, run.id, "answered", "Yes.")
+    await home.ended(run.id)
+    assert pdfs(model.requests[1]) == 1 and "[The file" not in model.requests[1].text
+
+
+async def test_a_fetched_document_is_readable_only_in_its_own_thread(home, model):
+    async def serve(request):
+        return web.Response(body=text_pdf("Total 42"))
+
+    async with RawTestServer(serve, host="127.0.0.1") as server:
+        home.agent(tools=["http", "read_file"], network=[f"127.0.0.1:{server.port}"])
+        model.script(call("http", url=str(server.make_url("/"))), finish())
+        await home.run()
+    [path] = paths(model.requests[-1].text)
+    for thread, expected in (("main", "Total 42"), ("other", "no stored")):
+        model.script(call("read_file", path=path), finish())
+        await home.run(thread=thread)
+        assert expected in model.requests[-1].results[0]

@@ -4,8 +4,9 @@ import pytest
 
 from support.home import HOOK_SECRET
 from support.model_server import call, calls, finish
+from support.office_files import docx
 from wakeful.scheduler.admin import actions, memory
-from wakeful.state.memory import notes
+from wakeful.state.memory import collections, notes
 from wakeful.state.memory.collections import Collection
 from wakeful.state.types import CollectionKind
 
@@ -113,6 +114,22 @@ async def test_knowledge_follows_its_files_and_names_its_source(home):
     (home.path / "docs/old.txt").unlink()
     found = await results(home, call("recall", query="holidays ferrets"))
     assert found == ["Documents:\n- docs/hr/leave.md (Holidays): Staff get 30 days."]
+
+
+async def test_an_index_of_an_earlier_release_picks_up_a_file_that_is_readable_now(home):
+    home.agent(knowledge=["docs/"])
+    file = home.write("docs/leave.docx", "")
+    file.write_bytes(docx("Staff get 28 days of holidays."))
+    await prompt(home, "holidays")
+
+    def as_it_was(tx):
+        book = tx.value("SELECT book FROM documents")
+        collections.delete_chunks(tx, book, "leave.docx", 0, 10)
+        tx.execute("UPDATE documents SET stamp = :stamp", stamp=f"{file.stat().st_size}:{file.stat().st_ctime_ns}")
+
+    await home.store.write(as_it_was)
+    await home.restart()
+    assert "docs/leave.docx: Staff get 28 days" in await prompt(home, "holidays")
 
 
 async def test_knowledge_leaves_out_what_is_private_or_behind_a_link(home):

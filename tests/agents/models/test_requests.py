@@ -1,4 +1,3 @@
-
 import pytest
 
 from support.model_server import call, fail, say

@@ -101,3 +101,7 @@ async def test_a_secret_stays_redacted_where_markdown_would_escape_it(files):
     files.put("a.docx", docx("The key is _one*two*[three]_ now"))
     for result in (await files("read", path="a.docx"), await files("search", pattern="three")):
         assert "[secret KEY]" in result and "three" not in result
+
+
+async def test_text_under_the_name_of_an_office_file_is_said_not_to_open(files):
+    assert "will not open as .xlsx" in await files("write", path="ledger.xlsx", content="a,b")

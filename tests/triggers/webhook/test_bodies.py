@@ -19,6 +19,22 @@ def test_a_multipart_form_keeps_its_bytes_and_names():
     assert (parsed.value, parsed.content) == ({"größe": "1\r\n2", "e": "", "f": upload}, content)
 
 
+@pytest.mark.parametrize(
+    ("raw", "label", "kept_as"),
+    [
+        (b"{\\rtf1 Total}", "application/x-www-form-urlencoded", "application/rtf"),
+        (b"From: a@example.org\r\nMessage-ID: <1@example.org>\r\n\r\nHi", "", "message/rfc822"),
+        (b"<p>Total</p>", "text/html", "text/html"),
+        (b"PK\x03\x04", "text/plain; charset=latin-1", "text/plain"),
+        (b"<order><id>5</id></order>", "text/html", None),
+        (b"From: the night shift\nStatus: fine\n", "text/plain", None),
+    ],
+)
+def test_a_document_is_kept_as_a_file_even_if_it_decodes_as_text(raw, label, kept_as):
+    parsed = bodies.parse(raw, label)
+    assert (parsed.content, parsed.media_type, parsed.parse_error) == (raw if kept_as else None, kept_as, None)
+
+
 @pytest.mark.parametrize("shift", range(3))
 def test_a_long_form_value_is_decoded_whole(shift):
     text = "x" * shift + "é €" * 30_000
