@@ -12,6 +12,7 @@ from ..definition import Agent
 from ..documents.encodings import as_text
 from ..prompt import snapshot
 from ..prompt.briefing import briefing
+from ..prompt.conversation import BYTES_PER_TOKEN
 from ..prompt.event_files import EventFiles, FileText
 from ..prompt.server_notes import server_notes
 from ..prompt.snapshot import Snapshot
@@ -29,6 +30,8 @@ MAX_EVENTS = 40_000
 MAX_MEMORY = 16_000
 MAX_GUIDE = 16_000
 MAX_PROMPT_AGE = 60.0
+MIN_EVENTS = 2000
+TEXT_SHARE_OF_BUDGET = 0.6
 PDF_SHARE_OF_BUDGET = 1 / 3
 """Each step pays for an attached PDF again, so one that would reserve more than this goes as text alone."""
 
@@ -90,7 +93,8 @@ async def begin_prompt(
     if needs_briefing:
         checkpoint.voice_tag = checkpoint.voice_tag or new_tag()
     files, attachments = await _read_files(stretch, min(MAX_EVENTS, window))
-    events, words = await renderer.render(min(MAX_EVENTS, window), stretch.style, stretch.voices, files)
+    size = min(MAX_EVENTS, window, _affordable_size(stretch, files) if files else MAX_EVENTS)
+    events, words = await renderer.render(size, stretch.style, stretch.voices, files)
     precheck = renderer.render_precheck(min(MAX_EVENTS, window // 2))
     request, latest = stretch.options.prompt or "", stretch.events[-1]
     query = f"{request} {words} {precheck}"
@@ -143,6 +147,15 @@ async def _read_files(stretch: Stretch, max_size: int) -> tuple[dict[str, FileTe
         if ref.file:
             recorder.stage(result_files.save, ref.run, ref.event, ref.file, attachment.content)
     return texts, files.refs
+
+
+def _affordable_size(stretch: Stretch, files: dict[str, FileText]) -> int:
+    """Return how many characters of these files the budget can reserve. The model can page through the rest."""
+    limits, text = stretch.limits(), "".join(file.text for file in files.values())
+    tokens = limits.input_bought_by(stretch.recorder.budget_left) * TEXT_SHARE_OF_BUDGET
+    # Without the provider's count, each byte is reserved as a token.
+    size = tokens * (BYTES_PER_TOKEN if limits.model.counts_tokens else 1)
+    return max(int(size * (len(text) + 1) / (len(text.encode()) + 1)), MIN_EVENTS)
 
 
 def _briefing(stretch: Stretch) -> str:

@@ -13,7 +13,7 @@ from ...state.common.text import clean, decode, encode
 from ...state.queue.batch import Batch, event_with_file
 from ...state.queue.entries import AttachmentRef
 from ..documents.reader import read_document
-from ..documents.types import Document, DocumentError, Options, Picture
+from ..documents.types import BinaryError, Document, DocumentError, Options, Picture
 from ..models.attachments import fits_one_request
 from ..models.info import ModelInfo
 from ..models.messages import Attachment
@@ -119,8 +119,10 @@ class EventFiles:
         self._shown += 1
         try:
             return self._read(event_id, file)
-        except DocumentError as error:
-            return self.scrub(f"[{error}]")
+        except BinaryError as error:
+            return f"[{error}]"
+        except DocumentError as error:  # It may only have taken too long, or be readable in parts.
+            return self.scrub(f'[{error} The file is read_file(path="{file.path}").]')
 
     def _read(self, event_id: str, file: EventFile) -> str:
         sees = any("image" in model.attachments for model in self.models)

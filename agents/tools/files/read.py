@@ -13,7 +13,7 @@ from ...documents.reader import read_document
 from ...documents.types import Document, DocumentError, Options
 from ..base import Context, Harness, Tool, ToolError
 from ..python.functions import as_tool
-from ..reading import TIMEOUT, attach_pictures, notes_of, scrubber_for
+from ..reading import MAX_TEXT, TIMEOUT, attach_pictures, notes_of, scrubber_for
 from .text import is_partial, paginate
 
 Position = Annotated[int, Field(ge=0)]
@@ -60,11 +60,15 @@ def read_page(
     is_first = view.offset <= 1 and not view.column
     source = (is_code and not view.options.part) if view.source is None else view.source
     document = open_document(file, name, media_type, view.options, source=source)
-    heading = [*notes_of(document), *attach_pictures(document, harness)] if is_first else []
+    scrub = scrubber_for(document, harness.scrub)
+    heading = notes_of(document) if is_first else []
+    if is_first and view.options.pages and "[secret " in scrub(document.text(MAX_TEXT)):
+        heading.append("[These pages are not shown as pictures, because a secret stands on them.]")
+    elif is_first:
+        heading += attach_pictures(document, harness)
     if is_first and document.kind in _HAS_SOURCE and not view.options.part and not name.lower().endswith(".msg"):
         heading.append(f"[This is its text. source=true gives its {_HAS_SOURCE[document.kind]}, to edit it.]")
     head = shorten(harness.scrub("".join(f"{line}\n" for line in heading)), harness.page_size // 2)
-    scrub = scrubber_for(document, harness.scrub)
     offset, size, again = max(view.offset, 1), harness.page_size - len(head), view.repeated_arguments()
     text = paginate(document.lines(offset), offset, view.limit, view.column, size, scrub, again)
     is_exact = document.kind == "text" and not (view.options.part or "[secret " in text)
@@ -73,14 +77,23 @@ def read_page(
     return Page(head + text, is_first and is_exact and not is_partial(text))
 
 
-def is_project_page(resolved: Path, workspace: Path) -> bool:
-    """Whether this is HTML that someone works on: it lies in a repository, or beside style sheets or scripts."""
-    if resolved.suffix.lower() not in _WEB_PAGES:
-        return False
-    folders = [folder for folder in resolved.parents if folder.is_relative_to(workspace)]
-    if any(os.path.lexists(folder / ".git") for folder in folders):
-        return True
-    return any(name.endswith(_CODE) or name in ("css", "js") for name in os.listdir(resolved.parent))
+class Projects:
+    """Tells the HTML that someone works on from a saved page. It remembers each folder, so it serves one call."""
+
+    def __init__(self, workspace: Path) -> None:
+        self._workspace = workspace
+        self._folders: dict[Path, bool] = {}
+
+    def has_page(self, resolved: Path) -> bool:
+        """Whether the file is HTML that lies in a repository, or beside style sheets or scripts."""
+        if resolved.suffix.lower() not in _WEB_PAGES:
+            return False
+        if (folder := resolved.parent) not in self._folders:
+            outer = (parent for parent in resolved.parents if parent.is_relative_to(self._workspace))
+            self._folders[folder] = any(os.path.lexists(parent / ".git") for parent in outer) or any(
+                entry.suffix in _CODE or entry.name in ("css", "js") for entry in folder.glob("*")
+            )
+        return self._folders[folder]
 
 
 async def read_stored(harness: Harness, path: str, view: View) -> str:

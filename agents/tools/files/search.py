@@ -15,7 +15,7 @@ from ...documents.types import Document, DocumentError, Options
 from ..base import Harness, ToolError
 from ..reading import scrubber_for
 from .access import Workspace, list_entries, open_file, walk
-from .read import is_project_page, open_document
+from .read import Projects, open_document
 from .text import SCAN_TIME
 
 T = TypeVar("T")
@@ -49,7 +49,7 @@ def list_folder(workspace: Workspace, path: str, pattern: str | None, offset: in
 def search(workspace: Workspace, pattern: str, path: str, glob: str | None, harness: Harness) -> str:
     start, matches = workspace.to_read(path), _matcher(pattern)
     wanted, gaps = _name_filter(glob or "*", start, workspace), _Gaps()
-    deadline = time.monotonic() + SCAN_TIME
+    deadline, projects = time.monotonic() + SCAN_TIME, Projects(workspace.root)
 
     def hits_in(document: Document, place: str) -> Iterator[str]:
         for number, piece in _with_deadline(document.lines(), deadline):
@@ -59,7 +59,7 @@ def search(workspace: Workspace, pattern: str, path: str, glob: str | None, harn
     def hits_of(entry: Path) -> Iterator[str]:
         place, has_hits = workspace.show(entry), False
         with open_file(entry) as file:
-            document = open_document(file, entry.name, "", _TEXT_ONLY, source=is_project_page(entry, workspace.root))
+            document = open_document(file, entry.name, "", _TEXT_ONLY, source=projects.has_page(entry))
             if document.kind == "image" or (document.notes and document.kind not in ("text", "html")):
                 gaps.in_part.append(place)
             for hit in hits_in(document, place):

@@ -23,7 +23,7 @@ from ..base import Context, Harness, Tool, ToolError
 from ..python.functions import as_tool
 from ..reading import TIMEOUT
 from .access import Workspace, append_to_file, digest_of, move, open_file, walk
-from .read import Page, Position, View, is_project_page, read_page, read_stored
+from .read import Page, Position, Projects, View, read_page, read_stored
 from .replaced import RESULT_PREFIX, SeenFiles, Version, open_copy, replace_and_keep, version_of
 from .search import list_folder, search
 
@@ -82,7 +82,7 @@ whole: with hidden parts; source: HTML or mail unconverted."""
             with _as_tool_errors(path), open_file(resolved := self._workspace.to_read(path)) as file:
                 version = version_of(os.fstat(file.fileno()))
                 # What the run has written itself, it gets back as it wrote it.
-                is_code = bool(self._seen.get(ctx, resolved)) or is_project_page(resolved, self._workspace.root)
+                is_code = bool(self._seen.get(ctx, resolved)) or Projects(self._workspace.root).has_page(resolved)
                 return read_page(file, resolved.name, view, ctx.harness, is_code=is_code), resolved, version
 
         if path.startswith(RESULT_PREFIX):

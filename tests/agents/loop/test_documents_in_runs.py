@@ -84,6 +84,14 @@ async def test_a_pdf_goes_as_text_and_where_that_is_cheap_as_itself(home, model,
     assert run.status == "done" and f"Total {pages}" in request.text and pdfs(request) == attached
 
 
+@pytest.mark.parametrize("word", ["total ", "合計 "])
+async def test_a_file_whose_text_the_budget_cannot_reserve_is_cut(home, model, word):
+    home.agent(budget={"usd": 0.03})
+    model.script(finish())
+    assert (await drop(home, {"a.txt": (word * 20_000).encode()})).status == "done"
+    assert word * 500 in model.requests[0].text and paths(model.requests[0].text)
+
+
 async def test_a_pdf_with_a_secret_goes_only_as_redacted_text(home, model):
     home.settings(tables=SEES)
     home.agent(triggers=[HOOK])

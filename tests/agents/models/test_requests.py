@@ -174,6 +174,15 @@ async def test_attachments_go_only_to_models_that_take_them(lab):
     assert "not shown" not in lab.sent.text and b"cGljdHVyZQ" in lab.sent.raw and b"JVBERi" in lab.sent.raw
 
 
+async def test_each_picture_of_a_result_follows_its_name(lab):
+    lab.configure(attachments=["image"])
+    reply = await lab.ask(call("lookup", query="x"))
+    files = [Attachment("cat.png", "image/png", b"picture"), Attachment("dog.png", "image/png", b"another")]
+    await lab.ask(say("Hi."), [UserMessage("Go."), reply, ToolResult(reply.calls[0], "Two.", attachments=files)])
+    places = [lab.sent.raw.index(part) for part in (b"cat.png", b"cGljdHVyZQ", b"dog.png", b"YW5vdGhlcg")]
+    assert places == sorted(places)
+
+
 async def test_a_pdf_is_bounded_by_its_pages(chat):
     as_builtin(chat, CLAUDE)
     info = chat.models.catalog.info(CLAUDE)

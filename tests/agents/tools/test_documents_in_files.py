@@ -105,3 +105,10 @@ async def test_a_secret_stays_redacted_where_markdown_would_escape_it(files):
 
 async def test_text_under_the_name_of_an_office_file_is_said_not_to_open(files):
     assert "will not open as .xlsx" in await files("write", path="ledger.xlsx", content="a,b")
+
+
+async def test_a_page_with_a_secret_is_not_shown_as_a_picture(files):
+    files.put("a.pdf", text_pdf("Key hunter2-hunter2", "Harmless"))
+    for page in ("1", "2"):
+        await files("read", path="a.pdf", pages=page)
+    assert [name for name, _, _ in files.harness.attached] == ["a.pdf, page 2"]
