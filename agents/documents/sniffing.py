@@ -62,7 +62,7 @@ def format_of(head: bytes, label: Label) -> str:
 def _is_mail(head: bytes, label: Label) -> bool:
     block = _HEADER_BLOCK.match(head)
     names = {name.lower() for name in _MAIL_HEADERS.findall(block[1])} if block else set()
-    if label.suffix in _MAIL_SUFFIXES or label.media_type == "message/rfc822":
+    if label.suffix in _MAIL_SUFFIXES or label.media_type in ("message/rfc822", "multipart/signed"):
         return bool(block)
     # A mailbox holds many mails, which would pass for the body of the first.
     return len(names) >= 3 and bool(names & _TRANSPORT_HEADERS) and not head.startswith(b"From ")

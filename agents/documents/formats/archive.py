@@ -9,7 +9,7 @@ from functools import partial
 
 from ..limits import MAX_BYTES, MAX_MEMBERS, MB
 from ..types import DocumentError
-from .base import Converted, Job, Part
+from .base import Converted, Job, Part, encrypted
 from .parts import listing, with_unique_names
 
 _CLUTTER = re.compile(r"(^|/)(__MACOSX/|\.DS_Store$|Thumbs\.db$)")
@@ -42,7 +42,7 @@ def open_zip(data: bytes) -> zipfile.ZipFile:
 
 def unpack(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bytes:
     if member.flag_bits & _ENCRYPTED:
-        raise DocumentError("It is encrypted, and needs a password to open.")
+        raise encrypted()
     if member.file_size > MAX_BYTES:
         raise DocumentError(_TOO_LARGE)
     try:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from ..limits import MAX_NESTING, MAX_UNPACKED_BYTES, SOFT_SECONDS
 from ..sniffing import Label, label_of
-from ..types import DocumentError, Options, Picture
+from ..types import BinaryError, DocumentError, Options, Picture
 
 _MAX_NAMED = 20
 
@@ -59,6 +59,8 @@ class Part:
     media_type: str = ""
     decorative: bool = False
     """Whether it is likely to be a logo, which is shown only on request."""
+    converter: "Callable[[Job], Converted] | None" = None
+    """Converts a part that has no bytes of its own."""
 
 
 @dataclass
@@ -72,6 +74,16 @@ class Converted:
     has_pictures: bool = False
     """Whether there are pictures, or would be if the options allowed them."""
     parts: list[Part] = field(default_factory=list)
+    is_the_part: bool = False
+    """Whether the converter has picked the part that the options name, as it does for a sheet."""
+
+
+def binary(data: bytes) -> BinaryError:
+    return BinaryError(f"This is a binary file of {len(data):,} bytes, which cannot be read as text.")
+
+
+def encrypted() -> DocumentError:
+    return DocumentError("This file is encrypted, and needs a password to open.")
 
 
 def quoted(name: str) -> str:

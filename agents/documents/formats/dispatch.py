@@ -1,34 +1,46 @@
 """Chooses the converter for a file, and follows the parts inside it."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from importlib import import_module
 
 from ..limits import MAX_PICTURES, MB, WORKER_MEMORY
 from ..sniffing import HEAD_BYTES, format_of
-from ..types import DocumentError, Options, Picture
+from ..types import DocumentError, Options
 from .base import Converted, Job, Part, listed, no_such_part, quoted
 
 _MODULES = {"heif": "image", "rtf": "office", "gzip": "archive", "zip": "archive", "ole": "outlook"}
 """The module for each format, where the names differ."""
 _CONTAINERS = {"mail": "Attachment", "zip": "File"}
 """The kinds whose parts are read with them, and what such a part is called."""
+_FEW_CHARACTERS = 100
 _MAX_INCLUDED = 500
 _MAX_INCLUDED_CHARACTERS = 32 * MB
 
 
-def convert(job: Job, opened: Converted | None = None) -> Converted:
-    """Convert the file, or the part of it that the options name. `opened` is the result of `open_file`, if known."""
-    converted = opened or open_file(job)
-    if wanted := job.options.part:
-        if converted.kind == "sheet" and not converted.parts:  # A sheet is no file, so its converter has picked it.
-            return converted
-        part, rest = _find(converted.parts, wanted)
-        inner = convert(job.inner(part, job.options._replace(part=rest)))
-        return replace(inner, pictures=_named(part, inner))
-    if job.options.pages and converted.kind not in ("pdf", "image"):
-        advice = " Name one with `part`." if converted.kind in _CONTAINERS else ""
+def convert(job: Job, opened: Converted) -> Converted:
+    """Complete what `open_file` has begun: follow the option `part`, or else include or name the parts."""
+    if job.options.part and not opened.is_the_part:
+        part, rest = _find(opened.parts, job.options.part)
+        return _convert_part(job, part, job.options._replace(part=rest))
+    if job.options.pages and opened.kind not in ("pdf", "image"):
+        advice = " Name one with `part`." if opened.parts else ""
         raise DocumentError(f"`pages` is only for a PDF or an image.{advice}")
-    return _with_parts(job, converted) if converted.kind in _CONTAINERS else converted
+    # A document that has next to no text is likely to be a scan that someone has pasted in.
+    is_pasted = opened.kind in ("word", "slides") and len(opened.text) < _FEW_CHARACTERS
+    if opened.parts and (opened.kind in _CONTAINERS or is_pasted):
+        return _with_parts(job, opened)
+    if opened.parts:
+        names, argument = listed([quoted(part.name) for part in opened.parts]), job.argument(opened.parts[0].name)
+        opened.notes.append(f"Embedded pictures and files are not shown: {names}. Read one with {argument}.")
+    return opened
+
+
+def _convert_part(job: Job, part: Part, options: Options) -> Converted:
+    inner = job.inner(part, options)
+    converted = convert(inner, open_file(inner, part.converter))
+    named = [one._replace(name=", ".join(filter(None, (part.name, one.name)))) for one in converted.pictures]
+    return replace(converted, pictures=named)
 
 
 def outline(job: Job, opened: Converted) -> Converted | None:
@@ -38,24 +50,28 @@ def outline(job: Job, opened: Converted) -> Converted | None:
     return replace(opened, notes=[*opened.notes, _left_out(job, opened.parts, "one of them is too hard to read")])
 
 
-def open_file(job: Job) -> Converted:
+def open_file(job: Job, converter: Callable[[Job], Converted] | None = None) -> Converted:
     """Convert the file itself, and only list its parts."""
+    try:
+        return (converter or _converter_for(job))(job)
+    except DocumentError:
+        raise
+    except ImportError as error:
+        raise DocumentError(f"A library for this kind of file is not installed properly: {error}.") from None
+    except MemoryError:
+        raise DocumentError(f"This file needs more than {WORKER_MEMORY // MB:,} MB of memory to read.") from None
+    except BaseException as error:  # A damaged file can raise nearly anything, and a panic in Rust is no `Exception`.
+        raise DocumentError(f"This file is damaged: {str(error)[:200].rstrip('.') or type(error).__name__}.") from None
+
+
+def _converter_for(job: Job) -> Callable[[Job], Converted]:
     found = format_of(job.data[:HEAD_BYTES], job.label)
     if found in ("zip", "ole"):
         import anydoc
 
         office_format = anydoc.format_from_bytes(job.data)
         found = "sheets" if office_format in ("xlsx", "ods") else "office" if office_format else found
-    module = import_module(f".{_MODULES.get(found, found)}", __package__)
-    try:
-        converted = module.convert(job)
-    except DocumentError:
-        raise
-    except MemoryError:
-        raise DocumentError(f"This file needs more than {WORKER_MEMORY // MB:,} MB of memory to read.") from None
-    except BaseException as error:  # A damaged file can raise nearly anything, and a panic in Rust is no `Exception`.
-        raise DocumentError(f"This file is damaged: {str(error)[:200].rstrip('.') or type(error).__name__}.") from None
-    return converted
+    return import_module(f".{_MODULES.get(found, found)}", __package__).convert
 
 
 def _find(parts: list[Part], wanted: str) -> tuple[Part, str]:
@@ -79,18 +95,17 @@ def _with_parts(job: Job, outer: Converted) -> Converted:
             left.append(part)
             continue
         room = MAX_PICTURES - len(result.pictures) if job.options.pictures else 0
-        heading = f"[{_CONTAINERS[outer.kind]} {quoted(part.name)}]"
+        heading = f"[{_CONTAINERS.get(outer.kind, 'Embedded')} {quoted(part.name)}]"
         try:
-            inner = convert(job.inner(part, Options(whole=job.options.whole, pictures=room > 0)))
+            inner = _convert_part(job, part, Options(job.options.encoding, whole=job.options.whole, pictures=room > 0))
         except DocumentError as error:
             texts.append(f"{heading}\n[{error}]")
-            left_out = f"{quoted(part.name)} could not be read. {error}"
-            result.notes.append(left_out)
+            result.notes.append(f"{quoted(part.name)} could not be read. {error}")
             continue
         size += len(inner.text)
         texts.append(f"{heading}\n{inner.text.rstrip()}")
         result.notes += [f"In {quoted(part.name)}: {note}" for note in inner.notes]
-        result.pictures += _named(part, inner)[:room]
+        result.pictures += inner.pictures[:room]
         result.has_pictures |= inner.has_pictures
         if inner.has_pictures and not 0 < len(inner.pictures) <= room:
             unseen.append(part)
@@ -103,10 +118,6 @@ def _with_parts(job: Job, outer: Converted) -> Converted:
         result.notes.append(_left_out(job, left, "there is too much to read at once"))
     result.text = "\n\n".join(texts) + "\n"
     return result
-
-
-def _named(part: Part, inner: Converted) -> list[Picture]:
-    return [picture._replace(name=", ".join(filter(None, (part.name, picture.name)))) for picture in inner.pictures]
 
 
 def _left_out(job: Job, parts: list[Part], reason: str) -> str:

@@ -1,7 +1,6 @@
 """Converts a mail: its headers, its body, and the list of its attachments."""
 
 import codecs
-import mimetypes
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from email import message_from_bytes, policy
@@ -13,6 +12,7 @@ from .parts import listing, with_unique_names
 from .text import decode
 
 HEADERS = ("From", "Reply-To", "To", "Cc", "Bcc", "Date", "Subject")
+_SUFFIXES = {"message/rfc822": ".eml", "text/calendar": ".ics", "text/html": ".html", "application/pdf": ".pdf"}
 _MAX_LOGO_BYTES = 30_000
 _SIGNATURES = ("application/pkcs7-signature", "application/x-pkcs7-signature", "application/pgp-signature")
 
@@ -87,7 +87,7 @@ def _content(leaf: EmailMessage) -> bytes:
 
 def _attachment(leaf: EmailMessage, content: bytes) -> Part:
     media_type = leaf.get_content_type()
-    name = leaf.get_filename() or "attachment" + (mimetypes.MimeTypes().guess_extension(media_type) or "")
+    name = leaf.get_filename() or "attachment" + _SUFFIXES.get(media_type, "")
     logo = is_logo(media_type, len(content), inline=not leaf.is_attachment() and "content-id" in leaf)
     charset = leaf.get_content_charset()
     # Mail programs label much as plain text, so the name decides whether that is a web page or a mail.

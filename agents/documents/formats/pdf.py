@@ -7,45 +7,67 @@ from collections.abc import Iterator
 from typing import Any
 
 from liteparse import LiteParse, ParseError
-from liteparse.types import FormField, ParsedPage, ParseResult
+from liteparse.types import ParsedPage, ParseResult
 
 from ..limits import MAX_PAGES, MAX_PICTURES, PICTURE_SIDE
 from ..types import DocumentError, Picture
-from .base import Converted, Job, chosen_pages, ranges
+from .base import Converted, Job, Part, chosen_pages, encrypted, ranges
+from .forms import field_lines, xfa_lines
+from .parts import with_unique_names
 
-_BATCH = 100
+_BATCH = 50
+_UNMAPPED = re.compile("[\x00-\x08\x0e-\x1f\ue000-\uf8ff\ufffd]")
+"""A font that does not say what its letters are yields these."""
 _MAX_DPI = 200
 _FEW_CHARACTERS = 200
 """A scan may carry this much text, such as a stamp or the scanner's name."""
 
 
 def convert(job: Job) -> Converted:
-    count = _parse(job, [1]).total_pages
-    wanted = chosen_pages(job.options.pages or "1-", count)
-    result = Converted("pdf", "", pages=count, has_pictures=bool(job.options.pages))
-    texts, scans, longer_sides = [], [], {}
+    first = _parse(job, [1], extract_xfa_packets=True)
+    result = Converted("pdf", "", pages=first.total_pages, parts=_attachments(job))
+    if job.options.part:
+        return result
+    wanted = chosen_pages(job.options.pages or "1-", result.pages)
+    texts, sparse, garbled, longer_sides = [], [], [], {}
     for number, page in _pages(job, wanted):
         lines = list(_page_lines(page)) if page else ["[This page is damaged.]"]
+        texts.append("\n".join([f"[Page {number}]", *(lines or ["[No text; it may be a scan.]"])]))
         if page:
             longer_sides[number] = max(page.width, page.height, 1)
-        if page and len("".join(page.text.split())) < _FEW_CHARACTERS:
-            scans.append(number)
-        texts.append("\n".join([f"[Page {number}]", *(lines or ["[No text; it may be a scan.]"])]))
-    result.text = "\n".join(texts) + "\n"
+            sparse += [number] if len("".join(page.text.split())) < _FEW_CHARACTERS else []
+            garbled += [number] if len(_UNMAPPED.findall(page.text)) > len(page.text) / 5 else []
+    result.text = "\n".join([*texts, *xfa_lines(first)]) + "\n"
     if unread := wanted[len(texts) :]:
         argument = job.argument(pages=f"{unread[0]}-{unread[-1]}")
-        result.notes.append(f"Pages {ranges(unread)} are too many to read at once. Read them with {argument}.")
-    to_show = list(longer_sides) if job.options.pages else _scanned(job, scans)
-    if to_show:
-        result.has_pictures = True
-        shown = to_show[:MAX_PICTURES] if job.options.pictures else []
-        result.pictures = [_picture(job, number, longer_sides[number]) for number in shown]
-        if not job.options.pages:
-            result.notes.append(f"Pages {ranges(to_show)} are scans or pictures, with little or no text.")
-        if rest := to_show[len(shown) :]:
-            argument = job.argument(pages=ranges(rest[:MAX_PICTURES]))
-            result.notes.append(f"Pages {ranges(rest)} are not shown as pictures. See the next with {argument}.")
+        result.notes.append(f"There is too much to read at once. Read the remaining pages with {argument}.")
+    to_show = list(longer_sides) if job.options.pages else sorted({*_scanned(job, sparse), *garbled})
+    if to_show and not job.options.pages:
+        result.notes.append(f"These pages are scans or pictures, with little or no readable text: {ranges(to_show)}.")
+    shown = to_show[:MAX_PICTURES] if job.options.pictures else []
+    result.pictures = [_picture(job, number, longer_sides[number]) for number in shown]
+    result.has_pictures = bool(to_show)
+    if rest := to_show[len(shown) :]:
+        argument = job.argument(pages=ranges(rest[:MAX_PICTURES]))
+        result.notes.append(f"These pages are not shown as pictures: {ranges(rest)}. See the next with {argument}.")
     return result
+
+
+def _attachments(job: Job) -> list[Part]:
+    """Return the files inside the PDF, such as the XML of an electronic invoice."""
+    if b"/EmbeddedFile" not in job.data and b"/FileAttachment" not in job.data:
+        return []
+    from pypdf import PdfReader
+
+    try:
+        files = [(file.name, file.content) for file in PdfReader(io.BytesIO(job.data)).attachment_list]
+    except Exception:  # The pages are still worth reading, and the error is told to whoever asks for the part.
+        return [Part("attachments", 0, _unreadable)]
+    return with_unique_names(Part(name, len(content), content.__bytes__) for name, content in files)
+
+
+def _unreadable() -> bytes:
+    raise DocumentError("The attachments of this PDF are damaged or encrypted.")
 
 
 def _parser(numbers: list[int], **options: Any) -> LiteParse:
@@ -60,7 +82,7 @@ def _parse(job: Job, numbers: list[int], **options: Any) -> ParseResult:
         return _parser(numbers, continue_on_page_error=True, **options).parse(_from_header(job))
     except ParseError as error:
         if "password" in str(error).lower():
-            raise DocumentError("This PDF is encrypted, and needs a password to open.") from None
+            raise encrypted() from None
         raise DocumentError(f"This PDF is damaged or incomplete ({str(error)[:200]}).") from None
 
 
@@ -74,7 +96,7 @@ def _pages(job: Job, wanted: list[int]) -> Iterator[tuple[int, ParsedPage | None
         if start and job.allowance.is_spent():
             return
         batch = wanted[start : start + _BATCH]
-        parsed = _parse(job, batch, extract_form_fields=True, extract_annotations=True)
+        parsed = _parse(job, batch, extract_form_fields=True, extract_annotations=True, preserve_very_small_text=True)
         by_number = {page.page_num: page for page in parsed.pages}
         yield from ((number, by_number.get(number)) for number in batch)
 
@@ -82,25 +104,13 @@ def _pages(job: Job, wanted: list[int]) -> Iterator[tuple[int, ParsedPage | None
 def _page_lines(page: ParsedPage) -> Iterator[str]:
     if text := re.sub(r"\n{3,}", "\n\n", textwrap.dedent(page.text)).strip("\n").rstrip():
         yield text
-    yield from dict.fromkeys(filter(None, map(_field_line, page.form_fields or ())))
+    yield from field_lines(page)
     for annotation in page.annotations or ():
         if annotation.uri and annotation.uri not in page.text:
             yield f"[Link: {annotation.uri}]"
         elif annotation.contents and annotation.subtype.lower() not in ("widget", "popup", "link"):
             author = f" by {annotation.title}" if annotation.title else ""
             yield f"[Comment{author}: {' '.join(annotation.contents.split())}]"
-
-
-def _field_line(field: FormField) -> str | None:
-    name = field.name or field.alternate_name or field.id
-    if field.alternate_name and field.alternate_name != name:
-        name += f" ({field.alternate_name})"
-    if field.type in ("pushbutton", "button"):
-        return None
-    if field.type in ("checkbox", "radio", "radiobutton"):
-        choice = f", choice {field.export_value}" if (field.control_count or 1) > 1 and field.export_value else ""
-        return f"[Form field {name}{choice}: {'ticked' if field.checked else 'not ticked'}]"
-    return f"[Form field {name}: {', '.join(field.selected_options) or field.value or '(empty)'}]"
 
 
 def _scanned(job: Job, sparse: list[int]) -> list[int]:
@@ -110,7 +120,7 @@ def _scanned(job: Job, sparse: list[int]) -> list[int]:
     return [
         page.page_number
         for page in _parser(sparse, max_pages=MAX_PAGES).is_complex(_from_header(job))
-        if page.full_page_image or page.image_coverage > 0.2 or page.text_length == 0
+        if page.full_page_image or page.image_coverage > 0.2 or page.is_garbled or page.uncovered_vector_area
     ]
 
 
