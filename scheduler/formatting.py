@@ -1,9 +1,10 @@
 """Formatting that the commands, the page and notifications share."""
 
 import json
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
-from ..state.common.formatting import money
+from ..state.common.formatting import money, spell_size
 
 if TYPE_CHECKING:
     from .reports.types import Cost, Projection, RunReport, Spend
@@ -61,6 +62,27 @@ def unpriced_warning(models: list[str]) -> str:
         f"No price is known for {', '.join(models)}, so money figures and limits leave that out, and token limits "
         'hold it. Give input_usd and output_usd under [models."NAME"] in wakeful.toml.'
     )
+
+
+def request_remark(request: Mapping[str, Any]) -> str:
+    """Return what the text of a request says beyond its tool and arguments."""
+    from ..state.queue.entries import describe_call
+
+    text, tool = request["text"], request["tool"]
+    if tool == "plan":
+        return ""
+    call = tool and describe_call(tool, request["arguments"] or {})
+    if not (call and text.startswith(call)):
+        return text
+    return text.removeprefix(call) and f"It asks for this call{text.removeprefix(call)}."
+
+
+def describe_file(name: str, size: int) -> str:
+    return f"{name} ({spell_size(size)})"
+
+
+def save_command(run_id: str) -> str:
+    return f"wakeful files {run_id} --save ."
 
 
 def decision_commands(run_id: str, call: str | None, *, is_question: bool) -> list[str]:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterator
 from typing import Any
 
 # Controls other than tab and newline, Unicode's default-ignorable characters, blank glyphs, surrogates and private use.
@@ -27,6 +28,7 @@ _ORDINARY = re.compile(
 _CANDIDATES = re.compile(f"[{_INVISIBLE}]+")
 _CANDIDATES_AND_SPACES = re.compile(f"[{_INVISIBLE}{_ODD_SPACES}]+")
 _TRAILING_BLANK = re.compile(r"[ \t]\n")
+_MAX_INLINE = 60
 
 
 def escape_controls(text: str) -> str:
@@ -60,6 +62,25 @@ def exact_text(value: Any, indent: int | None = None) -> str:
 
 def exact_key(name: str) -> str:
     return name if re.fullmatch(r"[\w.-]+", name) and reveal(name) == name else exact_json(name)
+
+
+def exact_call(tool: str, arguments: dict[str, Any]) -> str:
+    """Return a call with each argument on its own line. As in YAML, a text of several lines is indented under `|`."""
+    return "\n".join([tool, *_fields(arguments, "  ")])
+
+
+def _fields(values: dict[str, Any] | list[Any], indent: str) -> Iterator[str]:
+    labels = [f"{exact_key(name)}:" for name in values] if isinstance(values, dict) else ["-"] * len(values)
+    for label, value in zip(labels, values.values() if isinstance(values, dict) else values, strict=True):
+        text = exact_text(value)
+        if "\n" in text:
+            yield indent + label + (" |" if text.endswith("\n") else " |-")
+            yield from (f"{indent}  {line}" for line in text.removesuffix("\n").split("\n"))
+        elif isinstance(value, dict | list) and value and ("\\n" in text or len(text) > _MAX_INLINE):
+            yield indent + label
+            yield from _fields(value, indent + "  ")
+        else:
+            yield f"{indent}{label} {exact_json(value) if text.startswith('|') else text}"
 
 
 def _is_plain(text: str) -> bool:

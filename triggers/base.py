@@ -17,14 +17,16 @@ from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, BeforeValidator, model_validator
 
-from ..state.common.config_types import AnyCase, Duration, Place, Section
+from ..state.common.config_types import AnyCase, Duration, Many, Place, Section
 from ..state.common.secrets import Secrets
 from ..state.db.transaction import Tx
+from ..state.outbox.config import DEFAULT_TRIGGER_EVENTS, NotifyConfig, routes_of
 from ..state.outbox.delivery import DeliveryHandler
 from ..state.outbox.subscriptions import Subscription
 from ..state.queue.inbox import fit_key
 from ..state.queue.options import RunOptions
 from ..state.triggers.keys import TriggerKey
+from ..state.types import MessageKind
 from . import filters
 
 if TYPE_CHECKING:
@@ -79,6 +81,7 @@ class Trigger(Section):
     when_timeout: Duration = 60
     on_change: bool = False
     overlap: Overlap = "queue"
+    notify: Many[NotifyConfig] | None = None
 
     def describe_event(self, home_zone: ZoneInfo) -> str:
         """Say what fires the trigger, as in "On a github webhook"."""
@@ -118,10 +121,11 @@ class Trigger(Section):
     @cached_property
     def options(self) -> RunOptions:
         """The options that the trigger gives to its runs."""
-        prompt = self.prompt or None
-        if not self.when:
-            return RunOptions(prompt=prompt)
-        return RunOptions(prompt=prompt, when=self.when, when_timeout=self.when_timeout, on_change=self.on_change)
+        routes = routes_of(self.notify or (), DEFAULT_TRIGGER_EVENTS)
+        replaces_done = self.notify == [] or any(route.kind == MessageKind.DONE for route in routes)
+        options = RunOptions(prompt=self.prompt or None, notify=routes, replaces_done=replaces_done)
+        precheck = {"when": self.when, "when_timeout": self.when_timeout, "on_change": self.on_change}
+        return options.model_copy(update=precheck) if self.when else options
 
     def describe(self, home_zone: ZoneInfo) -> str:
         """Say what fires the trigger and under which conditions, for commands and the page."""

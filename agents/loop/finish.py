@@ -1,18 +1,19 @@
-"""From the model's final answer to the run's end: `output` is checked, then `verify` runs, then `then`."""
+"""From the final answer to the run's end: `output` is checked, `files` are kept, `verify` runs, then `then`."""
 
 import os
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from ...state.common.blocking import in_thread
 from ...state.common.text import encode, shorten
+from ...state.queue import run_files
 from ...state.queue.entries import IntentEntry, ThenEntry, VerdictEntry
 from ...state.types import EndReason, RunStatus
 from ..prompt.voices import unmarked
 from ..sandbox.process import run_command
 from ..tools.base import ToolError, parse_arguments
-from ..tools.finish import FinalAnswer, finish_tool
+from ..tools.finish import FinalAnswer, can_have_files, finish_tool
 from ..tools.schema import checked_in_time
-from . import subagents
+from . import hand_in, subagents
 from .approvals import THEN
 from .commands import describe_exit, owner_environment
 from .stretch import Stretch
@@ -32,31 +33,39 @@ _REVIEW = (
 async def finish(stretch: Stretch, call: PendingCall) -> None:
     """End the run, or tell the model why it cannot end yet."""
     pinned, transcript = stretch.pinned, stretch.transcript
+    files: list[run_files.RunFile] = []
     try:
         answer = await checked_in_time(_final_answer, stretch, call)
         if answer.outcome != "failed":
             _refuse_if_premature(transcript, call, needs_plan=pinned.plan == "approve")
-            if pinned.verify and stretch.executor.is_real:
+        files = await hand_in.keep(stretch, call.name, answer.files) if answer.files else []
+        if answer.outcome != "failed" and stretch.executor.is_real:
+            if pinned.verify:
                 await _verify(stretch, transcript.call(f"{call.name}:verify"), answer)
-            if pinned.then and stretch.executor.is_real:
-                await _then(stretch, transcript.call(f"{call.name}:then"), pinned.then, answer)
+            if pinned.then and (failure := await _then(stretch, transcript.call(f"{call.name}:then"), answer)):
+                raise _end(RunStatus.FAILED, EndReason.THEN, failure, answer, files)
     except ToolError as error:
+        if files:
+            stretch.recorder.stage(run_files.discard, stretch.run.number, call.name)
         stretch.results.give(call, str(error), error=True)
         return
     stretch.results.give(call, "Finished." if call.tool_call else "", repeatable=True)
     if answer.outcome == "failed":
-        raise _failure(EndReason.DECLARED, answer.summary, answer)
-    reason = EndReason.QUIET if answer.outcome == "quiet" else None
-    raise EndRun(RunStatus.DONE, reason, result=answer.summary, output=answer.output)
+        raise _end(RunStatus.FAILED, EndReason.DECLARED, answer.summary, answer, files)
+    raise _end(RunStatus.DONE, EndReason.QUIET if answer.outcome == "quiet" else None, None, answer, files)
 
 
-def _failure(reason: EndReason, detail: str, answer: FinalAnswer) -> EndRun:
-    return EndRun(RunStatus.FAILED, reason, detail, result=answer.summary, output=answer.output)
+def _end(
+    status: RunStatus, reason: EndReason | None, detail: str | None, answer: FinalAnswer, files: list[run_files.RunFile]
+) -> EndRun:
+    return EndRun(status, reason, detail, result=answer.summary, output=answer.output, files=files)
 
 
 def _final_answer(stretch: Stretch, call: PendingCall) -> FinalAnswer:
     assert stretch.transcript.reply
-    tool = finish_tool(stretch.pinned.output, flat=stretch.style.flat_finish)
+    tool = finish_tool(
+        stretch.pinned.output, flat=stretch.style.flat_finish, files=can_have_files(stretch.pinned.tools)
+    )
     if call.tool_call:
         return tool.read_call(parse_arguments(call.tool_call.arguments))
     if stretch.options.is_critic:  # A critic's words could mean either, and a plain reply would count as a pass.
@@ -71,9 +80,13 @@ def _refuse_if_premature(transcript: Transcript, call: PendingCall, *, needs_pla
         raise ToolError("Not finished: another call of this reply failed. Look at its result first.")
 
 
+def _work_of(answer: FinalAnswer) -> dict[str, Any]:
+    return {"result": answer.summary, "output": answer.output} | ({"files": answer.files} if answer.files else {})
+
+
 async def _open_work(stretch: Stretch, answer: FinalAnswer) -> BinaryIO:
     """Return a file with the JSON that `verify` and `then` read."""
-    rest = encode({"result": answer.summary, "output": answer.output})
+    rest = encode(_work_of(answer))
     return await stretch.event_input.open_json('{"event":', f",{rest[1:]}")
 
 
@@ -130,20 +143,21 @@ async def _run_verifier(stretch: Stretch, answer: FinalAnswer) -> tuple[bool, st
     return finished.code == 0, describe_exit(finished, pinned.verify_timeout)
 
 
-async def _then(stretch: Stretch, call: PendingCall, command: str, answer: FinalAnswer) -> None:
+async def _then(stretch: Stretch, call: PendingCall, answer: FinalAnswer) -> str | None:
+    """Return why the run fails, or None if `then` has succeeded."""
     if call.outcome is None:
-        approvals, arguments = stretch.approvals(), {"result": answer.summary, "output": answer.output}
+        approvals, command = stretch.approvals(), stretch.pinned.then or ""
         request = approvals.request_for_then(call, command)
-        if request and (refusal := approvals.ask(call, request, THEN, arguments)):
-            detail = f"`then` was not run{' again' if call.intent else ''}. {unmarked(refusal)}"
-            raise _failure(EndReason.THEN, detail, answer)
-        await _run_then(stretch, call, command, answer)
+        if request and (refusal := approvals.ask(call, request, THEN, _work_of(answer))):
+            return f"`then` was not run{' again' if call.intent else ''}. {unmarked(refusal)}"
+        if timed_out := await _run_then(stretch, call, command, answer):
+            return f"the outcome of `then` is unknown. {timed_out}"
     assert isinstance(call.outcome, ThenEntry)
-    if call.outcome.exit_code != 0:
-        raise _failure(EndReason.THEN, f"`then` failed. {call.outcome.text}", answer)
+    return f"`then` failed. {call.outcome.text}" if call.outcome.exit_code != 0 else None
 
 
-async def _run_then(stretch: Stretch, call: PendingCall, command: str, answer: FinalAnswer) -> None:
+async def _run_then(stretch: Stretch, call: PendingCall, command: str, answer: FinalAnswer) -> str | None:
+    """Record how the command ended. If it timed out, return what it said instead."""
     recorder, secrets, timeout = stretch.recorder, stretch.runtime.secrets, stretch.pinned.then_timeout
     environment = owner_environment(secrets, stretch.live_agent, stretch.run.id)
     work = await _open_work(stretch, answer)
@@ -161,5 +175,6 @@ async def _run_then(stretch: Stretch, call: PendingCall, command: str, answer: F
         )
     text = shorten(stretch.scrub(describe_exit(finished, timeout)), MAX_VERDICT)
     if finished.timed_out:
-        raise _failure(EndReason.THEN, f"the outcome of `then` is unknown. {text}", answer)
+        return text
     recorder.record(ThenEntry(call=call.name, exit_code=finished.code, text=text))
+    return None

@@ -20,7 +20,7 @@ from ..prompt.style import Opening
 from ..prompt.voices import new_tag
 from ..tools.base import ToolError
 from ..tools.files.access import Workspace, open_file
-from ..tools.finish import finish_tool
+from ..tools.finish import can_have_files, finish_tool
 from . import reflection
 from .stretch import Stretch
 from .waits import EndRun
@@ -172,7 +172,7 @@ async def _take_snapshot(stretch: Stretch) -> Snapshot:
     try:
         with stretch.timer.paused():
             offers = await runtime.toolbox(agent).offers()
-        finish = finish_tool(stretch.pinned.output, flat=style.flat_finish)
+        finish = finish_tool(stretch.pinned.output, flat=style.flat_finish, files=can_have_files(stretch.pinned.tools))
         tools = await runtime.toolbox(agent).declarations(finish, offers)
     except ToolError as error:
         raise EndRun(RunStatus.FAILED, EndReason.TOOLS, str(error)) from None

@@ -6,7 +6,6 @@ from typing import Any, Concatenate, ParamSpec, TypeVar, overload
 
 from ...state.db.store import Store
 from ...state.db.transaction import Change, Tx
-from ...state.outbox import alerts
 from ...state.queue import journal, runs
 from ...state.queue.entries import BY_CLOCK, AnswerEntry, EndEntry, JournalEntry, WaitEntry, WarningEntry
 from ...state.queue.quotes import Limit
@@ -66,9 +65,7 @@ class Recorder:
             return
         self.record(WarningEntry(cause=cause, text=text))
         if self._notifies:
-            self.stage(
-                alerts.announce, self.run.agent, MessageKind.PROBLEM, run_id=self.run.id, cause=cause, detail=text
-            )
+            self.stage(runs.announce, self.run, MessageKind.PROBLEM, cause, text)
 
     @overload
     async def commit(self) -> None: ...

@@ -1,10 +1,12 @@
 """The two ways out of the loop: the run waits, or it ends."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from ...state.db.transaction import Change
 from ...state.queue.entries import WaitEntry
+from ...state.queue.run_files import RunFile
 from ...state.queue.runs import Ending
 from ...state.types import EndReason, RunStatus
 
@@ -36,5 +38,6 @@ class EndRun(BaseException):
         *,
         result: str | None = None,
         output: Any = None,
+        files: Sequence[RunFile] = (),
     ) -> None:
-        self.ending = Ending(status, reason, detail, result, output)
+        self.ending = Ending(status, reason, detail, result, output, files=files)

@@ -1,14 +1,18 @@
 """The `finish` tool: how it is declared, and the final answer that a call of it gives."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import Any
 
 from ...state.common.text import decode, encode
 from .base import Arguments, ToolError
+from .built_in import GROUPS
 from .schema import schema_validator
 
 OUTCOMES = ("ok", "quiet", "failed")
+MAX_FILES = 50
+_REACH_FILES = frozenset({"files", "shell", *GROUPS["files"]})
 
 
 @dataclass(slots=True)
@@ -16,11 +20,13 @@ class FinalAnswer:
     summary: str
     outcome: str = "ok"
     output: Any = None
+    files: list[str] = field(default_factory=list)
 
 
 class Finish:
-    def __init__(self, schema: dict[str, Any] | None, *, flat: bool) -> None:
+    def __init__(self, schema: dict[str, Any] | None, *, flat: bool, files: bool) -> None:
         self._schema = schema
+        self._takes_files = files and not flat
         self._flat = bool(flat and schema and schema.get("properties"))
         self.description = "Finish the task." if self._flat else "End the run with its result."
 
@@ -36,6 +42,12 @@ class Finish:
                 "description": "ok (default); quiet if there is nothing to tell; failed if the job is not done.",
             },
         }
+        if self._takes_files:
+            properties["files"] = {
+                "type": "array",
+                "items": {"type": "string"},
+                "description": "Paths of workspace files to send to the owner with the result.",
+            }
         output = {} if self._schema is None else {"output": _rebased(self._schema)}
         return {"type": "object", "properties": properties | output, "required": ["summary", *output]}
 
@@ -46,8 +58,9 @@ class Finish:
         summary, outcome = arguments.get("summary"), str(arguments.get("outcome") or "ok").strip().lower()
         if outcome not in OUTCOMES:
             raise ToolError(f"outcome must be one of {', '.join(OUTCOMES)}.")
-        if unknown := arguments.keys() - {"summary", "outcome", "output"}:
-            raise ToolError(f"finish takes summary, outcome and output, not {', '.join(sorted(unknown))}.")
+        known = ["summary", "outcome", *(["files"] if self._takes_files else [])]
+        if unknown := arguments.keys() - {*known, "output"}:
+            raise ToolError(f"finish takes {', '.join(known)} and output, not {', '.join(sorted(unknown))}.")
         output = arguments.get("output")
         if outcome != "failed":
             output = self._checked_output(output)
@@ -55,7 +68,7 @@ class Finish:
             summary = encode(output)
         if not isinstance(summary, str) and (summary is not None or outcome == "ok"):
             raise ToolError("summary is required, as text.")
-        return FinalAnswer(summary or "", outcome, output)
+        return FinalAnswer(summary or "", outcome, output, _paths(arguments.get("files")))
 
     def read_reply(self, text: str) -> FinalAnswer:
         try:
@@ -79,14 +92,32 @@ class Finish:
         return schema_validator(self._schema or {})
 
 
-def finish_tool(schema: dict[str, Any] | None, *, flat: bool) -> Finish:
-    """With `flat`, the tool takes the fields of the schema directly."""
-    return _cached(encode(schema), flat)
+def can_have_files(tools: Iterable[str]) -> bool:
+    """Whether an agent with these tools works on files in its workspace."""
+    return not _REACH_FILES.isdisjoint(tools)
+
+
+def finish_tool(schema: dict[str, Any] | None, *, flat: bool, files: bool) -> Finish:
+    """With `flat`, which is for a small model, the tool takes the fields of the schema directly, and no files."""
+    return _cached(encode(schema), flat, files)
 
 
 @lru_cache(maxsize=256)
-def _cached(schema: str, flat: bool) -> Finish:
-    return Finish(decode(schema), flat=flat)
+def _cached(schema: str, flat: bool, files: bool) -> Finish:
+    return Finish(decode(schema), flat=flat, files=files)
+
+
+def _paths(files: Any) -> list[str]:
+    if files and isinstance(files, str):  # Models often give one path alone, or the list as its JSON text.
+        try:
+            files = decode(files) if files.startswith("[") else [files]
+        except ValueError:
+            files = [files]
+    if not isinstance(paths := files or [], list) or not all(isinstance(path, str) and path for path in paths):
+        raise ToolError('files must be a list of paths in the workspace, such as ["report.csv"].')
+    if len(paths) > MAX_FILES:
+        raise ToolError(f"files takes at most {MAX_FILES} paths, not {len(paths):,}. Hand in fewer, or one archive.")
+    return paths
 
 
 def _rebased(schema: Any) -> Any:

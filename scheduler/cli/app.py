@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from . import control, history, login, memory, running, setup, status, storage, testing
+from . import control, files, history, login, memory, running, setup, status, storage, testing
 from .common import HomeOption, JsonOption, exit_code, fail, say
 
 _COMMANDS: dict[str, tuple[Callable[..., None], list[str]]] = {
@@ -22,6 +22,7 @@ _COMMANDS: dict[str, tuple[Callable[..., None], list[str]]] = {
     "agents": (status.agents, ["", "--json"]),
     "runs": (history.runs, ["--agent digest --limit 5", "--status waiting --json"]),
     "show": (history.show, ["3f2a", "3f2a --prompt --full", "3f2a --follow"]),
+    "files": (files.files, ["3f2a", "3f2a --save reports", "3f2a ledger.csv --save . --force"]),
     "events": (history.events, ["--agent triage --limit 100"]),
     "why": (status.why, ["digest"]),
     "next": (status.next_, ["digest", "digest --after 2027-03-27T12:00 --count 3 --json"]),

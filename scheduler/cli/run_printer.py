@@ -29,7 +29,16 @@ from ...state.queue.entries import (
     WarningEntry,
 )
 from ...state.types import NEEDS_OWNER, RESUMABLE, StopReason, WaitReason
-from ..formatting import RESTORED_REQUEST, decision_commands, format_cost, one_line, pluralise, result_repeats_output
+from ..formatting import (
+    RESTORED_REQUEST,
+    decision_commands,
+    describe_file,
+    format_cost,
+    one_line,
+    pluralise,
+    result_repeats_output,
+    save_command,
+)
 from ..reports.history import to_usd
 from ..reports.timeline import call_reports
 from ..reports.types import CallReport, EventDetail, RequestReport, RunReport
@@ -96,6 +105,9 @@ class RunPrinter:
             say(text)
         if run["output"] is not None:
             say(json_text(run["output"]))
+        if run["files"]:
+            say(f"Files: {', '.join(describe_file(file['name'], file['size']) for file in run['files'])}")
+            say(f"To save them: {save_command(run['id'])}", dim=True)
         if request:
             print_request(request)
         elif run["wakes_at"] and run["reason"] == WaitReason.PROVIDER:

@@ -10,9 +10,9 @@ from pydantic import Field, ValidationError
 from ...agents.config import AgentConfig
 from ...state.common.config_types import Many, Place
 from ...state.common.text import front_matter
+from ...state.outbox.config import NotifyConfig
 from ...triggers.base import Expression
 from ...triggers.registry import TriggerConfig
-from ..notify.config import NotifyConfig
 from .problems import ConfigurationError, Problem, error_at
 from .validation import explain_errors
 from .yaml_text import YamlDocument, parse_yaml

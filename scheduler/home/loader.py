@@ -13,9 +13,9 @@ from ...agents.memory.config import embeddings_problem
 from ...agents.models.catalog import Catalog
 from ...agents.validation import Checks, Finding, missing_secret
 from ...state.common.secrets import Secrets
+from ...state.outbox.config import NotifyConfig
 from ...triggers.base import AgentTriggers
 from ...triggers.registry import trigger_problems
-from ..notify.config import NotifyConfig
 from .agent_file import AgentFile, find_agent_files, parse_agent_file
 from .problems import ConfigurationError, Problem
 from .redaction import declared_in_agent
@@ -237,14 +237,15 @@ class _HomeLoader:
             yield Finding(("triggers", *place), cause)
         for index, trigger in enumerate(triggers):
             yield from self._checks.command(("triggers", index, "when"), trigger.when)
+            yield from self._check_notify(trigger.notify or [], "triggers", index)
             for place, name in trigger.referenced_agents():
                 yield from self._checks.reference(("triggers", index, *place), name)
         yield from self._check_notify(definition.notify)
 
-    def _check_notify(self, notify: list[NotifyConfig]) -> Iterator[Finding]:
+    def _check_notify(self, notify: list[NotifyConfig], *within: str | int) -> Iterator[Finding]:
         for index, entry in enumerate(notify):
             for key in ("url_env", "secret_env"):
-                yield from missing_secret(self._home.secrets, ("notify", index, key), getattr(entry, key))
+                yield from missing_secret(self._home.secrets, (*within, "notify", index, key), getattr(entry, key))
 
     def _locate(self, agent_file: AgentFile, findings: list[Finding]) -> list[Problem]:
         """Give each finding its file and line, either in the agent's file or in the settings."""

@@ -18,8 +18,8 @@ from ...agents.models.config import ModelConfig, ProviderConfig
 from ...agents.tools.config import McpServerConfig
 from ...state.common.config_types import Count, Duration, Many, Place
 from ...state.common.secrets import Secrets
+from ...state.outbox.config import NotifyConfig
 from ...triggers.schedule.config import ZoneName
-from ..notify.config import NotifyConfig
 from .problems import ConfigurationError, Problem, error_at
 from .redaction import find_secrets
 from .settings_files import DOTENV, TOML, read_dotenv, toml_line

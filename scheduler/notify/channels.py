@@ -1,17 +1,21 @@
-"""Sends one notification: as a JSON POST if its URL is http(s), and through Apprise for any other URL."""
+"""Sends one notification: through Apprise if that knows its URL, and as a JSON POST to any other http(s) URL."""
 
 import asyncio
-import logging
 import time
+from collections.abc import Callable
 from http import HTTPStatus
 
 from ...state.common.secrets import MissingSecretError, Secrets
 from ...state.common.text import encode
+from ...state.outbox.config import Target
+from ...state.queue.run_files import RunFile
 from ...triggers.webhook.signatures import standard_headers
-from .compose import Notification
-from .targets import Target
+from .parts import Notification
 
 TIMEOUT = 15
+
+FileReader = Callable[[RunFile], bytes | None]
+"""It gives the content of a file to attach, and is called in a thread."""
 
 
 class DeliveryError(Exception):
@@ -26,17 +30,23 @@ class DeliveryError(Exception):
         self.final = final
 
 
-async def send(target: Target, notification: Notification, secrets: Secrets) -> None:
+async def send(
+    target: Target, notification: Notification, secrets: Secrets, read_file: FileReader = lambda file: None
+) -> None:
     """Make one attempt to deliver the notification, and raise `DeliveryError` if it fails."""
     try:
         url = secrets.get(target.url_env).strip()
         secret = target.secret_env and secrets.get(target.secret_env).strip()
     except MissingSecretError as error:
         raise DeliveryError(str(error)) from None
-    if url.lower().startswith(("http://", "https://")):
-        await _post_json(url, notification, secret)
-    else:
-        await asyncio.to_thread(_send_with_apprise, url, notification)
+    scheme = url.lower().partition("://")[0]
+    # Only the JSON can be signed, so a secret asks for it.
+    wants_json = scheme == "http" or (scheme == "https" and secret)
+    if not wants_json and await asyncio.to_thread(_send_with_apprise, url, notification, read_file):
+        return
+    if scheme not in ("http", "https"):
+        raise DeliveryError("the URL is neither http(s) nor one that Apprise can use")
+    await _post_json(url, notification, secret)
 
 
 def _headers(notification: Notification, body: bytes, secret: str | None) -> dict[str, str]:
@@ -64,20 +74,11 @@ async def _post_json(url: str, notification: Notification, secret: str | None) -
         raise DeliveryError(f"HTTP {status}", retry_after=pause, final=status == HTTPStatus.GONE)
 
 
-def _send_with_apprise(url: str, notification: Notification) -> None:
-    # Apprise's log lines quote URLs and whatever the service answered.
-    logging.getLogger("apprise").disabled = True
-    from apprise import Apprise, NotifyFormat, OverflowMode
+def _send_with_apprise(url: str, notification: Notification, read_file: FileReader) -> bool:
+    """Return False if Apprise does not know the URL."""
+    from .services import deliver, services_at
 
-    services = Apprise()
-    if not services.add(url):
-        raise DeliveryError("the URL is neither http(s) nor one that Apprise can use")
-    for service in services:
-        if service.overflow_mode == OverflowMode.UPSTREAM:  # A service may reject a long message, so send it in parts.
-            service.overflow_mode = OverflowMode.SPLIT
-    # Declaring the body as plain text makes Apprise escape it for services that read HTML or Markdown.
-    with services.notify(
-        notification.body, notification.title, notification.tone, NotifyFormat.TEXT, timeout=TIMEOUT
-    ) as outcome:
-        if not outcome:
-            raise DeliveryError(f"{services[0].service_name} did not take the message")
+    services = services_at(url)
+    if failed := [service for service in services if not deliver(service, notification, read_file, TIMEOUT)]:
+        raise DeliveryError(f"{failed[0].service_name} did not take the message")
+    return bool(services)

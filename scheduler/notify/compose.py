@@ -1,35 +1,36 @@
-"""Writes the notification for an outbox message: a JSON payload for programs, and a title and a body for people."""
+"""Writes the notification for an outbox message: a JSON payload for programs, and a title and parts for people."""
 
 import hashlib
-import re
-from typing import TYPE_CHECKING, Any, NamedTuple
+import json
+from typing import TYPE_CHECKING, Any, cast
 
 from ...state.common.clock import iso
 from ...state.common.formatting import money
-from ...state.common.text import shorten
 from ...state.db.transaction import Tx
 from ...state.outbox.alerts import OUTAGE, SHARED_CAUSES, is_request
 from ...state.outbox.snapshot import RunSnapshot
 from ...state.outbox.subscriptions import EVERY_AGENT
-from ...state.queue import journal, requests, runs
+from ...state.queue import journal, requests, run_files, runs
 from ...state.queue.entries import EndEntry
 from ...state.queue.requests import Request
 from ...state.rows import MessageRow, RunRow
 from ...state.types import EndReason, MessageKind, WaitReason
 from ..admin.tokens import approval_link, owner_token
-from ..formatting import RESTORED_REQUEST, decision_commands, pluralise
-from ..invisible import exact_json, reveal
+from ..formatting import RESTORED_REQUEST, decision_commands, one_line, pluralise, request_remark, result_repeats_output
+from ..invisible import exact_call, reveal
 from ..reports.history import run_report
+from .parts import Notification, Part, defuse, without_controls
 
 if TYPE_CHECKING:
     from ..home.loader import Home
+    from ..reports.types import RunReport
 
 Payload = dict[str, Any]
 
-MAX_TEXT = 12_000
+MAX_DEFAULT_SUBJECT = 100
 LINK_LIFETIME = 3 * 86400
 
-# The subject of a notification is the kind of its message or, for a request, the reason why the run waits.
+# The topic of a notification is the kind of its message or, for a request, the reason why the run waits.
 _HEADLINES: dict[str, str] = {
     MessageKind.DONE: "is done",
     MessageKind.FAILED: "failed",
@@ -52,28 +53,17 @@ _TONES: dict[str, str] = {
     MessageKind.SKIPPED: "info",
     MessageKind.CANCELLED: "info",
 }
-# Chat services act on these even in plain text: they alert a whole channel, or hide where a link leads.
-_CHAT_MARKUP = re.compile(r"<(?=[!@#]|\w++:[^\s|>]*+\|)|@(?=(?:everyone|here|channel|all|room)\b)|\](?=\()")
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-
-
-class Notification(NamedTuple):
-    id: str
-    """The id is the same for every attempt, so that a receiver can detect repeats."""
-    title: str
-    body: str
-    tone: str
-    payload: Payload
 
 
 def compose(tx: Tx, message: MessageRow, home: "Home") -> Notification | None:
     """Return the notification, or None if the message is a request that has been settled meanwhile."""
     agent = None if message.agent == EVERY_AGENT else message.agent
     payload: Payload = {"id": None, "agent": agent, "status": None}
-    links, subject = {}, message.kind
+    links, topic, files = {}, message.kind, []
     if message.run and message.run_id and (run := runs.find(tx, message.run_id)):
         snapshot = RunSnapshot.from_json(message.run).apply_to(run)
         payload = dict(run_report(snapshot))
+        files = run_files.from_column(snapshot.files) if message.kind != MessageKind.RECOVERED else []
         if message.cause and is_request(message.kind, message.cause):
             if not (request := _open_request(tx, run, snapshot)):
                 return None
@@ -84,7 +74,7 @@ def compose(tx: Tx, message: MessageRow, home: "Home") -> Notification | None:
                 "arguments": wait.arguments or None,
                 "text": wait.text,
             } | ({"restored": True} if run.quarantine else {})
-            links, subject = _approval_links(home, snapshot, request.id, message), message.cause
+            links, topic = _approval_links(home, snapshot, request.id, message), message.cause
     payload |= {"event": message.kind, "time": iso(message.created_at)}
     payload |= {"reason": message.cause, "detail": message.detail}
     if message.repeats:
@@ -94,13 +84,31 @@ def compose(tx: Tx, message: MessageRow, home: "Home") -> Notification | None:
         page = f"runs/{payload['id']}" if payload["id"] else f"agents/{agent}" if agent else ""
         links["url"] = f"{public_url}/{page}"
     payload = home.secrets.scrub_all(payload)
-    headline = "has a new name" if message.cause == "renamed" else _HEADLINES[subject]
-    title = _escape_for_chat(f"{agent or 'Wakeful'} {headline}")
-    paragraphs = [*map(_escape_for_chat, _main_paragraphs(payload, subject)), *_next_steps(payload | links, subject)]
-    body = "\n\n".join(filter(None, paragraphs))
+    headline = "has a new name" if message.cause == "renamed" else _HEADLINES[topic]
+    content = [part for part in _content(payload, topic) if part.text]
+    title, subject = _titles(f"{agent or 'Wakeful'} {headline}", message, content)
     identity = hashlib.sha256(f"{message.number} {message.created_at!r} {message.target}".encode()).hexdigest()[:32]
-    text = {"text": f"{title}\n\n{body}"}
-    return Notification(f"msg_{identity}", title, body, _TONES.get(subject, "warning"), payload | links | text)
+    payload |= links | {"subject": subject}
+    next_steps = [part for part in _next_steps(payload, topic) if part.text]
+    tone = _TONES.get(topic, "warning")
+    notification = Notification(f"msg_{identity}", title, subject, tone, payload, content, next_steps, files)
+    payload["text"] = defuse("\n\n".join([title, *(part.text for part in notification.parts())]))
+    return notification
+
+
+def _titles(news: str, message: MessageRow, content: list[Part]) -> tuple[str, str]:
+    """Return the title for a chat, and the subject. The owner's subject hides no bad news."""
+    is_done = message.kind == MessageKind.DONE
+    if message.subject:
+        title = message.subject if is_done else f"{message.subject}: {news}"
+        return title, title
+    result = next((part.text for part in content if part.kind == "markdown"), "") if is_done else ""
+    if not result:
+        return news, news
+    from .markdown import first_line
+
+    line = first_line(without_controls(result))
+    return news, one_line(f"{message.agent}: {line}", MAX_DEFAULT_SUBJECT) if line else news
 
 
 def _open_request(tx: Tx, run: RunRow, snapshot: RunRow) -> Request | None:
@@ -120,43 +128,49 @@ def _approval_links(home: "Home", run: RunRow, call: str, message: MessageRow) -
     return {"approve_url": approval_link(home.settings.public_url, token, run.id, call, expires)}
 
 
-def _main_paragraphs(payload: Payload, subject: str) -> list[str]:
-    paragraphs = []
+def _content(payload: Payload, topic: str) -> list[Part]:
+    parts = []
     if failures := payload.get("recovered_after"):
-        paragraphs.append(f"It has recovered, after {pluralise(failures, 'run')} that failed or stopped.")
+        parts.append(Part("text", f"It has recovered, after {pluralise(failures, 'run')} that failed or stopped."))
     if repeats := payload.get("repeats"):
         among = ", to this agent or others" if payload["reason"] in SHARED_CAUSES else ""
-        paragraphs.append(f"This happened {pluralise(repeats, 'more time')}{among}. The latest:")
-    request = payload.get("request") or {}
-    if subject == WaitReason.APPROVAL and request.get("tool"):
-        paragraphs += [reveal(request["text"]), f"{request['tool']} {exact_json(request['arguments'] or {})}"]
-    elif request:
-        paragraphs += [reveal(request["text"])]
-    elif subject in (MessageKind.FAILED, MessageKind.STOPPED):
-        paragraphs += [": ".join(filter(None, (payload["reason"], payload["detail"])))]
-        paragraphs += [payload.get("result")] if payload.get("result") != payload["detail"] else []
-    elif subject != MessageKind.RECOVERED or payload["reason"] == OUTAGE:
-        paragraphs += [payload.get("result") or payload["detail"]]
-    if request.get("restored"):
-        paragraphs.append(RESTORED_REQUEST)
-    hint = f"; `wakeful show {payload['id']}` has them" if payload["id"] else ""
-    return [shorten(paragraph, MAX_TEXT, hint) for paragraph in paragraphs if paragraph]
+        parts.append(Part("text", f"This happened {pluralise(repeats, 'more time')}{among}. The latest:"))
+    if request := payload.get("request"):
+        parts += _request(request, topic)
+    elif topic in (MessageKind.FAILED, MessageKind.STOPPED):
+        # The detail of a failure that the model declared is its result.
+        is_declared = payload["detail"] and payload["detail"] == payload.get("result")
+        cause = "" if is_declared else ": ".join(filter(None, (payload["reason"], payload["detail"])))
+        parts += [Part("text", cause), _result(payload)]
+    elif topic != MessageKind.RECOVERED or payload["reason"] == OUTAGE:
+        parts.append(_result(payload) if payload.get("result") else Part("text", payload["detail"] or ""))
+    return parts
 
 
-def _next_steps(payload: Payload, subject: str) -> list[str]:
+def _result(payload: Payload) -> Part:
+    if payload.get("result") and result_repeats_output(cast("RunReport", payload)):
+        return Part("code", json.dumps(payload["output"], indent=2, ensure_ascii=False))
+    return Part("markdown", payload.get("result") or "")
+
+
+def _request(request: Payload, topic: str) -> list[Part]:
+    parts = [Part("text", reveal(request_remark(request)))]
+    if topic == WaitReason.APPROVAL and request["tool"]:
+        parts.append(Part("code", exact_call(request["tool"], request["arguments"] or {})))
+    return [*parts, Part("text", RESTORED_REQUEST)] if request.get("restored") else parts
+
+
+def _next_steps(payload: Payload, topic: str) -> list[Part]:
     run_id = payload["id"]
     commands: dict[str, str] = {
         MessageKind.FAILED: f"To go on: wakeful resume {run_id}",
         MessageKind.STOPPED: f"To go on: wakeful resume {run_id}",
     }
     if request := payload.get("request"):
-        is_question = subject == WaitReason.QUESTION
-        commands[subject] = "\n".join(decision_commands(run_id, request["call"], is_question=is_question))
+        is_question = topic == WaitReason.QUESTION
+        commands[topic] = "\n".join(decision_commands(run_id, request["call"], is_question=is_question))
     if payload["reason"] == EndReason.ACCOUNT:
         commands[MessageKind.FAILED] += _SHARED_ACCOUNT_NOTE
     summary = run_id and f"Run {run_id}: {pluralise(payload['steps'], 'step')}, {money(payload['usd'])}"
-    return [payload.get("approve_url") or payload.get("url", ""), commands.get(subject, ""), summary]
-
-
-def _escape_for_chat(text: str) -> str:
-    return _CHAT_MARKUP.sub("\\g<0>\u200b", _CONTROL.sub("", text))
+    link = payload.get("approve_url") or payload.get("url", "")
+    return [Part("link", link), Part("text", commands.get(topic, "")), Part("note", summary or "")]

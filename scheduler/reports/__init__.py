@@ -5,7 +5,7 @@ named by any prefix of its id.
 
 | Module | Reports |
 |---|---|
-| `history` | `runs`, `run`, `events`, `event` |
+| `history` | `runs`, `run`, `file_content`, `events`, `event` |
 | `timeline` | `show` (a run with its steps), `prompts` (what the model saw), `progress` (for following a run) |
 | `agents` | `agents`, `agent`, `upcoming_fires`, `self_scheduled_runs` |
 | `health` | `overview`, `why`, `nodes` |

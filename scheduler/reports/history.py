@@ -4,13 +4,14 @@ from ...state.common.clock import iso
 from ...state.common.text import clean, decode
 from ...state.db.transaction import Tx
 from ...state.queries import lookups
+from ...state.queue import run_files
 from ...state.queue.ledger import NANOS_PER_USD
 from ...state.queue.options import RunOptions
 from ...state.rows import RunRow
 from ...state.types import RunStatus
 from . import NotFoundError
 from .lookup import check_status, find_run
-from .types import EventDetail, EventReport, RunReport, Spend
+from .types import EventDetail, EventReport, FileReport, RunReport, Spend
 
 PAGE = 50
 
@@ -35,6 +36,10 @@ def wake_time(run: RunRow) -> float | None:
     return run.not_before if run.awaited_models and run.ready_at is None else run.ready_at
 
 
+def file_report(file: run_files.RunFile) -> FileReport:
+    return {"name": file.name, "path": file.path, "size": file.size, "sha256": file.sha256}
+
+
 def run_report(row: RunRow) -> RunReport:
     return {
         "id": row.id,
@@ -45,6 +50,7 @@ def run_report(row: RunRow) -> RunReport:
         "detail": row.detail,
         "result": row.result,
         "output": None if row.output is None else decode(row.output),
+        "files": [file_report(file) for file in run_files.from_column(row.files)],
         "steps": row.steps,
         **spend_report(row.tokens, row.nanos, row.presumed_tokens, row.presumed_nanos),
         "cached_share": round(row.cached_tokens / row.input_tokens, 4) if row.input_tokens else 0.0,
@@ -87,6 +93,18 @@ def runs(
 
 def run(tx: Tx, run_id: str) -> RunReport:
     return run_report(find_run(tx, run_id))
+
+
+def file_content(tx: Tx, run_id: str, name: str) -> bytes:
+    row = find_run(tx, run_id)
+    files = {file.name: file for file in run_files.from_column(row.files)}
+    if name not in files or (content := run_files.content_of(tx, row.number, files[name])) is None:
+        raise no_file(row.id, name, list(files))
+    return content
+
+
+def no_file(run_id: str, name: str, known: list[str]) -> NotFoundError:
+    return NotFoundError(f"run {run_id} has no file {name!r}; it has {', '.join(known) or 'none'}")
 
 
 def events(tx: Tx, *, agent: str | None = None, before: int | None = None, limit: int = PAGE) -> list[EventReport]:

@@ -21,6 +21,14 @@ class Spend(Cost):
     """The part of `usd` for which no bill came, so that the worst case was charged."""
 
 
+class FileReport(TypedDict):
+    name: str
+    path: str
+    """Where the file was in the workspace."""
+    size: int
+    sha256: str
+
+
 class RunReport(Spend):
     id: str
     number: int
@@ -31,6 +39,7 @@ class RunReport(Spend):
     detail: str | None
     result: str | None
     output: Any
+    files: list[FileReport]
     steps: int
     cached_share: float
     """The fraction of the input tokens that came from the provider's cache."""

@@ -1,6 +1,8 @@
 """The HTTP API, which offers the same reports and actions as the commands."""
 
+import re
 from typing import Annotated, TypeVar
+from urllib.parse import quote
 
 from fastapi import APIRouter, Depends, Header, Query, Request, Response
 from fastapi.responses import StreamingResponse
@@ -19,6 +21,7 @@ from ..reports.types import (
     CostReport,
     EventDetail,
     EventReport,
+    FileReport,
     NodeReport,
     Overview,
     PauseResult,
@@ -31,7 +34,7 @@ from ..reports.types import (
 )
 from .dependencies import SiteDep
 from .paging import MAX_PAGE, Before, Limit, Number, Offset, page_by_name, page_by_number, page_of_notes
-from .schemas import Answer, Approval, Denial, Event, JsonObject, Refusal, Rename, Run, Selection, Start
+from .schemas import Answer, Approval, Denial, Event, File, JsonObject, Refusal, Rename, Run, Selection, Start
 
 T = TypeVar("T")
 
@@ -186,6 +189,23 @@ async def show_run(
 async def list_prompts(site: SiteDep, run_id: str) -> list[PromptReport]:
     """List what the model saw at the start of each prompt."""
     return await site.read(timeline.prompts, run_id)
+
+
+@router.get("/api/runs/{run_id}/files", response_model=list[File])
+async def list_files(site: SiteDep, run_id: str) -> list[FileReport]:
+    """List the files that the run handed in."""
+    return (await site.read(history.run, run_id))["files"]
+
+
+# The page has its own path, at which a reader who is not logged in is sent to the login.
+@router.get("/runs/{run_id}/files/{name}", include_in_schema=False)
+@router.get("/api/runs/{run_id}/files/{name}", response_class=Response)
+async def download_file(site: SiteDep, run_id: str, name: str) -> Response:
+    """Give a file as a download. A model made it, so a browser is never told that it could show or run it."""
+    content = await site.read(history.file_content, run_id, name)
+    fallback = re.sub(r"[^\w. ()-]", "_", name, flags=re.ASCII)
+    disposition = f"attachment; filename=\"{fallback}\"; filename*=UTF-8''{quote(name, safe='')}"
+    return Response(content, media_type="application/octet-stream", headers={"content-disposition": disposition})
 
 
 @router.post("/api/runs/{run_id}/approve", response_model=Run)

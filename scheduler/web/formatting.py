@@ -9,9 +9,8 @@ from jinja2 import pass_context
 from jinja2.runtime import Context
 
 from ...agents.config import Budget
-from ...state.common.formatting import money, spell_duration
+from ...state.common.formatting import money, spell_duration, spell_size
 from ...state.common.text import shorten
-from ...state.queue.entries import WaitEntry
 from ..formatting import (
     format_cost,
     format_projection,
@@ -19,11 +18,11 @@ from ..formatting import (
     one_line,
     pluralise,
     presumed_note,
+    request_remark,
     result_repeats_output,
     unpriced_warning,
 )
 from ..invisible import exact_key, exact_text, reveal
-from ..reports.types import RequestReport
 
 MAX_TEXT = 100_000
 
@@ -79,19 +78,11 @@ def upper_first(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
-def text_adds_nothing(request: RequestReport) -> bool:
-    """Whether the request's tool and arguments show all that its text says."""
-    wait = WaitEntry(
-        reason=request["reason"], text=request["text"], tool=request["tool"], arguments=request["arguments"]
-    )
-    return wait.text_adds_nothing
-
-
 _FUNCTIONS = (
-    *(money, compact, duration, relative, local, day, as_text, summarise, upper_first, text_adds_nothing, budget),
+    *(money, compact, duration, relative, local, day, as_text, summarise, upper_first, request_remark, budget),
     *(format_cost, pluralise, one_line, format_projection, result_repeats_output, unpriced_warning),
     *(exact_key, exact_text, reveal),
-    *(format_spend, presumed_note),
+    *(format_spend, presumed_note, spell_size),
 )
 FILTERS = {
     **{function.__name__: function for function in _FUNCTIONS},

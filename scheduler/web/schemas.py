@@ -4,7 +4,7 @@ from typing import Any, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
-from ..reports.types import EventReport, RunReport
+from ..reports.types import EventReport, FileReport, RunReport
 
 JsonObject = dict[str, Any]
 """The response model of a report that has no schema. FastAPI passes such a report on as it is."""
@@ -41,13 +41,14 @@ class Rename(BaseModel, extra="forbid"):
     to: str
 
 
-def _schema_of(name: str, report: type) -> type[BaseModel]:
+def _schema_of(name: str, report: type, **nested: Any) -> type[BaseModel]:
     """Make a response model from a report's type. It allows further keys, which the detailed reports have."""
-    fields: dict[str, Any] = get_type_hints(report)
+    fields: dict[str, Any] = get_type_hints(report) | nested
     return create_model(name, __config__=ConfigDict(extra="allow"), **fields)
 
 
-Run = _schema_of("Run", RunReport)
+File = _schema_of("File", FileReport)
+Run = _schema_of("Run", RunReport, files=list[File])
 Event = _schema_of("Event", EventReport)
 
 

@@ -54,6 +54,7 @@ def _delete_run(tx: Tx, run: RunRow) -> None:
         _delete_run(tx, child)
     tx.execute("DELETE FROM journal WHERE run = :number", number=run.number)
     tx.execute("DELETE FROM result_files WHERE run = :number", number=run.number)
+    tx.execute("DELETE FROM run_files WHERE run = :number", number=run.number)
     tx.execute("DELETE FROM events WHERE run_id = :id", id=run.id)
     tx.execute("DELETE FROM follows WHERE run_id = :id", id=run.id)
     tx.execute("DELETE FROM runs WHERE number = :number", number=run.number)

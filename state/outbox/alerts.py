@@ -9,7 +9,9 @@ from collections.abc import Container
 from typing import NamedTuple
 
 from ..db.transaction import Tx
+from ..queue.options import NO_OPTIONS, RunOptions
 from ..rows import AlarmRow
+from ..triggers.keys import FOLLOWER_PREFIX
 from ..types import NEEDS_OWNER, EndReason, MessageKind, MessageStatus, Topic, WaitReason, sql_list
 from .snapshot import RunSnapshot
 from .subscriptions import EVERY_AGENT
@@ -47,6 +49,7 @@ class _Message(NamedTuple):
     cause: str | None
     detail: str | None
     snapshot: str | None
+    subject: str | None = None
 
 
 def announce(
@@ -58,24 +61,30 @@ def announce(
     cause: str | None = None,
     detail: str | None = None,
     skip: Container[str] = (),
+    options: RunOptions = NO_OPTIONS,
 ) -> None:
-    """Queue a message for each subscriber, and a message of recovery for each other target whose alarm this clears."""
-    targets = tx.rows(
-        f"""SELECT target, 1 AS subscribed FROM subscriptions
+    """Queue a message for each subscriber, and a message of recovery for each other target whose alarm this clears.
+
+    `options` are those of the run, which hold its trigger's own `notify` list.
+    """
+    rows = tx.rows(
+        f"""SELECT target, agent, subject FROM subscriptions
         WHERE agent IN ({_AGENT_AND_CALLERS if is_request(kind, cause) else ":agent, '*'"}) AND kind = :kind
-        UNION SELECT target, 0 FROM alarms WHERE agent = :agent AND {_CLEARED_BY.get(kind, "false")}""",
+        UNION SELECT target, NULL, NULL FROM alarms WHERE agent = :agent AND {_CLEARED_BY.get(kind, "false")}""",
         agent=agent,
         kind=kind,
         run_id=run_id,
     )
-    if not targets:
+    alarmed = {target for target, subscriber, _ in rows if subscriber is None}
+    subjects = _subjects_by_target([row for row in rows if row[1] is not None], agent, kind, options)
+    if not (subjects or alarmed):
         return
     snapshot = RunSnapshot.take(tx, run_id) if run_id else None
-    message = _Message(agent, kind, run_id, cause, detail, snapshot.to_json() if snapshot else None)
-    subscribers = {target for target, subscribed in targets if subscribed and target not in skip}
-    alarmed = {target for target, subscribed in targets if not subscribed}
+    common = _Message(agent, kind, run_id, cause, detail, snapshot.to_json() if snapshot else None)
+    subscribers = {target for target in subjects if target not in skip}
     for target in sorted(subscribers | alarmed):
         failures = _clear_alarms(tx, agent, target, kind) if target in alarmed else 0
+        message = common._replace(subject=subjects.get(target))
         if target not in subscribers:
             if failures:
                 _enqueue(tx, target, message._replace(kind=MessageKind.RECOVERED), repeats=failures)
@@ -83,6 +92,21 @@ def announce(
             _enqueue_or_collapse(tx, target, message)
         else:
             _enqueue(tx, target, message, repeats=failures)
+
+
+def _subjects_by_target(
+    subscriptions: list[tuple[str, str, str | None]], agent: str, kind: MessageKind, options: RunOptions
+) -> dict[str, str | None]:
+    """Return the targets to tell. Of several subjects for one, the trigger's counts, then the agent's."""
+    is_replaced = options.replaces_done and kind == MessageKind.DONE
+    subjects: dict[str, str | None] = {}
+    for target, subscriber, subject in sorted(subscriptions, key=lambda row: row[1] == agent):
+        if not (is_replaced and subscriber == agent) or target.startswith(FOLLOWER_PREFIX):
+            subjects[target] = subject or subjects.get(target)
+    for route in options.notify:
+        if route.kind == kind:
+            subjects[route.target] = route.subject or subjects.get(route.target)
+    return subjects
 
 
 def announce_outage(tx: Tx, agent: str, run_id: str, model: str, detail: str) -> None:
@@ -119,8 +143,9 @@ def _enqueue(tx: Tx, target: str, message: _Message, *, repeats: int = 0, held_u
     due_at = held_until or tx.now
     tx.signal(Topic.OUTBOX, target, due_at)
     return tx.value(
-        """INSERT INTO outbox (target, agent, kind, run_id, cause, detail, run, repeats, created_at, due_at, status)
-        VALUES (:target, :agent, :kind, :run_id, :cause, :detail, :snapshot, :repeats, :now, :due_at, :status)
+        """INSERT INTO outbox
+        (target, agent, kind, run_id, cause, detail, subject, run, repeats, created_at, due_at, status)
+        VALUES (:target, :agent, :kind, :run_id, :cause, :detail, :subject, :snapshot, :repeats, :now, :due_at, :status)
         RETURNING number""",
         **message._asdict(),
         target=target,

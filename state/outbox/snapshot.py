@@ -11,7 +11,7 @@ from ..types import EndReason, RunStatus, WaitReason
 # The keys of the stored JSON, in the order of the fields below. Each is also the name of a column of `runs`.
 _KEYS = (
     *("status", "reason", "detail", "result", "output", "ended_at", "ready_at", "node"),
-    *("length", "steps", "seconds", "tokens", "nanos", "input_tokens", "cached_tokens"),
+    *("length", "steps", "seconds", "tokens", "nanos", "input_tokens", "cached_tokens", "files"),
 )
 
 
@@ -33,6 +33,7 @@ class RunSnapshot(NamedTuple):
     nanos: int
     input_tokens: int
     cached_tokens: int
+    files: str | None
 
     @classmethod
     def take(cls, tx: Tx, run_id: str) -> "RunSnapshot | None":
@@ -40,7 +41,7 @@ class RunSnapshot(NamedTuple):
 
     @classmethod
     def from_json(cls, text: str) -> "RunSnapshot":
-        stored = decode(text)
+        stored = {"files": None} | decode(text)  # Earlier releases kept no files.
         return row_factory(cls, _KEYS)(stored[key] for key in _KEYS)
 
     def to_json(self) -> str:

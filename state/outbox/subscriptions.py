@@ -14,23 +14,25 @@ class Subscription(NamedTuple):
     """The agent that the messages are about, or `EVERY_AGENT`."""
     kind: MessageKind
     target: str
+    subject: str | None = None
 
 
 def stored(tx: Tx) -> set[Subscription]:
-    return set(tx.fetch_all(Subscription, "SELECT agent, kind, target FROM subscriptions"))
+    return set(tx.fetch_all(Subscription, "SELECT agent, kind, target, subject FROM subscriptions"))
 
 
 def update(tx: Tx, added: Collection[Subscription], removed: Collection[Subscription]) -> None:
     """Add and remove subscriptions. The alarms that no subscription needs any more are removed too."""
 
-    def values(subscriptions: Collection[Subscription]) -> list[dict[str, str]]:
-        return [{"agent": agent, "kind": kind, "target": target} for agent, kind, target in sorted(subscriptions)]
+    def values(subscriptions: Collection[Subscription]) -> list[dict[str, str | None]]:
+        return [Subscription(*each)._asdict() for each in sorted(subscriptions, key=lambda each: each[:3])]
 
     tx.execute_many(
         "DELETE FROM subscriptions WHERE agent = :agent AND kind = :kind AND target = :target", values(removed)
     )
     tx.execute_many(
-        "INSERT INTO subscriptions (agent, kind, target) VALUES (:agent, :kind, :target) ON CONFLICT DO NOTHING",
+        """INSERT INTO subscriptions (agent, kind, target, subject) VALUES (:agent, :kind, :target, :subject)
+        ON CONFLICT (agent, kind, target) DO UPDATE SET subject = excluded.subject""",
         values(added),
     )
     if removed:

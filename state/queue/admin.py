@@ -67,7 +67,7 @@ def resume(tx: Tx, run_id: str) -> None:
     journal.append(tx, run, ResumeEntry(afresh=run.steps == 0))
     tx.execute(
         f"""UPDATE runs SET status = 'queued', reason = NULL, detail = NULL, result = NULL, output = NULL,
-        ended_at = NULL, cuts = 0, {runs.RAISE_PRIORITY} WHERE number = :number""",
+        files = NULL, ended_at = NULL, cuts = 0, {runs.RAISE_PRIORITY} WHERE number = :number""",
         number=run.number,
     )
     threads.reorder(tx, run.agent, run.thread)

@@ -294,11 +294,6 @@ class WaitEntry(JournalEntry):
         _, is_daily, scope = (self.limit or "").partition(":")
         return scope if is_daily else None
 
-    @property
-    def text_adds_nothing(self) -> bool:
-        """Whether `tool` and `arguments` show all that `text` says."""
-        return self.tool is not None and (self.tool == "plan" or self.text == describe_call(self.tool, self.arguments))
-
 
 class AnswerEntry(JournalEntry):
     """A wait has ended. An answer by a sub-agent has that run's status as its verdict, its `reason` and `output`."""

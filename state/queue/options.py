@@ -4,6 +4,7 @@ from typing import Annotated, NamedTuple
 
 from pydantic import ConfigDict, Field
 
+from ..outbox.config import Route
 from ..stored import Stored, key
 from .quotes import Limit
 
@@ -24,6 +25,10 @@ class RunOptions(Stored):
     when: Annotated[str | None, key("when")] = None
     when_timeout: Annotated[float | None, key("when_timeout")] = None
     on_change: Annotated[bool, key("on_change")] = False
+    notify: Annotated[list[Route], key("notify")] = Field(default_factory=list)
+    """What the trigger's own `notify` list asks for."""
+    replaces_done: Annotated[bool, key("replaces_done")] = False
+    """Whether the agent's `notify` list is not told that the run is done."""
     dry_run: Annotated[bool, key("dry_run")] = False
     canned: Annotated[dict[str, list[str]] | None, key("canned")] = None
     """Set for a test case: the results to give in turn, by tool."""

@@ -1,5 +1,6 @@
 """A run's changes of status. `docs/architecture.md` has the diagram, and `leases.py` takes a run to `running`."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,7 +9,7 @@ from ..db.transaction import Tx, new_id
 from ..outbox import alerts
 from ..rows import RunRow
 from ..types import EndReason, MessageKind, Priority, RunStatus, Topic, WaitReason
-from . import journal, ledger, threads
+from . import journal, ledger, run_files, threads
 from .entries import AnswerEntry, EndEntry, InterruptionEntry
 from .options import NO_OPTIONS, RunOptions
 
@@ -26,6 +27,7 @@ class Ending:
     output: Any = None
     correction: str | None = None
     """The latest refusal by the verifier or the owner."""
+    files: Sequence[run_files.RunFile] = ()
 
 
 def find(tx: Tx, run_id: str) -> RunRow | None:
@@ -116,8 +118,9 @@ def suspend(tx: Tx, run: RunRow, reason: WaitReason, detail: str, until: float |
     if run.parent:  # The runs that it works for may now give up their slots.
         for ancestor in RunOptions.from_json(run.options).ancestors:
             tx.signal(Topic.READY, ancestor.agent, tx.now)
-    if notify:
-        alerts.announce(tx, run.agent, MessageKind.WAITING, run_id=run.id, cause=reason, detail=detail)
+    # The row is read again, because the stretch may have taken new options from an edited trigger.
+    if notify and (waiting := find(tx, run.id)):
+        announce(tx, waiting, MessageKind.WAITING, reason, detail)
 
 
 def interrupt(tx: Tx, run: RunRow, *, crashed: bool) -> None:
@@ -152,7 +155,7 @@ def end(tx: Tx, run: RunRow, ending: Ending) -> None:
     ended = tx.fetch_one(
         RunRow,
         f"""UPDATE runs SET status = :status, reason = :reason, detail = :detail, result = :result, output = :output,
-        ended_at = :now, ready_at = NULL, open = false, node = NULL, epoch = epoch + 1, {_NOT_WAITING}
+        files = :files, ended_at = :now, ready_at = NULL, open = false, node = NULL, epoch = epoch + 1, {_NOT_WAITING}
         WHERE number = :number RETURNING *""",
         number=run.number,
         status=ending.status,
@@ -160,6 +163,7 @@ def end(tx: Tx, run: RunRow, ending: Ending) -> None:
         detail=ending.detail,
         result=ending.result,
         output=None if ending.output is None else encode(ending.output),
+        files=run_files.to_column(ending.files),
         now=tx.now,
     )
     assert ended
@@ -168,7 +172,7 @@ def end(tx: Tx, run: RunRow, ending: Ending) -> None:
     if not options.dry_run:
         if ending.status != RunStatus.SKIPPED and run.started_at:
             threads.record_last_run(tx, thread, ended, ending.correction)
-        _announce_end(tx, run, ending)
+        _announce_end(tx, ended, ending)
     if thread.head == run.id:
         threads.advance(tx, run.agent, run.thread)
     tx.signal(Topic.READY, run.agent, tx.now)
@@ -178,11 +182,17 @@ def end(tx: Tx, run: RunRow, ending: Ending) -> None:
         _answer_parent(tx, run.parent, options.parent_call, run.id, ending)
 
 
+def announce(tx: Tx, run: RunRow, kind: MessageKind, cause: str | None, detail: str | None) -> None:
+    """Tell those who follow the run's agent or its trigger."""
+    options = RunOptions.from_json(run.options)
+    alerts.announce(tx, run.agent, kind, run_id=run.id, cause=cause, detail=detail, options=options)
+
+
 def _announce_end(tx: Tx, run: RunRow, ending: Ending) -> None:
     # A sub-agent reports to its parent, but only the owner can mend a key or an account.
     if not run.parent or ending.reason == EndReason.ACCOUNT:
         kind = MessageKind.QUIET if ending.reason == EndReason.QUIET else MessageKind(ending.status)
-        alerts.announce(tx, run.agent, kind, run_id=run.id, cause=ending.reason, detail=ending.detail)
+        announce(tx, run, kind, ending.reason, ending.detail)
 
 
 def _unfinished_children(tx: Tx, run_id: str) -> list[str]:
@@ -193,12 +203,15 @@ def _answer_parent(tx: Tx, parent_id: str, call: str, child_id: str, ending: End
     parent = lock(tx, parent_id)
     if not parent or parent.status != RunStatus.WAITING:
         return
+    text = ending.result or ending.detail or ""
+    if ending.files:
+        text += f"\n[It left files with its own run, for the owner: {', '.join(file.name for file in ending.files)}]"
     answer = AnswerEntry(
         call=call,
         by=child_id,
         verdict=ending.status,
         reason=ending.reason,
-        text=ending.result or ending.detail or "",
+        text=text,
         output=ending.output,
     )
     journal.append(tx, parent, answer)

@@ -16,6 +16,7 @@ class SubscriptionRow(SQLModel, table=True):
     kind: str = Field(primary_key=True)
     target: str = Field(primary_key=True)
     """The names of the variables that hold a notification's URL and secret, or `after:` and the agent to trigger."""
+    subject: str | None
 
 
 class MessageRow(SQLModel, table=True):
@@ -33,6 +34,8 @@ class MessageRow(SQLModel, table=True):
     run_id: str | None
     cause: str | None
     detail: str | None
+    subject: str | None
+    """The subject that the owner gave for this target."""
     run: str | None
     """JSON: a `RunSnapshot` from when the message was queued. It is cleared once the message has been delivered."""
     repeats: int = counter()

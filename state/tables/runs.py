@@ -77,6 +77,8 @@ class RunRow(SQLModel, table=True):
     """The reason in a sentence: the error, the question, or the call that waits for approval."""
     result: str | None
     output: str | None
+    files: str | None
+    """The files that the run ended with, as a JSON array of `RunFile`."""
     created_at: float = moment()
     started_at: float | None = moment()
     ended_at: float | None = moment()
@@ -136,6 +138,19 @@ class JournalRow(SQLModel, table=True):
     at: float = moment()
     kind: str
     body: str
+
+
+class RunFileRow(SQLModel, table=True):
+    """A file that a call of `finish` handed in. It counts only once the run has ended with it."""
+
+    __tablename__ = "run_files"  # pyright: ignore[reportAssignmentType]
+
+    run: int = big(primary_key=True, sa_column_kwargs={"autoincrement": False})
+    call: str = Field(primary_key=True)
+    position: int = Field(primary_key=True, sa_column_kwargs={"autoincrement": False})
+    listing: str
+    """The `RunFile` as JSON."""
+    content: bytes
 
 
 class SnapshotRow(SQLModel, table=True):

@@ -16,6 +16,7 @@ from wakeful.state.queue.entries import ENTRY_TYPES, AttachmentRef, Checkpoint, 
 from wakeful.state.queue.ledger import Reservation
 from wakeful.state.queue.options import RunOptions
 from wakeful.state.queue.quarantine import HeldState
+from wakeful.state.queue.run_files import RunFile
 from wakeful.state.queue.threads import LastRun
 from wakeful.state.stored import Stored
 from wakeful.state.triggers.served import Traits
@@ -57,7 +58,8 @@ KEYS = {ENTRY_TYPES[kind]: keys for kind, keys in ENTRIES.items()} | {
     Pace: "steps rest",
     Reservation: "runs day node scopes amount",
     RunBudget: "steps tokens usd time daily_usd daily_tokens",
-    RunOptions: "prompt when when_timeout on_change dry_run canned call lineage daily critic",
+    RunOptions: "prompt when when_timeout on_change notify replaces_done dry_run canned call lineage daily critic",
+    RunFile: "call position name path size sha256",
     SnapshotBody: "config system tools hosted_uses",
 }
 # Every other key that is left out means an empty value.

@@ -12,7 +12,7 @@ from wakeful.agents.memory.config import MemoryConfig
 from wakeful.scheduler.home.agent_file import FrontMatter
 from wakeful.scheduler.home.settings import Settings, read_settings
 from wakeful.scheduler.home.yaml_text import parse_yaml
-from wakeful.scheduler.notify.config import NotifyConfig
+from wakeful.state.outbox.config import NotifyConfig
 from wakeful.triggers.registry import TRIGGER_CLASSES
 
 DOCS = Path(__file__).parents[3] / "docs"

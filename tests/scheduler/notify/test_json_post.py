@@ -13,9 +13,9 @@ from structlog.testing import capture_logs
 from support.tls import server_context
 from wakeful.scheduler.notify import channels, http_client
 from wakeful.scheduler.notify.channels import DeliveryError
-from wakeful.scheduler.notify.compose import Notification
-from wakeful.scheduler.notify.targets import Target
+from wakeful.scheduler.notify.parts import Notification
 from wakeful.state.common.secrets import Secrets
+from wakeful.state.outbox.config import Target
 
 OK = b"HTTP/1.1 204 No Content\r\n\r\n"
 
@@ -69,7 +69,7 @@ async def server():
 
 async def send(url):
     """Send a notification, and return the cause of its failure or None."""
-    notification = Notification("msg_1", "Title", "Body", "info", {"text": "Body"})
+    notification = Notification("msg_1", "Title", "Subject", "info", {"text": "Body"})
     try:
         await channels.send(Target("URL"), notification, Secrets({"URL": url}))
     except DeliveryError as error:

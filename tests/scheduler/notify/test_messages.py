@@ -8,11 +8,11 @@ from pydantic import ValidationError
 from support.run_states import begin, column, finish, wait_for_owner
 from wakeful.scheduler.admin.tokens import LinkError, approval_link, owner_token, read_link
 from wakeful.scheduler.home.loader import load_home
-from wakeful.scheduler.notify.config import NotifyConfig
 from wakeful.scheduler.notify.sender import Sender
 from wakeful.scheduler.reports import history
 from wakeful.state.common.secrets import Secrets
 from wakeful.state.outbox import alerts, subscriptions
+from wakeful.state.outbox.config import NotifyConfig
 from wakeful.state.queue import admin, definitions
 from wakeful.state.queue.options import RunOptions
 
@@ -83,7 +83,7 @@ async def test_a_request_carries_the_exact_call_and_a_link_for_it(store, sender,
     await sender.drain()
     [payload] = receiver.got("team")
     assert payload["request"]["arguments"] == arguments
-    assert f"shell {json.dumps(arguments)}" in payload["text"]
+    assert f"shell\n  command: {json.dumps(arguments['command'])}\n" in payload["text"]
     assert payload["approve_url"] in payload["text"]
     token = payload["approve_url"].removeprefix("https://agents.example.org/approve/")
     owner = owner_token(home.path, home.secrets)

@@ -32,7 +32,7 @@ async def test_the_link_in_a_request_approves_its_call_once(home, model, receive
     async with httpx.AsyncClient(trust_env=False, verify=False) as phone:
         assert (await phone.post(first["approve_url"], data={"decision": "approve"})).is_success
         [second] = await until(lambda: receiver.got("team")[1:])
-        assert 'pay {"amount": 500}' in second["text"]
+        assert "pay\n  amount: 500\n" in second["text"]
         assert (await phone.post(first["approve_url"], data={"decision": "approve"})).is_client_error
     assert (await home.settled(run_id)).reason == "approval"
 

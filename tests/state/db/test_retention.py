@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from support.run_states import begin, column, finish, wait_for_owner
+from support.run_states import begin, column, finish, hand_in, wait_for_owner
 from wakeful.scheduler.daemon.pruner import Pruner
 from wakeful.state.db import retention
 from wakeful.state.memory import notes, thread_state
@@ -64,6 +64,15 @@ async def test_what_is_old_goes_and_the_rest_stays(store, clock, prune):
     assert await column(store, "SELECT key FROM threads ORDER BY key") == ["main", "t0", "t2"]
     assert await column(store, "SELECT text FROM passages") == ["Never on a Friday."]
     assert await column(store, "SELECT value FROM thread_state") == ["7"]
+
+
+async def test_files_go_with_their_run_once_its_messages_have_left(store, prune):
+    await store.write(subscriptions.update, [("a", "done", "MAIL")], [])
+    run_id = await store.write(hand_in, {"ledger.csv": b"1"})
+    assert await prune() == [run_id]
+    assert await column(store, "SELECT content FROM run_files") == [b"1"]
+    await store.write(messages.record_attempt, await store.write(messages.claim, "MAIL", 1), "sent")
+    assert await prune() == await column(store, "SELECT content FROM run_files") == []
 
 
 async def test_a_conversation_that_goes_on_is_kept_with_its_setups(store, prune):

@@ -1,0 +1,64 @@
+"""Reads a model's Markdown. Its HTML is only text, its images are only named, and its links show their address."""
+
+import re
+from collections.abc import Callable, Mapping
+from functools import cache
+
+from markdown_it import MarkdownIt
+from markdown_it.tree import SyntaxTreeNode as Node
+
+# An address ends before the punctuation of the sentence around it.
+URL = re.compile(r"https?://(?:[^\s<>|`\"()\u200b]|\([^\s<>|`\"()]*\))+(?<![.,;:!?*_~'\]])")
+_NUMBER = re.compile(r"[^\w\s]{0,2}\s?(?:[A-Z]{3}\s?)?\d[\d\s.,'\u2019]*(?:[^\w\s]{0,2}|[A-Z]{3})")
+_MAX_NESTING = 40
+
+
+@cache
+def _parser() -> MarkdownIt:
+    # A line such as `[1]: https://…` would otherwise vanish as the definition of a link.
+    return MarkdownIt("js-default", {"maxNesting": _MAX_NESTING}).disable("reference")
+
+
+def parse(text: str) -> list[Node] | None:
+    """Return the blocks, or None if the text nests so deeply that some of it would be lost."""
+    tokens = _parser().parse(text)
+    levels = (each.level for token in tokens for each in (token, *(token.children or ())))
+    return None if max(levels, default=0) >= _MAX_NESTING - 1 else Node(tokens).children
+
+
+def inline(node: Node, marks: Mapping[str, tuple[str, str]], write: Callable[[str], str] = str) -> str:
+    """Return a node's text, passed through `write`, with the `marks` around each kind of emphasis that has any."""
+    if node.type in ("softbreak", "hardbreak"):
+        return write("\n")
+    inner = "".join(inline(child, marks, write) for child in node.children) if node.children else write(node.content)
+    if node.type == "image":
+        return f"[image: {inner}]" if inner else "[image]"
+    if node.type == "link" and node.markup != "autolink":
+        address = str(node.attrs["href"])
+        is_shown = "".join(child.content for child in node.children) in (address, address.removeprefix("mailto:"))
+        return inner if is_shown or not address else f"{inner} ({write(address)})"
+    before, after = marks.get(node.type, ("", ""))
+    return f"{before}{inner}{after}"
+
+
+def cells(table: Node) -> list[list[Node]]:
+    """Return the rows of a table, of which the first is its heading."""
+    return [row.children for section in table.children for row in section.children]
+
+
+def alignments(table: Node) -> list[str]:
+    """Return `left`, `center` or `right` for each column. Unless the table says otherwise, numbers stand right."""
+    found = []
+    for head, *body in zip(*cells(table), strict=True):
+        values = [text for cell in body if (text := inline(cell, {})).strip("-\u2013\u2014")]
+        is_numeric = values and all(len(value) < 40 and _NUMBER.fullmatch(value) for value in values)
+        found.append(str(head.attrs.get("style", "")).partition(":")[2] or ("right" if is_numeric else "left"))
+    return found
+
+
+def first_line(text: str) -> str:
+    """Return the words of the first line, if the text begins with a heading or a paragraph."""
+    blocks = parse(text[:2000])
+    if not blocks or blocks[0].type not in ("heading", "paragraph"):
+        return ""
+    return inline(blocks[0], {}).partition("\n")[0].rstrip(" :")
