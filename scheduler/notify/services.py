@@ -39,7 +39,7 @@ logging.getLogger("apprise").disabled = True
 
 # Apprise makes a mail's plain alternative from its HTML, which puts each cell of a table on a line of its own.
 _plain_alternative: ContextVar[str] = ContextVar("plain_alternative", default="")
-email_plugin.convert_between = lambda *arguments: _plain_alternative.get() or convert_between(*arguments)
+vars(email_plugin)["convert_between"] = lambda *arguments: _plain_alternative.get() or convert_between(*arguments)
 
 
 def services_at(url: str) -> list[NotifyBase]:

@@ -10,7 +10,7 @@ from wakeful.triggers.routing import manual
 async def test_after_holds_the_result_fires_once_and_stops_a_loop(rig):
     source = AfterSource(rig.store)
     wanted = source.configure({"a": rig.agent({"after": "a"})})
-    assert wanted == {("a", "done", "after:a"), ("a", "quiet", "after:a")}
+    assert wanted == {("a", "done", "after:a", None), ("a", "quiet", "after:a", None)}
     await rig.store.write(subscriptions.update, wanted, [])
     await rig.store.write(runs.enqueue, "a", "main", "manual")
     while (run := rig.runs()[-1]).status == "queued":

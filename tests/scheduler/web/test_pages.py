@@ -114,9 +114,10 @@ async def test_a_request_shows_its_text_only_if_that_says_more_than_the_call(ser
     call = {"tool": "pay", "arguments": {"amount": 3}}
     bare = describe_call(**call)
     await served.store.write(wait_for_owner, text=bare, call=call)
-    assert '"prose">pay(' not in (await owner.get("/agents/a")).text
+    assert "this call" not in (await owner.get("/agents/a")).text
     await served.store.write(wait_for_owner, agent="b", text=f"{bare}, again (it may have worked)", call=call)
-    assert '"prose">pay(' in (await owner.get("/agents/b")).text
+    page = (await owner.get("/agents/b")).text
+    assert "this call, again (it may have worked)" in page and '"prose">pay(' not in page
 
 
 async def test_an_agent_lists_as_blockers_only_the_waits_that_have_no_card(served, owner):
