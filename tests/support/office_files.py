@@ -32,7 +32,8 @@ def image(kind="PNG", size=(40, 20), colour="teal", **options):
 
 
 def scan(pages):
-    return image("PDF", save_all=True, append_images=[Image.new("RGB", (40, 20), (n, 0, 0)) for n in range(pages - 1)])
+    further = [Image.new("RGB", (100, 140), (n, 0, 0)) for n in range(pages - 1)]
+    return image("PDF", (100, 140), save_all=True, append_images=further)
 
 
 def archive(members):

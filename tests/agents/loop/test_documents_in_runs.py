@@ -122,6 +122,7 @@ async def test_pictures_that_the_budget_cannot_reserve_are_named_and_stay_out_af
     assert "page 3" in (await home.journal(run, "warning"))[0].text
 
 
+@pytest.mark.slow
 async def test_each_file_of_a_batch_is_labelled_or_named_and_readable(home, model, monkeypatch):
     monkeypatch.setattr("wakeful.agents.prompt.event_files.MAX_FILES_SHOWN", 25)
     home.settings(tables=SEES)
@@ -135,6 +136,7 @@ async def test_each_file_of_a_batch_is_labelled_or_named_and_readable(home, mode
     assert "Total 29;" in second.results[0]
 
 
+@pytest.mark.slow
 async def test_a_long_run_keeps_its_newest_pictures_within_what_a_request_carries(home, model):
     home.settings(tables=SEES, context=1_000_000)
     home.agent()
