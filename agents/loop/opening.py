@@ -2,6 +2,7 @@
 
 import contextlib
 
+from ...state.common.blocking import in_thread
 from ...state.common.text import shorten
 from ...state.queue import journal, threads
 from ...state.queue.entries import AttachmentRef, PromptEntry, Span
@@ -168,7 +169,8 @@ def _briefing(stretch: Stretch) -> str:
 
 async def _take_snapshot(stretch: Stretch) -> Snapshot:
     agent, runtime, style = stretch.live_agent, stretch.runtime, stretch.style
-    guide = shorten(stretch.scrub(_read_guide(agent)).strip(), min(MAX_GUIDE, stretch.limits().window // 2))
+    guide = await in_thread(_read_guide, agent) if (agent.workspace / "AGENTS.md").exists() else ""
+    guide = shorten(stretch.scrub(guide).strip(), min(MAX_GUIDE, stretch.limits().window // 2))
     try:
         with stretch.timer.paused():
             offers = await runtime.toolbox(agent).offers()
@@ -191,8 +193,6 @@ async def _take_snapshot(stretch: Stretch) -> Snapshot:
 
 
 def _read_guide(agent: Agent) -> str:
-    if not (agent.workspace / "AGENTS.md").exists():
-        return ""
     # It is opened as the file tools open files, since the agent may have linked it to something that it must not see.
     with contextlib.suppress(OSError, ToolError), open_file(Workspace(agent.confinement).to_read("AGENTS.md")) as file:
         if text := as_text(file):

@@ -8,6 +8,7 @@ from typing import Any
 import yaml
 
 from ...agents.documents.encodings import as_text
+from ...state.common.blocking import in_thread
 from ...state.common.secrets import Secrets
 from ...state.common.text import decode
 from ...state.db.store import Store
@@ -46,10 +47,15 @@ async def save_case(store: Store, secrets: Secrets, home: Path, run_id: str, nam
     if not re.fullmatch(r"\w[\w.-]*", name):
         raise UsageError(f"{name!r} is not a name for a case; use letters, digits, - and _")
     file = f"{FOLDER}/{name}.yaml"
+    inputs = await store.try_read(_inputs, run, entries)
+    if content := inputs.get("content"):
+        if not (reader := await in_thread(as_text, io.BytesIO(content))):
+            raise RefusedError(f"the file of run {run['id']} is not text, so a case cannot hold it")
+        inputs["content"] = reader.read()
     case = {
         "agent": run["agent"],
         "description": f"Run {run['id']} of {run['created_at']}",
-        **await store.try_read(_inputs, run, entries),
+        **inputs,
         **_results_and_expectations(run),
     }
     text = yaml.dump(secrets.scrub_all(case), Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=120)
@@ -69,14 +75,10 @@ def _inputs(tx: Tx, run: RunDetail, entries: list[JournalEntry]) -> dict[str, An
     if len(events) != 1:
         raise RefusedError(f"run {run['id']} has {len(events)} events on record; a case has one")
     event = {key: value for key, value in decode(events[0].json(tx)).items() if key in EVENT_FIELDS and key != "id"}
-    content = events[0].content(tx)
-    reader = content and as_text(io.BytesIO(content))
-    if content and not reader:
-        raise RefusedError(f"the file of run {run['id']} is not text, so a case cannot hold it")
     inputs = {
         "text": RunOptions.from_json(find_run(tx, run["id"]).options).prompt,
         "event": event if "path" in event else event | {"body": event.get("body")},
-        "content": reader.read() if reader else None,
+        "content": events[0].content(tx) or None,
         "check": next((entry.output for entry in entries if isinstance(entry, PrecheckEntry)), None),
     }
     return {key: value for key, value in inputs.items() if value is not None}
