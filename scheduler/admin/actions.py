@@ -18,6 +18,7 @@ from ...state.db.store import Store
 from ...state.db.transaction import RefusedError, Tx
 from ...state.queries import lookups
 from ...state.queue import admin, inbox, live_output, quarantine, runs
+from ...state.queue.options import NO_OPTIONS
 from ...state.rows import RunRow
 from ...state.triggers import scheduled_runs
 from ...state.types import NOT_ENDED, RESUMABLE, Decision, RunStatus
@@ -76,18 +77,16 @@ def start(
 
 
 def _trigger_to_imitate(definition: "Definition", name: str | None, *, has_input: bool) -> "Trigger | None":
-    """Return the trigger whose `prompt` and `when` a manual run uses.
+    """Return the trigger whose `prompt`, `when` and `notify` a manual run uses.
 
     That is the named trigger. A run with no name and no input uses the agent's schedule, if there is exactly each.
     """
     triggers = definition.triggers.triggers
     if name is None:
         schedules = [each for each in triggers if each.is_schedule]
-        return (
-            schedules[0]
-            if not has_input and len(schedules) == 1 and (schedules[0].prompt or schedules[0].when)
-            else None
-        )
+        if has_input or len(schedules) != 1:
+            return None
+        return schedules[0] if schedules[0].options != NO_OPTIONS else None
     matching = [each for each in triggers if each.identity == name] or [each for each in triggers if each.kind == name]
     if len(matching) != 1:
         known = ", ".join(repr(each.identity) for each in triggers) or "none"

@@ -6,8 +6,8 @@ from datetime import datetime, tzinfo
 from typing import TYPE_CHECKING, Any
 
 from ...state.common.formatting import money
-from ..formatting import NO_PRICE, format_cost, format_spend, one_line, pluralise, presumed_note
-from ..invisible import exact_json, exact_key, exact_text, reveal
+from ..formatting import NO_PRICE, format_cost, format_spend, one_line, pluralise, presumed_note, request_remark
+from ..invisible import exact_call, exact_json, exact_key, exact_text, reveal
 
 if TYPE_CHECKING:
     from ..reports.types import CallReport, RequestReport, RunReport, TodaySpend
@@ -50,7 +50,9 @@ def format_request(request: "RequestReport") -> str:
     from ...state.queue.entries import describe_call
 
     lines, tool = [reveal(request["text"])], request["tool"]
-    if tool not in (None, "plan") and describe_call(tool, request["arguments"]) not in request["text"]:
+    if tool and tool != "plan" and "\\n" in exact_json(request["arguments"]):  # One line cannot show a text of several.
+        lines = [*filter(None, [reveal(request_remark(request))]), exact_call(tool, request["arguments"])]
+    elif tool not in (None, "plan") and describe_call(tool, request["arguments"]) not in request["text"]:
         lines.append(f"with {exact_json(request['arguments'])}")
     return textwrap.indent("\n".join(lines), "    ")
 

@@ -53,7 +53,8 @@ def _block(node: Node) -> str:
         case "hr":
             return "<hr>"
         case "ordered_list":
-            return f'<ol start="{int(node.attrs.get("start", 1))}">{_blocks(node.children)}</ol>'
+            items = zip(markdown.numbers(node), node.children, strict=True)
+            return _element("ol", "\n".join(f'<li value="{n}">{_blocks(item.children)}</li>' for n, item in items))
         case "bullet_list" | "list_item" | "blockquote":
             return _element(node.tag, _blocks(node.children))
     # The paragraphs of a tight list are hidden: they have no element of their own.

@@ -75,10 +75,11 @@ class _Plain:
         return marker + self._blocks(item.children, "\n").replace("\n", "\n" + " " * len(marker))
 
     def _table(self, table: Node) -> str:
-        head, *body = rows = [[markdown.inline(cell, _STRUCK) for cell in row] for row in markdown.cells(table)]
+        rows = [[markdown.inline(cell, _STRUCK).replace("\n", " / ") for cell in row] for row in markdown.cells(table)]
+        head, *body = rows
         widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
         if sum(widths) + 2 * len(widths) > self.table_width:
-            labels = [f"{textwrap.shorten(name, 80)}: " if name else "" for name in head]
+            labels = [f"{name[:80]}: " if name else "" for name in head]
             records = ("\n".join(label + cell for label, cell in zip(labels, row, strict=True) if cell) for row in body)
             return self.text("\n\n".join(records) or "\n".join(head))
         sides, rule = markdown.alignments(table), ["-" * width for width in widths]
@@ -112,8 +113,7 @@ class _Chat(_Plain):
 def _markers(items: Node) -> list[str]:
     if items.type == "bullet_list":
         return ["- "] * len(items.children)
-    start = int(items.attrs.get("start", 1))
-    return [f"{start + index}. " for index in range(len(items.children))]
+    return [f"{number}. " for number in markdown.numbers(items)]
 
 
 def _pad(text: str, width: int, side: str) -> str:

@@ -1,15 +1,19 @@
 """Reads a model's Markdown. Its HTML is only text, its images are only named, and its links show their address."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache
+from itertools import pairwise
 
 from markdown_it import MarkdownIt
+from markdown_it.token import Token
 from markdown_it.tree import SyntaxTreeNode as Node
 
 # An address ends before the punctuation of the sentence around it.
 URL = re.compile(r"https?://(?:[^\s<>|`\"()\u200b]|\([^\s<>|`\"()]*\))+(?<![.,;:!?*_~'\]])")
 _NUMBER = re.compile(r"[^\w\s]{0,2}\s?(?:[A-Z]{3}\s?)?\d[\d\s.,'\u2019]*(?:[^\w\s]{0,2}|[A-Z]{3})")
+_CELL_BORDER = re.compile(r"(?<!\\)\|")
+_BREAK_TAG = re.compile(r"(?i)<br ?/?>")
 _MAX_NESTING = 40
 
 
@@ -23,13 +27,45 @@ def parse(text: str) -> list[Node] | None:
     """Return the blocks, or None if the text nests so deeply that some of it would be lost."""
     tokens = _parser().parse(text)
     levels = (each.level for token in tokens for each in (token, *(token.children or ())))
-    return None if max(levels, default=0) >= _MAX_NESTING - 1 else Node(tokens).children
+    if max(levels, default=0) >= _MAX_NESTING - 1:
+        return None
+    for token in tokens:
+        _keep_signs(token.children or [])
+    return Node(list(_without_lossy_tables(tokens, text.split("\n")))).children
+
+
+def _keep_signs(tokens: list[Token]) -> None:
+    """Turn emphasis back into text where its signs are part of the words, as in `2*3*4` and `__init__.py`."""
+    are_literal = []
+    for before, token in pairwise([Token("text", "", 0), *tokens]):
+        if token.tag not in ("em", "strong"):
+            continue
+        if token.nesting == 1:
+            follows_word = before.type == "text" and before.content[-1:].isascii() and before.content[-1:].isalnum()
+            are_literal.append(token.markup == "__" or (token.markup == "*" and follows_word))
+        if are_literal[-1] if token.nesting == 1 else are_literal.pop():
+            token.type, token.nesting, token.content = "text", 0, token.markup
+
+
+def _without_lossy_tables(tokens: list[Token], lines: list[str]) -> Iterator[Token]:
+    """A row's cells beyond those of the heading would be dropped, so a table that has any is shown as it was typed."""
+    remaining = iter(tokens)
+    for token in remaining:
+        if token.type == "table_open" and token.map:
+            rows = lines[slice(*token.map)]
+            heading, *others = (len(_CELL_BORDER.findall(row.lstrip(" >").strip(" \t|"))) for row in rows)
+            if max(others) > max(heading, others[0]):
+                next(each for each in remaining if each.type == "table_close")
+                token = Token("code_block", "code", 0, content="\n".join(rows))
+        yield token
 
 
 def inline(node: Node, marks: Mapping[str, tuple[str, str]], write: Callable[[str], str] = str) -> str:
     """Return a node's text, passed through `write`, with the `marks` around each kind of emphasis that has any."""
     if node.type in ("softbreak", "hardbreak"):
         return write("\n")
+    if node.type == "text":  # A tag is the only way to break a line in a table's cell.
+        return write(_BREAK_TAG.sub("\n", node.content))
     inner = "".join(inline(child, marks, write) for child in node.children) if node.children else write(node.content)
     if node.type == "image":
         return f"[image: {inner}]" if inner else "[image]"
@@ -39,6 +75,12 @@ def inline(node: Node, marks: Mapping[str, tuple[str, str]], write: Callable[[st
         return inner if is_shown or not address else f"{inner} ({write(address)})"
     before, after = marks.get(node.type, ("", ""))
     return f"{before}{inner}{after}"
+
+
+def numbers(items: Node) -> list[int]:
+    """Return the numbers of an ordered list as they were typed, unless they are all the same."""
+    typed = [int(item.info) for item in items.children]
+    return typed if len(set(typed)) > 1 else [typed[0] + index for index in range(len(typed))]
 
 
 def cells(table: Node) -> list[list[Node]]:

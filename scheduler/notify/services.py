@@ -28,8 +28,8 @@ MAX_CHAT_FILES = 8_000_000
 MAX_PIECES = 8
 """Apprise sends about one piece of a long message a second, and all must leave before the timeout."""
 UPLOAD_TIMEOUT = 25
-# Apprise lists these as plain text, but they show Markdown.
-_SHOW_MARKDOWN = ("Discord", "Guilded", "Fluxer", "Mattermost")
+# These show Markdown, although Apprise would give them plain text or, for Telegram, an HTML without lists and tables.
+_SHOW_MARKDOWN = ("Discord", "Guilded", "Fluxer", "Mattermost", "Telegram")
 # A client may show these within the message, remote images and all. Mail cannot carry the last two as Base64.
 _UNLABELLED = re.compile(r"html$|[/+]xml$|^message/|^multipart/")
 
@@ -82,8 +82,7 @@ class _Sending:
     def __init__(self, service: NotifyBase, notification: Notification) -> None:
         self._service, self._notification = service, notification
         name, preferred = str(service.service_name), service.resolve_format(None)
-        # Telegram's HTML has no lists, headings or tables.
-        self._format = service.resolve_format(NotifyFormat.MARKDOWN) if name == "Telegram" else preferred
+        self._format = service.resolve_format(NotifyFormat.MARKDOWN) if name in _SHOW_MARKDOWN else preferred
         self._is_chat = self._format == NotifyFormat.MARKDOWN or name in _SHOW_MARKDOWN
         self._is_smtp = isinstance(service, email_plugin.NotifyEmail)
         # Apprise gives its default length to the services that have no real limit, such as those that send mail.

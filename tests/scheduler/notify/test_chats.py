@@ -55,9 +55,10 @@ async def test_a_chat_gets_its_own_markup_and_none_of_the_models(store, sender, 
 
 async def test_a_long_result_is_split_to_the_services_limit(store, sender, receiver, load):
     await sender.configure(load("", TEAM=DISCORD))
-    await store.write(finish, result="\n".join(f"- item {number}." for number in range(600)))
+    await store.write(finish, result="|a|\n|-|\n" + "\n".join(f"|item {number}.|" for number in range(600)))
     await sender.drain()
     assert max(map(len, texts(receiver))) <= 2000
+    assert {text.count("```") for text in texts(receiver)} <= {0, 2}
     assert all(f"item {number}." in "".join(texts(receiver)) for number in range(600))
 
 
@@ -89,3 +90,11 @@ def test_apprise_leaves_other_https_addresses_to_the_json_post():
 def test_a_wide_table_is_written_row_by_row():
     table = f"|Name|Note|\n|-|-|\n|a|{'long ' * 30}|\n|b||"
     assert plain_text([Part("markdown", table)]) == f"Name: a\nNote: {'long ' * 29}long\n\nName: b"
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["2*3*4 in __init__.py", "3. c\n7. g", "|a|b|\n|-|-|\n|1|2|3|", "[1]: https://example.org/source", "~~$5~~ $4"],
+)
+def test_markdown_changes_no_meaning(text):
+    assert plain_text([Part("markdown", text)]) == text

@@ -7,6 +7,8 @@ import pytest
 
 from support.home import until
 from support.model_server import call, finish
+from wakeful.scheduler.admin import actions
+from wakeful.scheduler.home.loader import load_home
 
 TOOLS = """
 @tool(approve=True)
@@ -35,6 +37,14 @@ async def test_the_link_in_a_request_approves_its_call_once(home, model, receive
         assert "pay\n  amount: 500\n" in second["text"]
         assert (await phone.post(first["approve_url"], data={"decision": "approve"})).is_client_error
     assert (await home.settled(run_id)).reason == "approval"
+
+
+async def test_a_run_by_hand_takes_the_list_of_the_only_schedule(home, model, receiver):
+    home.agent(triggers=[{"cron": "0 17 * * fri", "notify": {"url_env": "TEAM", "subject": "Weekly"}}])
+    model.script(finish())
+    await home.start()
+    await home.store.write(actions.start, load_home(home.path), "a")
+    assert [payload["subject"] for payload in await until(lambda: receiver.got("team"))] == ["Weekly"]
 
 
 async def test_a_failed_delivery_outlives_a_restart_and_reruns_nothing(home, model, receiver):
