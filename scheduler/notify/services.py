@@ -39,7 +39,13 @@ logging.getLogger("apprise").disabled = True
 
 # Apprise makes a mail's plain alternative from its HTML, which puts each cell of a table on a line of its own.
 _plain_alternative: ContextVar[str] = ContextVar("plain_alternative", default="")
-vars(email_plugin)["convert_between"] = lambda *arguments: _plain_alternative.get() or convert_between(*arguments)
+
+
+def _convert_for_mail(source: NotifyFormat, target: NotifyFormat, body: str) -> str:
+    return _plain_alternative.get() or convert_between(source, target, body)
+
+
+email_plugin.convert_between = _convert_for_mail  # pyright: ignore[reportPrivateImportUsage, reportAttributeAccessIssue]
 
 
 def services_at(url: str) -> list[NotifyBase]:

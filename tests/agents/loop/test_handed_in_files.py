@@ -10,6 +10,7 @@ import pytest
 
 from support.home import HOOK_SECRET
 from support.model_server import call, finish
+from support.office_files import text_pdf
 from support.run_states import column
 from wakeful.agents.loop import hand_in
 from wakeful.agents.tools.subagents import tool_name
@@ -76,6 +77,18 @@ async def test_a_secret_is_redacted_from_text_and_refuses_any_other_file(home, m
     files = await kept(home, await home.run())
     assert files == {"notes.txt": b"key = [secret HOOK_SECRET]\n", "3": (home.path / "work/a/3").read_bytes()}
     assert ["holds a secret" in result for result in model.requests[-1].results] == [True] * 3
+
+
+@pytest.mark.slow
+async def test_a_secret_that_only_a_pdfs_text_shows_is_found(home, model):
+    home.agent()
+    written = f"({HOOK_SECRET})".encode()
+    pdf = text_pdf(HOOK_SECRET)
+    assert written in pdf
+    home.write("work/a/report.pdf", "").write_bytes(pdf.replace(written, b"<%b>" % HOOK_SECRET.encode().hex().encode()))
+    model.script(finish(files=["report.pdf"]), finish())
+    assert await kept(home, await home.run()) == {}
+    assert "holds a secret" in model.requests[1].results[0]
 
 
 async def test_only_an_agent_with_files_can_hand_any_in(home, model):
