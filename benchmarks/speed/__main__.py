@@ -6,7 +6,7 @@ import json
 import resource
 
 from . import capacity, chart, everyday, races
-from .bench import HERE, Bench, Figures
+from .bench import HERE, Bench, Figures, show
 
 RECORD = HERE / "figures.json"
 USUAL = [
@@ -15,12 +15,6 @@ USUAL = [
     *(everyday.everyday, everyday.files, everyday.pruning),
 ]
 MEASURES = {measure.__name__: measure for measure in (*USUAL, capacity.soak)}
-
-
-def show(figures: Figures) -> None:
-    for name, value in figures.items():
-        parts = value if isinstance(value, dict) else {"": value}
-        print(f"  {name:<32}" + "".join(f"{number:>12,.2f} {unit}" for unit, number in parts.items()), flush=True)
 
 
 def record(name: str, figures: Figures) -> None:

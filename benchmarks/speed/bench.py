@@ -100,3 +100,9 @@ def megabytes(process: psutil.Process) -> float:
 def quietly(command: list[Any]) -> None:
     done = subprocess.run(list(map(str, command)), capture_output=True, text=True)
     assert done.returncode == 0, (command, done.stdout[-2000:], done.stderr[-2000:])
+
+
+def show(figures: Figures) -> None:
+    for name, value in figures.items():
+        parts = value if isinstance(value, dict) else {"": value}
+        print(f"  {name:<32}" + "".join(f"{number:>12,.2f} {unit}" for unit, number in parts.items()), flush=True)

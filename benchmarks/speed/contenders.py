@@ -125,9 +125,9 @@ class Peer:
 
 
 @cache
-def peers_python() -> Path:
+def peers_python(name: str = ".venv-peers", pins: Path = HERE / "peers/requirements.txt") -> Path:
     """The peers' own environment, installed when it is missing or its pins have changed."""
-    folder, pins = HERE.parents[1] / ".venv-peers", HERE / "peers/requirements.txt"
+    folder = HERE.parents[1] / name
     python, installed = folder / "bin/python", folder / pins.name
     if not installed.exists() or installed.read_text() != pins.read_text():
         print(f"installing the peers into {folder.name}", file=sys.stderr)

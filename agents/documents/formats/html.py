@@ -190,6 +190,15 @@ def _trim(body: LexborNode) -> None:
     for image in body.css("img"):
         if not (image.attributes.get("alt") or "").strip():
             image.decompose(recursive=False)
+    for icon in body.css("a[href]"):
+        if not (_length(icon) or icon.css_first("img")):
+            if name := icon.attributes.get("aria-label") or icon.attributes.get("title"):
+                icon.insert_child(name)
+            elif _PAGING.search(icon.html or "") is None:
+                icon.decompose(recursive=False)
+    for item in body.css("ul > li"):
+        if not (_length(item) or item.css_first("img, a, input")):
+            item.decompose(recursive=False)
     for node in body.css("a[title], img[title]"):
         del node.attrs["title"]
     for link in body.css("a[href^='#'], a[href^='javascript:']"):
