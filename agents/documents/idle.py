@@ -1,5 +1,6 @@
 """Frees what has not been used for a while."""
 
+import contextlib
 import threading
 import time
 from collections.abc import Callable
@@ -28,3 +29,11 @@ class IdleTimer:
                     break
             time.sleep(left)
         self._on_idle()
+
+
+def return_freed_memory() -> None:
+    """Give the system the memory that large files have passed through, which glibc would keep."""
+    import ctypes
+
+    with contextlib.suppress(AttributeError):
+        ctypes.CDLL(None).malloc_trim(0)

@@ -79,7 +79,7 @@ def _die_with_daemon(lifeline: int) -> None:
 
 def _limit(memory: int) -> None:
     """Cap the memory, give the daemon the processor first, and be the first to go when the machine runs out."""
-    os.nice(19)
+    os.nice(10)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     with contextlib.suppress(ValueError):  # The daemon's own limit is lower already.
         resource.setrlimit(resource.RLIMIT_AS, (memory, memory))

@@ -14,7 +14,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from .cache import Converted
-from .idle import IdleTimer
+from .idle import IdleTimer, return_freed_memory
 from .limits import MB, PROCESSOR_SECONDS, WALL_SECONDS, WORKER_MEMORY
 from .messages import Reply, Request, receive, send
 from .types import DocumentError
@@ -55,7 +55,7 @@ class _Worker:
                 pass_fds=[their_lifeline.fileno()],
                 cwd="/",
                 env=_ENVIRONMENT | {key: os.environ[key] for key in ["LD_LIBRARY_PATH"] if key in os.environ},
-                start_new_session=True,
+                process_group=0,  # A session of its own would get a full share of the processor, however nice it is.
             )
 
     def end(self) -> int:
@@ -90,7 +90,7 @@ class Workers:
         self._processor_seconds, self._memory = processor_seconds, memory
         self._lock = threading.Lock()
         self._resting: list[_Worker] = []
-        self._idle = IdleTimer(idle_seconds, self.end_resting)
+        self._idle = IdleTimer(idle_seconds, self._rest)
 
     def convert(self, request: Request, load: Callable[[], bytes]) -> Converted:
         """Convert what `load` returns. An error that would recur is in the reply; one that may pass is raised."""
@@ -116,6 +116,10 @@ class Workers:
             resting, self._resting = self._resting, []
         for worker in resting:
             worker.end()
+
+    def _rest(self) -> None:
+        self.end_resting()
+        return_freed_memory()
 
     def _attempt(
         self, request: Request, load: Callable[[], bytes], deadline: float, may_go_on: Callable[[], bool]
@@ -169,11 +173,11 @@ class Workers:
             raise DocumentError(f"No process could be started to read this file: {error}.") from None
 
     def _put_back(self, worker: _Worker, *, reusable: bool) -> None:
-        if not reusable:
+        if reusable:
+            with self._lock:
+                self._resting.append(worker)
+        else:
             worker.end()
-            return
-        with self._lock:
-            self._resting.append(worker)
         self._idle.touch()
 
 

@@ -111,6 +111,7 @@ def daemon(bench: Bench, files: list[Path]) -> Figures:
     copies = [(f"{n}-{file.name}", file.read_bytes() + b"\n" * n) for n in range(3) for file in files]
     meanwhile = [delay for name, content in copies for delay in wakes_while_reading(name, content)]
     until(lambda: not home.process.children(), timeout=60, pause=0.2)
+    time.sleep(11)  # The last worker may have ended before the reader fell idle.
     usual, busy = statistics.median(alone), statistics.median(meanwhile)
     return {
         "median wake": {"ms alone": usual, "ms meanwhile": busy, "x": busy / usual},
