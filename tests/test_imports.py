@@ -13,6 +13,7 @@ MAY_IMPORT = {
     "state.common": ["state.common"],
     "triggers": ["state", "triggers"],
     "agents": ["state", "agents"],
+    "agents.documents": ["state.common", "agents.documents"],
     "agents.models": ["state", "agents.models"],
     "agents.sandbox.helper": ["agents.sandbox.helper", "state.common.globs"],
     "scheduler": ["state", "triggers", "agents", "scheduler"],

@@ -6,6 +6,7 @@ import re
 import zipfile
 import zlib
 from functools import partial
+from typing import Any
 
 from ..limits import MAX_BYTES, MAX_MEMBERS, MB
 from ..types import DocumentError
@@ -60,3 +61,10 @@ def _name(member: zipfile.ZipInfo) -> str:
         return name.encode("cp437").decode()
     except UnicodeError:
         return name
+
+
+def open_ole(data: bytes) -> Any:
+    """Open the container of an older office file. The library's annotations are wrong, hence `Any`."""
+    import olefile
+
+    return olefile.OleFileIO(data)

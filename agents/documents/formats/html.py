@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+from collections import Counter
 from collections.abc import Iterator
 from urllib.parse import urljoin
 
@@ -18,6 +19,10 @@ _MENUS = "nav, [role=navigation], [role=menubar]"
 _PAGING = re.compile(r"(?i)\b(next|older|pagination|pager)\b")
 _HIDING = re.compile(r"(?i)(?<![\w-])(display\s*:\s*none|visibility\s*:\s*hidden)")
 _SHOWING = re.compile(r"(?i)(?<![\w-])(display\s*:\s*(?!none)\w|visibility\s*:\s*visible)")
+_NESTING_TAG = re.compile(
+    r"(?i)<(/?)(?!(?:a|br|d[dt]|hr|img|input|li|option|p|t[dhr]|wbr)\b)([a-z][\w-]*+)[^<>]*+(?<!/)>"
+)
+_MAX_DEPTH = 1100
 _MANY_LINKS = 25
 _MAX_RULES = 2000
 _MAX_DESCENT = 40
@@ -27,7 +32,7 @@ def convert(job: Job) -> Converted:
     if len(job.data) > MAX_HTML_BYTES:
         raise DocumentError(f"This web page is over {MAX_HTML_BYTES // MB} MB, too large to read.")
     decoded = decode(job, job.data, job.label.charset)
-    page, notes = LexborHTMLParser(decoded.text), decoded.notes
+    page, notes = LexborHTMLParser(_within_depth(decoded.text)), decoded.notes
     title = " ".join(node.text().split()) if (node := page.css_first("head title")) else ""
     if (body := page.body) is None:  # The page is a set of frames.
         frames = [f"[Frame: {urljoin(job.url, frame.attributes.get('src') or '')}]" for frame in page.css("frame")]
@@ -57,6 +62,18 @@ def convert(job: Job) -> Converted:
     if has_scripts and len(text) < 200 and len(job.data) > 5 * len(text) + 200:
         notes.append("The page has little text. It may need JavaScript, which is not run.")
     return Converted("html", (text if title in text[:2000] else f"{title}\n\n{text}") + "\n", notes)
+
+
+def _within_depth(html: str) -> str:
+    """Leave out the tags that open too deep inside their like. The parser's time grows with the square of the depth."""
+    depths: Counter[str] = Counter()
+
+    def limited(tag: re.Match[str]) -> str:
+        name = tag[2].lower()
+        depths[name] = max(depths[name] + (-1 if tag[1] else 1), 0)
+        return " " if depths[name] > _MAX_DEPTH and name not in ("script", "style") else tag[0]
+
+    return _NESTING_TAG.sub(limited, html) if html.count("<") > 10 * _MAX_DEPTH else html
 
 
 def _options(base: str) -> ConversionOptions:
@@ -139,8 +156,8 @@ def _reveal(hidden: list[LexborNode]) -> None:
         _unhide(node)
         texts = [text for text in node.traverse(include_text=True) if text.is_text_node and _length(text)]
         if texts:
-            texts[0].insert_before("[hidden: ")
-            texts[-1].insert_after("]")
+            texts[0].insert_before("(hidden: ")
+            texts[-1].insert_after(")")
 
 
 def _is_worth_keeping(menu: LexborNode) -> bool:

@@ -43,7 +43,7 @@ def _open(job: Job) -> Image.Image:
     formats = _FORMATS
     if format_of(job.data[:HEAD_BYTES], job.label) == "heif" and b"avif" not in job.data[:64]:
         try:
-            from pillow_heif import register_heif_opener  # pyright: ignore[reportMissingImports]
+            from pillow_heif import register_heif_opener
         except ImportError:
             raise DocumentError(
                 "This is a HEIC photo. To read it, the owner must install Wakeful's extra `heic`, or send a JPEG."

@@ -5,9 +5,9 @@ import struct
 from collections.abc import Iterator
 
 import anydoc
-import olefile
 
 from ..types import DocumentError
+from .archive import open_ole
 from .base import Converted, Job, Part, encrypted, ranges
 from .package import Package, attribute, tag_of, text_of
 
@@ -15,6 +15,7 @@ _KINDS = {"ppt": "slides", "pptx": "slides", "odp": "slides", "epub": "book"}
 _RUN = re.compile(rb"(?s)<w:r[ >](?:(?!<w:r[ >]).)*?</w:r>")
 _HIDDEN = re.compile(rb'<w:vanish\s*(?:w:val="(?:1|true|on)"\s*)?/>')
 _RUN_TEXT = re.compile(rb"(<w:t(?: [^>]*)?>)([^<]+)")
+_ANNOTATION = re.compile(rb"(?s)<office:annotation[ >].*?</office:annotation>")
 _WORD_BODY = "word/document.xml"
 
 
@@ -25,6 +26,8 @@ def convert(job: Job) -> Converted:
         package = Package(job.data)
         result.parts = package.embedded()
         result.notes += _mend_word(job, package) + _hidden_slides(package)
+        if b"<office:annotation" in (content := package.read("content.xml")):  # It would run into the text around it.
+            package.change("content.xml", _ANNOTATION.sub(b"", content))
         texts = [markdown(package.data(), found), *dict.fromkeys(_margins(package)), *comments(package)]
     else:
         data = job.data[job.data.index(b"{") :] if found == "rtf" else job.data
@@ -98,5 +101,5 @@ def _has_old_margins(data: bytes, found: str) -> bool:
     if found != "doc":
         return found == "rtf" and bool(re.search(rb"\{\\(header[lrf]?|footer[lrf]?|\*\\annotation)\b", data))
     # The file's header counts the characters of each. A few characters are only paragraph marks.
-    margins, remarks = struct.unpack_from("<I4xI", olefile.OleFileIO(data).openstream("WordDocument").read(96), 0x54)
+    margins, remarks = struct.unpack_from("<I4xI", open_ole(data).openstream("WordDocument").read(96), 0x54)
     return margins > 16 or remarks > 0

@@ -5,10 +5,10 @@ from email import policy
 from email.utils import format_datetime
 from functools import partial
 
-import olefile
 from oxmsg.properties import Properties
 from oxmsg.storage import Storage
 
+from .archive import open_ole
 from .base import Converted, Job, Part, binary, encrypted
 from .mail import body_text, compose, is_logo
 
@@ -24,7 +24,7 @@ _IN_FILE, _IN_FORWARDED, _IN_PART = 32, 24, 8
 
 
 def convert(job: Job) -> Converted:
-    ole = olefile.OleFileIO(job.data)
+    ole = open_ole(job.data)
     if ole.exists("EncryptedPackage"):
         raise encrypted()
     if not ole.exists(_PROPERTIES):

@@ -6,8 +6,8 @@ import textwrap
 from collections.abc import Iterator
 from typing import Any
 
-from liteparse import LiteParse, ParseError
-from liteparse.types import ParsedPage, ParseResult
+from liteparse.parser import LiteParse
+from liteparse.types import ParsedPage, ParseError, ParseResult
 
 from ..limits import MAX_PAGES, MAX_PICTURES, PICTURE_SIDE
 from ..types import DocumentError, Picture

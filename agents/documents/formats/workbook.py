@@ -5,8 +5,7 @@ import struct
 from dataclasses import dataclass, field
 from html import unescape
 
-import olefile
-
+from .archive import open_ole
 from .package import Package, attribute, text_of
 
 _BOOK = "xl/workbook.xml"
@@ -94,7 +93,7 @@ def _with_formulas_shown(xml: bytes, findings: Findings, *, recalculates: bool) 
 
 def inspect_xls(data: bytes, names: list[str]) -> dict[str, Findings]:
     """Find the hidden rows and columns of an XLS file. `names` are its sheets in order."""
-    ole = olefile.OleFileIO(data)
+    ole = open_ole(data)
     stream = ole.openstream("Workbook" if ole.exists("Workbook") else "Book").read()
     starts: list[int] = []
     findings = {name: Findings() for name in names}
