@@ -15,6 +15,9 @@ from .base import Converted, Job, Part, chosen_pages, encrypted, ranges
 from .forms import field_lines, xfa_lines
 from .parts import with_unique_names
 
+_DETAILS = dict.fromkeys(
+    ["extract_form_fields", "extract_annotations", "include_complexity", "preserve_very_small_text"], True
+)
 _BATCH = 50
 _UNMAPPED = re.compile("[\x00-\x08\x0e-\x1f\ue000-\uf8ff\ufffd]")
 """A font that does not say what its letters are yields these."""
@@ -29,21 +32,28 @@ def convert(job: Job) -> Converted:
     if job.options.part:
         return result
     wanted = chosen_pages(job.options.pages or "1-", result.pages)
-    texts, sparse, garbled, longer_sides = [], [], [], {}
+    texts, scans, illustrated, longer_sides = [], [], [], {}
     for number, page in _pages(job, wanted):
         lines = list(_page_lines(page)) if page else ["[This page is damaged.]"]
         texts.append("\n".join([f"[Page {number}]", *(lines or ["[No text; it may be a scan.]"])]))
         if page:
             longer_sides[number] = max(page.width, page.height, 1)
-            sparse += [number] if len("".join(page.text.split())) < _FEW_CHARACTERS else []
-            garbled += [number] if len(_UNMAPPED.findall(page.text)) > len(page.text) / 5 else []
+            if _must_be_seen(page):
+                scans.append(number)
+            elif _has_pictures(page):
+                illustrated.append(number)
     result.text = "\n".join([*texts, *xfa_lines(first)]) + "\n"
     if unread := wanted[len(texts) :]:
         argument = job.argument(pages=f"{unread[0]}-{unread[-1]}")
         result.notes.append(f"There is too much to read at once. Read the remaining pages with {argument}.")
-    to_show = list(longer_sides) if job.options.pages else sorted({*_scanned(job, sparse), *garbled})
+    to_show = list(longer_sides) if job.options.pages else scans
     if to_show and not job.options.pages:
         result.notes.append(f"These pages are scans or pictures, with little or no readable text: {ranges(to_show)}.")
+    if illustrated and not job.options.pages:
+        argument = job.argument(pages=str(illustrated[0]))
+        result.notes.append(
+            f"These pages have pictures beside their text: {ranges(illustrated)}. See one with {argument}."
+        )
     shown = to_show[:MAX_PICTURES] if job.options.pictures else []
     result.pictures = [_picture(job, number, longer_sides[number]) for number in shown]
     result.has_pictures = bool(to_show)
@@ -70,24 +80,17 @@ def _unreadable() -> bytes:
     raise DocumentError("The attachments of this PDF are damaged or encrypted.")
 
 
-def _parser(numbers: list[int], **options: Any) -> LiteParse:
-    # With OCR, which is its default, liteparse would download language data.
-    pages = ",".join(map(str, numbers))
-    return LiteParse(ocr_enabled=False, quiet=True, output_format="text", target_pages=pages, **options)
-
-
 def _parse(job: Job, numbers: list[int], **options: Any) -> ParseResult:
+    # With OCR, which is its default, liteparse would download language data.
+    options |= {"ocr_enabled": False, "quiet": True, "output_format": "text", "continue_on_page_error": True}
     try:
         # The library tells the format from the first bytes.
-        return _parser(numbers, continue_on_page_error=True, **options).parse(_from_header(job))
+        data = job.data[job.data.index(b"%PDF-") :]
+        return LiteParse(target_pages=",".join(map(str, numbers)), **options).parse(data)
     except ParseError as error:
         if "password" in str(error).lower():
             raise encrypted() from None
         raise DocumentError(f"This PDF is damaged or incomplete ({str(error)[:200]}).") from None
-
-
-def _from_header(job: Job) -> bytes:
-    return job.data[job.data.index(b"%PDF-") :]
 
 
 def _pages(job: Job, wanted: list[int]) -> Iterator[tuple[int, ParsedPage | None]]:
@@ -96,7 +99,7 @@ def _pages(job: Job, wanted: list[int]) -> Iterator[tuple[int, ParsedPage | None
         if start and job.allowance.is_spent():
             return
         batch = wanted[start : start + _BATCH]
-        parsed = _parse(job, batch, extract_form_fields=True, extract_annotations=True, preserve_very_small_text=True)
+        parsed = _parse(job, batch, **_DETAILS)
         by_number = {page.page_num: page for page in parsed.pages}
         yield from ((number, by_number.get(number)) for number in batch)
 
@@ -113,15 +116,18 @@ def _page_lines(page: ParsedPage) -> Iterator[str]:
             yield f"[Comment{author}: {' '.join(annotation.contents.split())}]"
 
 
-def _scanned(job: Job, sparse: list[int]) -> list[int]:
-    """Return those of the pages with little text that have something else to see."""
-    if not sparse:
-        return []
-    return [
-        page.page_number
-        for page in _parser(sparse, max_pages=MAX_PAGES).is_complex(_from_header(job))
-        if page.full_page_image or page.image_coverage > 0.2 or page.is_garbled or page.uncovered_vector_area
-    ]
+def _has_pictures(page: ParsedPage) -> bool:
+    """Whether a page has more to see than a logo."""
+    return bool(page.complexity and (page.complexity.full_page_image or page.complexity.image_coverage > 0.15))
+
+
+def _must_be_seen(page: ParsedPage) -> bool:
+    """Whether a page is a scan, or has its text as outlines or in a font that cannot be read."""
+    if len(_UNMAPPED.findall(page.text)) > len(page.text) / 5 or (page.complexity and page.complexity.is_garbled):
+        return True
+    is_drawn = page.complexity and (page.complexity.uncovered_vector_area or page.complexity.image_block_count)
+    characters = len("".join(page.text.split()))
+    return (characters < _FEW_CHARACTERS and _has_pictures(page)) or bool(is_drawn and not characters)
 
 
 def _picture(job: Job, number: int, longer_side: float) -> Picture:

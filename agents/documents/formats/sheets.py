@@ -19,6 +19,7 @@ from .workbook import Findings, inspect_xls, is_xlsx, prepare_xlsx
 _MAX_FORMATTED_CELLS = 200_000
 """Formatting takes about 2 kB of memory for each cell."""
 _MAX_FORMATTED_BYTES = 8 * MB
+_EMPTY_ROWS = re.compile(r"(?m)^(\|(?:  \|)++\n)\1++")
 _ODS_HIDES = re.compile(rb'table:visibility="(collapse|filter)"')
 
 
@@ -92,7 +93,7 @@ def _check_cells(cells: int, names: list[str]) -> None:
 def _formatted(data: bytes, found: anydoc.Format, shown: list[str]) -> str | None:
     """Return the sheets with values as shown, or None if the library cannot."""
     try:
-        text = anydoc.to_markdown_bytes(data, found)
+        text = _EMPTY_ROWS.sub(r"\1", anydoc.to_markdown_bytes(data, found))
     except anydoc.ConvertError:
         return None
     return f"## {shown[0]}\n\n{text}" if text.startswith("|") and len(shown) == 1 else text
@@ -101,10 +102,15 @@ def _formatted(data: bytes, found: anydoc.Format, shown: list[str]) -> str | Non
 def _plain(workbook: CalamineWorkbook, shown: list[str]) -> Iterator[str]:
     cells = 0
     for name in shown:
-        sheet = workbook.get_sheet_by_name(name, load_merged_cells=False)
-        _check_cells(cells := cells + sheet.height * sheet.width, shown)
+        try:
+            sheet = workbook.get_sheet_by_name(name, load_merged_cells=False)
+        except CalamineError as error:
+            raise DocumentError(f"Sheet {quoted(name)} cannot be read: {error}.") from None
         yield f"## {name}\n"
-        for index, row in enumerate(sheet.to_python(preserve_errors=True)):
+        # A stray cell far below the rest makes a sheet tall and nearly empty.
+        rows = (row for row in sheet.iter_rows(preserve_errors=True) if row.count("") < len(row))
+        for index, row in enumerate(rows):
+            _check_cells(cells := cells + len(row), shown)
             yield f"| {' | '.join(map(_spelled, row))} |"
             if index == 0:
                 yield "|" + " --- |" * len(row)

@@ -135,3 +135,9 @@ def test_encrypted_and_cut_files_say_what_is_wrong():
         read(compound_file({"EncryptedPackage": b"x", "EncryptionInfo": b"y"}), "a.xlsx")
     with pytest.raises(DocumentError, match="damaged or incomplete"):
         read(LEDGER[:400], "a.xlsx")
+
+
+@pytest.mark.parametrize("last", [500, 1_048_576])
+def test_a_stray_cell_far_below_adds_no_empty_rows(last):
+    shown = text(xlsx({"S": [row(1, *"abcdef"), row(last, "stray")]}))
+    assert "stray" in shown and shown.count("\n") < 9

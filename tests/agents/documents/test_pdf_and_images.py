@@ -7,7 +7,7 @@ import zlib
 
 import pytest
 from PIL import Image
-from pypdf import PdfWriter
+from pypdf import PdfReader, PdfWriter
 from pypdf.annotations import Text
 from pypdf.generic import ArrayObject, DictionaryObject, NameObject, RectangleObject, TextStringObject
 
@@ -159,3 +159,14 @@ def test_heic_is_read_with_its_extra_and_explained_without(monkeypatch):
     monkeypatch.setitem(sys.modules, "pillow_heif", None)
     with pytest.raises(DocumentError, match="extra `heic`"):
         image_format.convert(Job(file.getvalue(), Label(), Options()))
+
+
+def test_a_picture_beside_text_is_named_and_a_blank_page_is_not():
+    words = ") Tj 0 -14 Td (".join(["Some words on a line"] * 20)
+
+    def add_picture(writer):
+        writer.pages[1].merge_transformed_page(PdfReader(io.BytesIO(scan(1))).pages[0], (4, 0, 0, 3, 0, 0))
+
+    document = read(changed(text_pdf("", words), add_picture))
+    assert document.pictures == ()
+    assert document.notes == ('These pages have pictures beside their text: 2. See one with pages="2".',)
