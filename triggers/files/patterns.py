@@ -10,8 +10,14 @@ from ...state.common.globs import PathPattern, count_literal_parts, expand_brace
 from .config import WatchTrigger
 
 _TEMPORARY = re.compile(
-    r"(?is)~\$.*|#.*#|4913|thumbs\.db|desktop\.ini|.*(~|___jb_(tmp|old)___"
+    r"(?is)~\$.*|#.*#|4913|(eh)?thumbs\.db|desktop\.ini|icon\r|.*(~|___jb_(tmp|old)___"
     r"|\.(te?mp|part|partial|filepart|crdownload|download|opdownload|crswap|sw[opx]|!qb))"
+)
+# File servers, Windows and macOS keep thumbnails, deleted files and snapshots in these folders.
+_SYSTEM_FOLDER = re.compile(
+    r"(?i)(?:^|/)(@eadir|@tmp|@sharebin|@sharesnap|@recently-snapshot|@transcode|@__thumb|[#@]recycle|[#~]snapshot"
+    r"|\$recycle\.bin|recycler|system volume information|dfsrprivate|found\.\d{3}|lost\+found"
+    r"|__macosx|network trash folder|temporary items)(?=/)"
 )
 
 
@@ -44,6 +50,11 @@ class Root:
     """Whether the glob has no wildcard, and so names one file or a whole folder."""
     wants_temporary: bool
     """Whether the glob spells out a temporary name, such as `*.part`."""
+    spelled_out: frozenset[str]
+    """The parts of the glob below `path`, in lower case."""
+
+    def leads_through_system_folder(self, below: str) -> bool:
+        return any(name.lower() not in self.spelled_out for name in _SYSTEM_FOLDER.findall(below))
 
 
 def _root(workspace: str, glob: str) -> Root:
@@ -57,6 +68,7 @@ def _root(workspace: str, glob: str) -> Root:
         tuple(_compile(rest[:depth]) for depth in folder_depths),
         is_literal=literal == len(parts),
         wants_temporary=is_temporary(rest[-1]),
+        spelled_out=frozenset(part.lower() for part in rest),
     )
 
 
@@ -86,7 +98,7 @@ class Scope:
         if path == root.path:
             return root.is_literal
         below = _below(root, path)
-        if not (below and root.file_pattern.match(below)):
+        if not (below and root.file_pattern.match(below)) or root.leads_through_system_folder(below):
             return False
         return (root.wants_temporary or not is_temporary(below.rpartition("/")[2])) and not self._ignores(path, below)
 
@@ -94,7 +106,7 @@ class Scope:
         below = _below(root, path)
         if not (below and any(pattern.match(below) for pattern in root.folder_patterns)):
             return False
-        return not self._ignores(path, below)
+        return not (root.leads_through_system_folder(below + "/") or self._ignores(path, below))
 
     def leads_to_root(self, folder: str) -> bool:
         return any(is_within(root.path, folder) for root in self.roots)

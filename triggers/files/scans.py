@@ -15,9 +15,11 @@ from typing import NamedTuple
 
 from ...state.common import media
 from .patterns import Root, Scope, is_within
+from .unfinished import looks_unfinished
 
 MAX_CONTENT = 25 * 2**20
-# A file that is still open for writing settles after this long without a change. Some, such as logs, are never closed.
+# A file that is still open for writing, or looks half written, settles after this long without a change. Logs are never
+# closed, and a broken file is never finished.
 OPEN_FILE_SETTLE = 30.0
 _NOT_THERE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
 
@@ -125,7 +127,8 @@ def read(scope: Scope, path: str, signature: Signature) -> ReadResult | None:
         location = path if real_path == path else os.path.join(os.path.realpath(folder), name)
         if real_path != path and not _may_read(scope, real_path):
             return ReadResult(real_path, location, "outside", None, media.UNKNOWN, links_outside=True)
-        if abs(time.time() - signature.changed / 1e9) < OPEN_FILE_SETTLE and _has_writer(file.fileno()):
+        is_recent = abs(time.time() - signature.changed / 1e9) < OPEN_FILE_SETTLE
+        if is_recent and (_has_writer(file.fileno()) or looks_unfinished(file.fileno(), name, signature.size)):
             return None
         fits = signature.size <= MAX_CONTENT
         head = file.read(signature.size if fits else 1024)
