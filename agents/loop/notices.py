@@ -68,15 +68,12 @@ def warn_of_limits(stretch: Stretch) -> None:
         return
     left = allowance.budget.steps - made
     if left == 1:
-        topic, text = (
-            NoticeTopic.LAST_STEP,
-            _LAST_STEP,
-        )
+        topic, text = NoticeTopic.LAST_STEP, _LAST_STEP
     elif NoticeTopic.LIMIT in told:
         return
     elif left <= STEPS_TO_WRAP_UP:
         topic, text = NoticeTopic.LIMIT, f"You have {left} replies left, this one included. {_WRAP_UP}"
-    elif budget.is_nearly_spent(stretch.recorder, stretch.limits().model, stretch.max_input()):
+    elif budget.is_nearly_spent(stretch.recorder, stretch.model_info, stretch.max_input()):
         topic, text = NoticeTopic.LIMIT, f"Your budget pays for only about two more replies. {_WRAP_UP}"
     elif (seconds := stretch.timer.check()) < max(
         allowance.budget.seconds / 5, STEPS_TO_WRAP_UP * _step_time(stretch, made)

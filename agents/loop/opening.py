@@ -152,7 +152,7 @@ async def _take_snapshot(stretch: Stretch) -> Snapshot:
         server_notes(offers, stretch.limits().window),
         style.harness_note,
     ]
-    hosted = stretch.limits().model.hosted_within(stretch.pinned.hosted_tools, stretch.recorder.budget_left)
+    hosted = stretch.model_info.hosted_within(stretch.pinned.hosted_tools, stretch.recorder.budget_left)
     return snapshot.compose(stretch.pinned, stretch.scrub("\n\n".join(filter(None, parts))), tools, hosted.uses)
 
 

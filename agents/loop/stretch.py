@@ -8,6 +8,7 @@ from ...state.queue.entries import AllowanceEntry, JournalEntry, PromptEntry
 from ...state.queue.options import RunOptions
 from ...state.rows import RunRow
 from ..definition import Agent
+from ..models.info import ModelInfo
 from ..pinned import PinnedConfig
 from ..prompt import snapshot
 from ..prompt.events import EventRenderer
@@ -71,8 +72,12 @@ class Stretch:
         return self.allowance.models or self.pinned.model
 
     @property
+    def model_info(self) -> ModelInfo:
+        return self.runtime.models.catalog.info(self.models[0])
+
+    @property
     def style(self) -> Style:
-        return style_for(self.limits().model)
+        return style_for(self.model_info)
 
     @property
     def voices(self) -> Voices:

@@ -68,13 +68,16 @@ def to_messages(turns: list[Turn], info: ModelInfo, dialect: Dialect) -> list[ai
     taken: set[str] = set()
     ids: dict[str, str] = {}
     for turn in turns:
-        if isinstance(turn, Reply):
-            ids = {call.id: dialect.unique_id(call.id, taken) for call in turn.calls}
+        if is_reply := type(turn) is Reply:
+            ids = {}
+            for call in turn.calls:
+                ids[call.id] = dialect.unique_id(call.id, taken)
         # A fallback model may take other attachments and other ids.
-        if turn.converted is None or turn.converted[0] != (info, dialect, ids):
-            turn.converted = ((info, dialect, ids), _to_message(turn, info, dialect, ids))
-        message = turn.converted[1]
-        if converted and isinstance(message, ai.ModelRequest) and isinstance(last := converted[-1], ai.ModelRequest):
+        cached = turn.converted
+        if cached is None or cached[0] is not info or cached[1] is not dialect or cached[2] != ids:
+            cached = turn.converted = (info, dialect, ids, _to_message(turn, info, dialect, ids))
+        message = cached[3]
+        if not is_reply and converted and type(last := converted[-1]) is ai.ModelRequest:
             # Some providers want all the results of a reply in one message, and all want them before anything else.
             parts = sorted([*last.parts, *message.parts], key=lambda part: not isinstance(part, ai.ToolReturnPart))
             converted[-1] = ai.ModelRequest(parts)

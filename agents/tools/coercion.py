@@ -30,6 +30,9 @@ _BOOLEANS = dict.fromkeys(["true", "yes", "on", "1"], True) | dict.fromkeys(["fa
 _NULLS = ("", "null", "none")
 _ENVELOPES = ("arguments", "parameters", "args", "input", "properties")
 _NAME_DECORATION = re.compile(r"^(functions?|tools?|default_api)[.:]|<\|.*", re.DOTALL)
+_COMBINING = ("anyOf", "oneOf", "allOf", "$ref")
+_PLAIN_KEYWORDS = {"type", "title", "description", "default", "minimum", "maximum"}
+_SCALARS = {str: "string", int: "integer", float: "number", bool: "boolean"}
 _TYPES = {
     type(None): {"null"},
     bool: {"boolean"},
@@ -58,6 +61,8 @@ def _coerce_arguments(text: str, schema: Schema) -> str:
         written = arguments = json.loads(text)
     except ValueError:
         written, arguments = text, _decode(text)
+    if _is_plainly_right(written, schema):
+        return text
     if isinstance(arguments, str) and not _is_null(arguments):
         arguments = _decode(arguments)
     if _is_null(arguments) or arguments == []:
@@ -68,6 +73,20 @@ def _coerce_arguments(text: str, schema: Schema) -> str:
         return text
     coerced = _Coercer(schema).coerce(_without_envelope(arguments, schema), schema)
     return text if _same(coerced, written) else clean_json(json.dumps(coerced, ensure_ascii=False, allow_nan=False))
+
+
+def _is_plainly_right(arguments: Any, schema: Schema) -> bool:
+    """Whether every argument is a scalar of its property's one type. Most calls are, and need no closer look."""
+    if type(arguments) is not dict or not schema.keys().isdisjoint(_COMBINING):
+        return False
+    properties = schema.get("properties") or {}
+    for key, value in arguments.items():
+        declared = properties.get(key)
+        if type(declared) is not dict or not declared.keys() <= _PLAIN_KEYWORDS:
+            return False
+        if declared.get("type") != _SCALARS.get(type(value), ""):
+            return False
+    return True
 
 
 def _without_envelope(arguments: dict[str, Any], schema: Schema) -> dict[str, Any]:

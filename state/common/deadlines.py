@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from contextvars import ContextVar
+from dataclasses import dataclass
 from typing import TypeVar
 
 from .blocking import in_thread
@@ -12,7 +13,15 @@ T = TypeVar("T")
 ON_LOOP, IN_THREAD = 0.02, 2.0
 """The seconds that work may take on the event loop, and then in a thread."""
 
-_deadline: ContextVar[float | None] = ContextVar("deadline", default=None)
+
+@dataclass(slots=True)
+class _Deadline:
+    seconds: float
+    at: float | None = None
+    """It is set when the work first asks. Most work never does, and reading a thread's time is a system call."""
+
+
+_deadline: ContextVar[_Deadline | None] = ContextVar("deadline", default=None)
 
 
 class DeadlineError(Exception):
@@ -23,14 +32,17 @@ def seconds_left() -> float:
     """Return the processor time that the work has left, or raise `DeadlineError`."""
     if (deadline := _deadline.get()) is None:
         return IN_THREAD
-    if (left := deadline - time.thread_time()) <= 0:
+    now = time.thread_time()
+    if deadline.at is None:
+        deadline.at = now + deadline.seconds
+    if (left := deadline.at - now) <= 0:
         raise DeadlineError
     return left
 
 
 def with_deadline(seconds: float, function: Callable[..., T], /, *args: object) -> T:
     """Call a function that keeps asking `seconds_left`. Time that the thread spends waiting does not count."""
-    token = _deadline.set(time.thread_time() + seconds)
+    token = _deadline.set(_Deadline(seconds))
     try:
         return function(*args)
     finally:
