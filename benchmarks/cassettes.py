@@ -211,7 +211,8 @@ async def play(folder: Path) -> int:
     for provider, counts in sorted(outcomes.items()):
         kinds = ", ".join(f"{count} {outcome}" for outcome, count in counts.most_common())
         print(f"{provider:12} {counts.total() - wrong[provider]:4} of {counts.total():4} right: {kinds}")
-    total = sum(counts.total() for counts in outcomes.values())
+    if not (total := sum(counts.total() for counts in outcomes.values())):
+        sys.exit(f"{folder} holds no recorded responses")
     print(f"{'all':12} {total - wrong.total():4} of {total:4} right")
     return wrong.total()
 
