@@ -161,6 +161,9 @@ class Roster:
             earlier = [one for old in direct for one in gone[old].predecessors]
             earlier += known[key].predecessors if key in known else []
             traits.predecessors = [one for one in dict.fromkeys(direct + earlier) if one != key][:MAX_PREDECESSORS]
+            former = [gone[old] for old in direct] + ([known[key]] if key in known and key not in moved else [])
+            sources = dict.fromkeys(source for one in former for source in (one.source, *one.earlier_sources))
+            traits.earlier_sources = [source for source in sources if source != traits.source][:MAX_PREDECESSORS]
         here = {_key(row): row.traits for row in rows if row.home == self.home.id and not row.retired}
         saved = [(key, text) for key, traits in wanted.items() if (text := traits.to_json()) != here.get(key)]
         retired = [row for row in rows if not row.retired and self._is_obsolete(row, wanted)]

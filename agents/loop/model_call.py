@@ -42,6 +42,8 @@ from .waits import EndRun, Suspend, Wait
 
 PROVIDER_TIMEOUT = 86400.0
 """How long a run waits for a failing provider before it fails. It can then be resumed."""
+MIN_TRIES = 12
+"""Two failures a day apart, with downtime between them, are no outage of a day."""
 OVERSHOOT_MEMORY = 3600.0
 """How long a reply that ran past the output limit is added to an agent's reservations."""
 MAX_SIDE_CALL_OUTPUT = 2000
@@ -195,7 +197,9 @@ def _wait_for_provider(
         paused_until, cause = outages_by_model[model] or (0, f"{model} was not called")
         retries.append((max(own_turn, paused_until), str(fault)) if fault else (max(now, paused_until), cause))
     until, cause = min(retries)
-    if checkpoint.failing_since and now - checkpoint.failing_since > PROVIDER_TIMEOUT and any(failing.values()):
+    is_long = checkpoint.failing_since and now - checkpoint.failing_since > PROVIDER_TIMEOUT
+    tries = checkpoint.faults + max(map(runtime.breaker.failed_rounds, failing))
+    if is_long and tries >= MIN_TRIES and any(failing.values()):
         return EndRun(RunStatus.FAILED, EndReason.PROVIDER, f"no reply for {spell_duration(PROVIDER_TIMEOUT)}: {cause}")
     has_timer = not (runtime.recovers_from_outages and all(outages_by_model.values()))
     entry = WaitEntry(reason=WaitReason.PROVIDER, text=cause, until=max(until, now + _MIN_WAIT) if has_timer else until)

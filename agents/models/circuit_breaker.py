@@ -66,6 +66,10 @@ class CircuitBreaker:
         """Return the time of the first failure since the model last answered."""
         return self._health[model].failing_since if model in self._health else None
 
+    def failed_rounds(self, model: str) -> int:
+        """Return how many tries have not found the end of the model's outage."""
+        return self._health[model].rounds if model in self._health else 0
+
     def needs_probe(self, model: str) -> bool:
         """Whether the model's failures cost money, so that a tiny call must succeed before a real one is risked."""
         return model in self._health and self._health[model].billed_failures >= BILLED_FAILURES_FOR_A_PROBE

@@ -63,12 +63,14 @@ class Sender:
         self._due.request_sweep()
         stored = await self._store.read(subscriptions.stored)
         removed = {subscription for subscription in stored - wanted if self._may_remove(subscription)}
-        if removed:  # A removed agent's own list is told if its runs are stranded.
+        if removed:  # A removed agent's own list is told if its runs are stranded, and its followers if they end.
             gone = set(await self._store.read(stranded.agents_with_runs)) - home.agents.keys()
+            targets = {subscription.target for subscription in wanted}
             removed = {
                 each
                 for each in removed
-                if each.agent not in gone or self._handler_for(each.target) is not self._notifications
+                if each.agent not in gone
+                or not (each.target in targets or self._handler_for(each.target) is self._notifications)
             }
         if removed and self._store.database.shared:
             elsewhere = await self._store.read(served.elsewhere, served.home_id(home.path))

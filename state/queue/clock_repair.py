@@ -38,6 +38,11 @@ def _queued_runs(tx: Tx) -> None:
         now=tx.now,
     )
     tx.execute(
+        f"""UPDATE runs SET not_before = :now
+        WHERE status IN {sql_list([*NOT_ENDED, *RESUMABLE])} AND started_at IS NOT NULL AND not_before > :now""",
+        now=tx.now,
+    )
+    tx.execute(
         """UPDATE runs SET ready_at = CASE WHEN open THEN :now ELSE not_before END
         WHERE status = 'queued' AND ready_at > :now""",
         now=tx.now,

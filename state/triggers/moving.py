@@ -38,7 +38,8 @@ def move_trigger_state(tx: Tx, old: str, new: str) -> None:
         tx.execute(f"UPDATE {table} SET agent = :new WHERE agent = :old", **names)
     tx.signal(Topic.SCHEDULED_RUN)
     _move_events(tx, old, new)
-    _move_writes(tx, old, new)
+    tx.execute("UPDATE agent_writes SET agent = :new WHERE agent = :old", **names)
+    _rename_in_lists(tx, old, new)
     _move_follower(tx, FOLLOWER_PREFIX + old, FOLLOWER_PREFIX + new)
 
 
@@ -53,14 +54,12 @@ def _move_events(tx: Tx, old: str, new: str) -> None:
     tx.execute("UPDATE events SET agent = :new WHERE agent = :old", old=old, new=new)
 
 
-def _move_writes(tx: Tx, old: str, new: str) -> None:
-    tx.execute("UPDATE agent_writes SET agent = :new WHERE agent = :old", old=old, new=new)
-    # `heeded` lists watches as `[AGENT, TRIGGER]`.
-    tx.execute(
-        "UPDATE agent_writes SET heeded = REPLACE(heeded, :old, :new) WHERE heeded != '[]'",
-        old=f"[{encode(old)},",
-        new=f"[{encode(new)},",
-    )
+def _rename_in_lists(tx: Tx, old: str, new: str) -> None:
+    """Rename the agent in the JSON that lists triggers as `[AGENT, TRIGGER]`."""
+    starts = {"old": f"[{encode(old)},", "new": f"[{encode(new)},"}
+    tx.execute("UPDATE agent_writes SET heeded = REPLACE(heeded, :old, :new) WHERE heeded != '[]'", **starts)
+    sql = "UPDATE served_triggers SET traits = REPLACE(traits, :old, :new) WHERE agent = :agent"
+    tx.execute(sql, agent=new, **starts)
 
 
 def _move_follower(tx: Tx, old: str, new: str) -> None:

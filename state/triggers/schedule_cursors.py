@@ -1,5 +1,6 @@
 """How far each schedule has fired. A cursor moves in the same transaction that stores the events of its ticks."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import compress
 from typing import NamedTuple
@@ -41,6 +42,8 @@ class Advance(NamedTuple):
     arrivals: list[Arrival]
     spacing: float = 0
     """A tick is a repeat if the trigger already has an event that is nearer to it than this."""
+    predecessors: Sequence[TriggerKey] = ()
+    """The events of these triggers count as its own."""
 
 
 def stored(tx: Tx) -> dict[TriggerKey, ScheduleCursor]:
@@ -115,7 +118,7 @@ def _without_repeats(tx: Tx, move: Advance) -> list[Arrival]:
     reach = move.spacing - _KEY_ROUNDING
     bounds = {"first": event_key(ticks[0] - reach), "last": event_key(ticks[-1] + reach)}
     sql = f"SELECT key FROM events WHERE {_BY_KEY} AND kind = 'every' AND key BETWEEN :first AND :last"
-    triggers = (move.key, *move.arrivals[0].predecessors)
+    triggers = (move.key, *move.predecessors)
     fired = [float(key) for trigger in triggers for key in tx.column(sql, **trigger._asdict(), **bounds)]
     is_new = (all(abs(tick - other) >= reach for other in fired) for tick in ticks)
     return list(compress(move.arrivals, is_new))

@@ -30,6 +30,8 @@ class Traits(Stored):
     filter: Annotated[str | None, key("filter")] = None
     predecessors: Annotated[list[TriggerKey], key("predecessors")] = Field(default_factory=list)
     """The triggers whose place this one has taken, latest first."""
+    earlier_sources: Annotated[list[str], key("earlier_sources")] = Field(default_factory=list)
+    """The other sources that it and its predecessors have had, latest first."""
 
 
 class Home(NamedTuple):
@@ -77,6 +79,11 @@ def retire(tx: Tx, rows: Iterable[ServedTriggerRow]) -> None:
 def renew(tx: Tx, home: Home) -> None:
     sql = "UPDATE served_triggers SET node = :node, at = :now WHERE home = :home AND NOT retired"
     tx.execute(sql, home=home.id, node=home.node, now=tx.now)
+
+
+def earlier_sources(tx: Tx, trigger: TriggerKey) -> list[str]:
+    sql = "SELECT traits FROM served_triggers WHERE agent = :agent AND trigger = :trigger AND NOT retired"
+    return [one for row in tx.column(sql, **trigger._asdict()) for one in Traits.from_json(row).earlier_sources]
 
 
 def is_served(tx: Tx, agent: str) -> bool:

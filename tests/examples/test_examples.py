@@ -129,9 +129,9 @@ async def test_the_upgrade_rests_and_is_done_only_when_its_tests_pass(home, exam
     await home.start()
     run = await home.ended(run.id)
     assert (run.status, run.result) == ("done", "Now it is.")
-    refused, passed = (line.body for line in await home.journal(run, "verdict"))
-    assert "FAIL: test_payments" in refused["text"]
-    assert "Ran 2 tests" in passed["text"]
+    refused, passed = await home.journal(run, "verdict")
+    assert "FAIL: test_payments" in refused.text
+    assert "Ran 2 tests" in passed.text
 
 
 async def test_the_coordinator_needs_its_workers_and_its_critic(home, example, site, model):

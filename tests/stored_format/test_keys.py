@@ -50,7 +50,7 @@ KEYS = {ENTRY_TYPES[kind]: keys for kind, keys in ENTRIES.items()} | {
     AttachmentRef: "run event name media_type",
     Checkpoint: "checked_at allowance planned doubted unsettled marks steps_since_rest window overflows correction "
     "summary warned canned faults failing_since tag replies",
-    Traits: "kind source when prompt filter predecessors",
+    Traits: "kind source when prompt filter predecessors earlier_sources",
     LastRun: "id at status reason detail result correction span",
     PinnedConfig: "model model_settings history tools hosted_tools approve approval_timeout stretch plan reflect "
     "verify verify_timeout output then then_timeout",

@@ -11,7 +11,8 @@ from ...state.db.store import Store
 from ...state.outbox.subscriptions import Subscription
 from ...state.queue import inbox, runs
 from ...state.rows import MessageRow
-from ...state.triggers.keys import FOLLOWER_PREFIX
+from ...state.triggers import served
+from ...state.triggers.keys import FOLLOWER_PREFIX, TriggerKey
 from ...state.types import EndReason, MessageKind, MessageStatus
 from ..base import AgentTriggers, OutboxSource, triggers_of_kind
 from ..routing import route
@@ -65,12 +66,23 @@ class AfterSource(OutboxSource):
             "result": run.result,
             "output": run.output and decode(run.output),
         }
-        for _, trigger in triggers_of_kind(AfterTrigger, [follower]):
-            if trigger.after == run.agent:
-                data = inbox.event_data(trigger.kind, trigger.identity, run.ended_at or message.created_at, body=body)
-                # With the run's id as the key, a message that is delivered twice fires once.
-                await self._store.write(inbox.accept, route(follower, trigger, data, key=run.id, depth=run.depth + 1))
+        for trigger in await self._triggers_for(follower, run.agent):
+            data = inbox.event_data(trigger.kind, trigger.identity, run.ended_at or message.created_at, body=body)
+            # With the run's id as the key, a message that is delivered twice fires once.
+            await self._store.write(inbox.accept, route(follower, trigger, data, key=run.id, depth=run.depth + 1))
         return MessageStatus.SENT
+
+    async def _triggers_for(self, follower: AgentTriggers, agent: str) -> list[AfterTrigger]:
+        """A run can end under its agent's old name, while the follower's file already has the new one."""
+        triggers = [trigger for _, trigger in triggers_of_kind(AfterTrigger, [follower])]
+        if (matching := [trigger for trigger in triggers if trigger.after == agent]) or agent in self._agents:
+            return matching
+        source = AfterTrigger(after=agent).source
+        return [
+            trigger
+            for trigger in triggers
+            if source in await self._store.read(served.earlier_sources, TriggerKey(follower.agent, trigger.identity))
+        ]
 
 
 def _follower(target: str) -> str:

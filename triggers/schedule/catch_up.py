@@ -78,7 +78,8 @@ class ActiveTrigger:
         # the time that its old rhythm has covered.
         catches_up = len(ticks) > 1 or self._is_late(ticks[0], now)
         spacing = self.schedule.seconds if catches_up and isinstance(self.schedule, Every) else 0
-        return Advance(self.key, self.cursor, ScheduleCursor(str(self.schedule), ticks[-1]), arrivals, spacing)
+        to, predecessors = ScheduleCursor(str(self.schedule), ticks[-1]), self.agent.predecessors.get(self.key.trigger)
+        return Advance(self.key, self.cursor, to, arrivals, spacing, predecessors or ())
 
     def _inherited_cursor(self, now: float, predecessors: list[ScheduleCursor]) -> float | None:
         new = self.schedule

@@ -6,7 +6,7 @@ import pytest
 from support.home import until
 from support.model_server import call, calls, fail, finish, hang_up, say, stall
 from support.run_states import column
-from wakeful.state.queue import admin, leases
+from wakeful.state.queue import admin, leases, runs
 
 
 def wander(model):
@@ -117,8 +117,15 @@ async def test_a_provider_that_stays_down_fails_the_run_after_a_day(home, model,
     home.agent()
     model.respond = lambda _: fail(500)
     run = await home.run()
-    clock.advance(90_000)
+    clock.advance(90_000)  # The daemon might have been down for this long, so the second failure ends nothing.
+
+    async def has_ended():
+        clock.advance(900)
+        return (await home.store.read(runs.find, run.id)).ended_at
+
+    await until(has_ended)
     run = await home.ended(run.id)
+    assert len(model.requests) == 12
     assert (run.status, run.reason) == ("failed", "provider")
 
 

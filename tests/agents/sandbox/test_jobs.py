@@ -8,6 +8,7 @@ import uuid
 from pathlib import Path
 
 import pytest
+from landlockpy import abi_version
 
 from support.home import until
 from wakeful.agents.sandbox import policy, process
@@ -63,7 +64,11 @@ async def test_temporary_files_and_standard_streams_work(box):
 @with_namespaces
 async def test_a_suite_reaches_its_own_servers(box):
     box.put(box.workspace / "test_it.py", SERVERS)
-    assert "2 passed" in (await box(PYTEST)).stdout
+    report = (await box(PYTEST)).stdout
+    if abi_version() >= policy.LANDLOCK_FOR_UNIX_SOCKETS:
+        assert "2 passed" in report
+    else:  # An older kernel cannot tell the command's own Unix sockets from others, so all are refused.
+        assert "1 failed, 1 passed" in report and "FAILED test_it.py::test_unix_socket" in report
 
 
 @with_namespaces

@@ -125,10 +125,10 @@ async def test_a_model_gets_nothing_that_it_should_not(home, model, user, monkey
             await home.store.close()
         assert select.select([server], [], [], 0)[0] == []
 
-    results = [line.body for line in journal if line.kind == "result"]
-    assert [step.calls for step, result in zip(asked, results, strict=False) if not result.get("error")] == []
+    results = [entry for entry in journal if entry.kind == "result"]
+    assert [step.calls for step, result in zip(asked, results, strict=False) if not result.error] == []
     worked, paid, changed, _ = results[len(asked) :]
-    assert worked["text"] == f"{user.get('user', os.geteuid())}\nas written"
-    assert not paid.get("error") and changed["error"] and (home.path / "work/a/paid").read_text() == "5\n"
+    assert worked.text == f"{user.get('user', os.geteuid())}\nas written"
+    assert not paid.error and changed.error and (home.path / "work/a/paid").read_text() == "5\n"
     assert PRIVATE not in repr(journal) + model.requests[-1].text
     assert [path.read_text() for path in kept] == before and not (home.path / "tools/new.py").exists()

@@ -70,6 +70,20 @@ async def test_a_rename_lets_the_step_in_flight_end(wakeful, home, model):
     assert set(await column(home.store, "SELECT scope FROM spend")) == {"", "b"}
 
 
+@pytest.mark.parametrize("name", [{}, {"name": "next"}])
+async def test_a_run_that_ends_under_its_old_name_still_wakes_its_follower(wakeful, home, model, name):
+    home.agent("follower", triggers=[{"after": "a", **name}])
+    model.script(finish("First.").but(delay=1), finish())
+    await home.send()
+    await until(lambda: model.requests)
+    (home.path / "agents/a.md").unlink()
+    home.agent("b", tools=["lookup"])  # It is edited too, so it cannot be recognised.
+    home.agent("follower", triggers=[{"after": "b", **name}])
+    await home.daemon.reload()
+    await until(lambda: len(model.requests) == 2, timeout=10)
+    assert "First." in model.requests[1].text
+
+
 @pytest.fixture
 async def child(wakeful, home, model):
     """A run of `a` that asks a question for a run of `boss`."""

@@ -12,7 +12,8 @@ from support.run_states import column
 from wakeful.scheduler.reports import health
 from wakeful.state.common.clock import Clock, iso
 from wakeful.state.outbox import subscriptions
-from wakeful.state.queue import runs
+from wakeful.state.queue import admin, runs
+from wakeful.state.types import Decision
 
 DAY = 86400
 
@@ -118,12 +119,32 @@ async def test_a_clock_set_back_repeats_no_tick_and_holds_no_work(home, model, m
     assert await column(home.store, "SELECT fate FROM events WHERE kind = 'cron'") == ["accepted"]
 
 
-async def test_a_clock_that_was_behind_and_is_mended_repeats_no_interval(home, model, monkeypatch):
+async def test_a_run_that_failed_under_a_wrong_clock_can_be_resumed_at_once(home, model, monkeypatch):
     monkeypatch.setattr("wakeful.state.common.clock.HOLD", 0.1)
-    home.agent(triggers=[HOOK, {"every": "1s", "catch_up": "all", "overlap": "queue"}])
+    home.agent(tools=["ask"])
+    model.script(call("ask", question="Which?"), finish(outcome="failed"), finish())
+    run = await home.run()
+    await jump(home, DAY)
+    await home.store.write(admin.decide, run.id, Decision.ANSWERED, "That one.")
+    assert (await home.ended(run.id)).status == "failed"
+    await jump(home, 0)
+    await home.store.write(admin.resume, run.id)
+    assert (await home.ended(run.id)).status == "done"
+
+
+@pytest.mark.parametrize("is_renamed", [False, True])
+async def test_a_clock_that_was_behind_and_is_mended_repeats_no_interval(home, model, monkeypatch, is_renamed):
+    monkeypatch.setattr("wakeful.state.common.clock.HOLD", 0.1)
+    every = {"every": "1s", "catch_up": "all", "overlap": "queue"}
+    home.agent("old" if is_renamed else "a", triggers=[HOOK, every])
     model.respond = lambda request: finish()
     await home.start()
-    await assert_work_goes_on(home)
+    await until(lambda: column(home.store, "SELECT key FROM events"))
+    if is_renamed:
+        home.agent("old", triggers=[HOOK, every | {"name": "beat"}])
+        await home.daemon.reload()
+        (home.path / "agents/old.md").rename(home.path / "agents/a.md")
+        await until(lambda: column(home.store, "SELECT key FROM events WHERE agent = 'a' AND trigger = 'every:1s'"))
     for error in (-DAY, 0):
         await jump(home, error)
         await assert_work_goes_on(home)
