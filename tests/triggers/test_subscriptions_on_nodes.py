@@ -4,6 +4,7 @@ import pytest
 
 from support.home import Home
 from support.run_states import column
+from wakeful.scheduler.daemon.bootstrap import RETURN_TIME
 
 
 @pytest.mark.postgres
@@ -23,4 +24,7 @@ async def test_a_subscription_lasts_until_no_home_needs_it(home, model, tmp_path
             else:
                 node.agent("follower", triggers=[{"after": "first"}], enabled=False)
             await node.daemon.reload()
+            if lack == "removed":  # A file that has just gone may be put back.
+                clock.advance(RETURN_TIME + 1)
+                await node.daemon.reload()
             assert await column(node.store, "SELECT target FROM subscriptions") == ["after:follower"] * left
