@@ -44,6 +44,8 @@ class Sender:
         self._notifications: NotificationHandler
         self._trigger_handlers = [source_class(store) for source_class in outbox_source_classes()]
         self._agents_seen = {EVERY_AGENT}
+        self._known: set[Subscription] | None = None
+        """What was stored at the start or has been wanted here. Another may come from an edit that is not yet read."""
         self._due = DueTimes(store, Topic.OUTBOX, messages.due_times, SWEEP_INTERVAL)
         self._deliveries: dict[str, asyncio.Task[None]] = {}
         self._due_again: set[str] = set()
@@ -62,7 +64,8 @@ class Sender:
             wanted |= handler.configure(agents)
         self._due.request_sweep()
         stored = await self._store.read(subscriptions.stored)
-        removed = {subscription for subscription in stored - wanted if self._may_remove(subscription)}
+        self._known = wanted | (stored if self._known is None else self._known & stored)
+        removed = {subscription for subscription in self._known - wanted if self._may_remove(subscription)}
         if removed:  # A removed agent's own list is told if its runs are stranded, and its followers if they end.
             gone = set(await self._store.read(stranded.agents_with_runs)) - home.agents.keys()
             targets = {subscription.target for subscription in wanted}

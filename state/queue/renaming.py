@@ -42,6 +42,15 @@ def forget(tx: Tx, name: str) -> None:
     tx.execute("UPDATE agents SET renamed_to = NULL, renaming = false WHERE name = :name", name=name)
 
 
+def present_name(tx: Tx, agent: str) -> str:
+    """Return the name under which the agent's runs and events are stored now."""
+    return tx.value("SELECT renamed_to FROM agents WHERE name = :agent AND NOT renaming", agent=agent) or agent
+
+
+def has_unfinished_runs(tx: Tx, agent: str) -> bool:
+    return bool(tx.value("SELECT 1 FROM runs WHERE ended_at IS NULL AND agent = :agent LIMIT 1", agent=agent))
+
+
 def is_at_work(tx: Tx, agent: str) -> bool:
     return bool(tx.value("SELECT 1 FROM runs WHERE status = 'running' AND agent = :agent LIMIT 1", agent=agent))
 

@@ -5,6 +5,9 @@ import pytest
 from support.home import Home
 from support.run_states import column
 from wakeful.scheduler.daemon.bootstrap import RETURN_TIME
+from wakeful.state.outbox import subscriptions
+from wakeful.state.outbox.subscriptions import Subscription
+from wakeful.state.types import MessageKind
 
 
 @pytest.mark.postgres
@@ -28,3 +31,14 @@ async def test_a_subscription_lasts_until_no_home_needs_it(home, model, tmp_path
                 clock.advance(RETURN_TIME + 1)
                 await node.daemon.reload()
             assert await column(node.store, "SELECT target FROM subscriptions") == ["after:follower"] * left
+
+
+async def test_a_node_that_has_not_read_an_edit_keeps_its_subscriptions(home):
+    for name in ("first", "second"):
+        home.agent(name)
+    home.agent("follower", triggers=[{"after": "first"}])
+    await home.start()
+    newer = Subscription("second", MessageKind.DONE, "after:follower")
+    await home.store.write(subscriptions.update, [newer], [])
+    await home.daemon.reload()
+    assert newer in await home.store.read(subscriptions.stored)

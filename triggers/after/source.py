@@ -8,8 +8,9 @@ from collections.abc import Mapping
 
 from ...state.common.text import decode
 from ...state.db.store import Store
+from ...state.db.transaction import Tx
 from ...state.outbox.subscriptions import Subscription
-from ...state.queue import inbox, runs
+from ...state.queue import inbox, renaming, runs
 from ...state.rows import MessageRow
 from ...state.triggers import served
 from ...state.triggers.keys import FOLLOWER_PREFIX, TriggerKey
@@ -69,7 +70,7 @@ class AfterSource(OutboxSource):
         for trigger in await self._triggers_for(follower, run.agent):
             data = inbox.event_data(trigger.kind, trigger.identity, run.ended_at or message.created_at, body=body)
             # With the run's id as the key, a message that is delivered twice fires once.
-            await self._store.write(inbox.accept, route(follower, trigger, data, key=run.id, depth=run.depth + 1))
+            await self._store.write(_accept, route(follower, trigger, data, key=run.id, depth=run.depth + 1))
         return MessageStatus.SENT
 
     async def _triggers_for(self, follower: AgentTriggers, agent: str) -> list[AfterTrigger]:
@@ -83,6 +84,12 @@ class AfterSource(OutboxSource):
             for trigger in triggers
             if source in await self._store.read(served.earlier_sources, TriggerKey(follower.agent, trigger.identity))
         ]
+
+
+def _accept(tx: Tx, arrival: inbox.Arrival) -> None:
+    # If the follower was renamed while this node was held up, another node may have fired under the new name.
+    arrival.agent = renaming.present_name(tx, arrival.agent)
+    inbox.accept(tx, arrival)
 
 
 def _follower(target: str) -> str:

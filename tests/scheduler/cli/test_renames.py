@@ -8,7 +8,10 @@ from support.home import Home, until
 from support.model_server import call, finish
 from support.run_states import column
 from wakeful.scheduler.daemon import agent_monitor
-from wakeful.state.queue import runs
+from wakeful.state.queue import inbox, runs
+from wakeful.state.rows import MessageRow
+from wakeful.triggers.after.source import AfterSource
+from wakeful.triggers.routing import manual
 
 
 @pytest.fixture(autouse=True)
@@ -82,6 +85,23 @@ async def test_a_run_that_ends_under_its_old_name_still_wakes_its_follower(wakef
     await home.daemon.reload()
     await until(lambda: len(model.requests) == 2, timeout=10)
     assert "First." in model.requests[1].text
+
+
+async def test_what_a_late_node_stores_under_the_old_name_is_moved_and_not_doubled(wakeful, home, model):
+    home.agent("follower", triggers=[{"after": "a"}])
+    model.respond = lambda _: finish()
+    await home.run()
+    await until(lambda: column(home.store, "SELECT id FROM runs WHERE agent = 'follower' AND status = 'done'"))
+    late_node, old_triggers = AfterSource(home.store), home.daemon.home.enabled_triggers()
+    late_node.configure(old_triggers)
+    [message] = await home.store.read(lambda tx: tx.fetch_all(MessageRow, "SELECT * FROM outbox"))
+    rename_file(home, "follower", "b")
+    await until(lambda: column(home.store, "SELECT id FROM runs WHERE agent = 'b'"))
+    await late_node.deliver(message)
+    assert await column(home.store, "SELECT agent FROM events WHERE kind = 'after'") == ["b"]
+    late = await home.store.write(inbox.accept, manual(old_triggers["follower"], home.store.clock.now()))
+    run = await home.ended(late.run_id)
+    assert (run.agent, run.status) == ("b", "done")
 
 
 @pytest.fixture
