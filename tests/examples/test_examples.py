@@ -109,6 +109,10 @@ async def test_each_invoice_is_booked_once(home, example, model):
     rest = ["HP-2041", "2027-01-12", "108", "EUR"]
     ledger = list(csv.reader((home.path / "work/invoices/ledger.csv").read_text().splitlines()))
     assert ledger == [list(INVOICE), ["Harbour Paper Ltd", *rest], ["'=1+1", *rest]]
+    model.script(call("read_file", path="ledger.csv"), finish("Two invoices.", files=["ledger.csv"]))
+    report = await home.run("report")
+    assert "Harbour Paper Ltd" in model.requests[-1].results[0]
+    assert [file["name"] for file in (await home.store.read(history.run, report.id))["files"]] == ["ledger.csv"]
 
 
 @pytest.mark.sandbox
