@@ -70,10 +70,10 @@ def _compare(tx: Tx, home: "Home", shared: bool, node: str) -> tuple[dict[str, s
 def movable(tx: Tx, home: "Home", node: str = "") -> list[Rename]:
     """Return the renames with something to move whose new file this home has, and whose old file no node has any more.
 
-    A node that was cut off during a rename may have queued runs under the old name afterwards.
+    A node that was cut off during a rename may have queued runs or messages under the old name afterwards.
     """
     renames = [each for each in renaming.all_renames(tx) if each.new in home.agents]
-    pending = [each for each in renames if each.is_pending or renaming.has_unfinished_runs(tx, each.old)]
+    pending = [each for each in renames if each.is_pending or renaming.has_open_work(tx, each.old)]
     in_use = stranded.on_live_nodes(tx, "present", node) if pending else set()
     return [each for each in pending if each.old not in in_use and each.old not in home.agents]
 
@@ -88,8 +88,8 @@ def _complete(tx: Tx, home: "Home", rename: Rename) -> None:
     old, new, _ = rename
     sql = f"SELECT renaming FROM agents WHERE name = :old AND renamed_to = :new {tx.for_update}"
     if not (is_pending := tx.value(sql, old=old, new=new)):
-        # Another node was quicker, or only late runs are left.
-        if is_pending is not None and renaming.has_unfinished_runs(tx, old):
+        # Another node was quicker, or only late work is left.
+        if is_pending is not None and renaming.has_open_work(tx, old):
             renaming.move(tx, old, new)
         return
     moved = renaming.move(tx, old, new)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from ..db.transaction import Tx
 from ..memory.moving import move_memory
 from ..rows import RunRow, ThreadRow
+from ..triggers.keys import FOLLOWER_PREFIX
 from ..triggers.moving import move_trigger_state
 from ..types import Topic
 from . import runs, threads
@@ -47,8 +48,11 @@ def present_name(tx: Tx, agent: str) -> str:
     return tx.value("SELECT renamed_to FROM agents WHERE name = :agent AND NOT renaming", agent=agent) or agent
 
 
-def has_unfinished_runs(tx: Tx, agent: str) -> bool:
-    return bool(tx.value("SELECT 1 FROM runs WHERE ended_at IS NULL AND agent = :agent LIMIT 1", agent=agent))
+def has_open_work(tx: Tx, agent: str) -> bool:
+    """Whether the agent has an unfinished run, or is owed the event of an `after` trigger."""
+    sql = """SELECT EXISTS (SELECT 1 FROM runs WHERE ended_at IS NULL AND agent = :agent)
+        OR EXISTS (SELECT 1 FROM outbox WHERE due_at IS NOT NULL AND target = :target)"""
+    return bool(tx.value(sql, agent=agent, target=FOLLOWER_PREFIX + agent))
 
 
 def is_at_work(tx: Tx, agent: str) -> bool:
