@@ -128,9 +128,13 @@ def _is_converting(home: Wakeful) -> bool:
 
 
 def install(bench: Bench, files: list[Path]) -> Figures:
-    """Megabytes on disk of a new environment with a plain install, pip and compiled files included."""
+    """Megabytes on disk of a new environment with a plain install, pip included."""
     root, folder = HERE.parents[1], bench.folder()
     quietly(["git", "clone", "--quiet", root, folder / "source"])
     quietly([sys.executable, "-m", "venv", folder / "venv"])
     quietly([folder / "venv/bin/pip", "install", "--constraint", root / "constraints.txt", folder / "source"])
-    return {"environment": {"MB": int(subprocess.check_output(["du", "-sm", folder / "venv"]).split()[0])}}
+
+    def size(*options: str) -> int:
+        return int(subprocess.check_output(["du", "-sm", *options, folder / "venv"]).split()[0])
+
+    return {"environment": {"MB": size("--exclude=__pycache__"), "MB with compiled bytecode": size()}}
