@@ -15,7 +15,7 @@ from .messages import Reply, Request
 from .types import BinaryError, Document, DocumentError, Picture
 
 Key = tuple[bytes, Request]
-Converted = tuple[Reply, Sequence[bytes | bytearray]]
+Converted = tuple[Reply, Sequence[bytes | memoryview]]
 
 
 class _Spool:
@@ -27,7 +27,7 @@ class _Spool:
         self._lock = threading.Lock()
         self.size = 0
 
-    def add(self, content: bytes | bytearray) -> ReadAt:
+    def add(self, content: bytes | memoryview) -> ReadAt:
         with self._lock:
             start, length = self._file.seek(self.size), len(content)
             self._file.write(content)
@@ -93,7 +93,7 @@ class Cache:
         with self._lock:
             self._entries, self._spool = {}, None
 
-    def _store(self, key: Key, reply: Reply, contents: Sequence[bytes | bytearray]) -> _Entry:
+    def _store(self, key: Key, reply: Reply, contents: Sequence[bytes | memoryview]) -> _Entry:
         try:
             with self._lock:
                 if not self._spool or self._spool.size > self._max_bytes or len(self._entries) >= self._max_entries:

@@ -1,6 +1,7 @@
 """What the daemon and a worker send each other. It is JSON and bytes, so a broken worker cannot run code here."""
 
 import json
+import mmap
 import socket
 import struct
 from collections.abc import Sequence
@@ -10,6 +11,7 @@ from .limits import MAX_TEXT_BYTES
 from .sniffing import Label
 from .types import Options
 
+CHUNK = 64 * 1024
 _SIZE = struct.Struct("!I")
 
 
@@ -39,25 +41,29 @@ class Reply(NamedTuple):
     """Whether the worker has grown so large that it should end."""
 
 
-def send(connection: socket.socket, header: Request | Reply, contents: Sequence[bytes]) -> None:
+def new_buffer(size: int) -> memoryview:
+    """Return memory that goes back to the system after use. A large `bytes` would leave the heap larger for good."""
+    return memoryview(mmap.mmap(-1, size) if size > CHUNK else bytearray(size))
+
+
+def send(connection: socket.socket, header: Request | Reply, contents: Sequence[bytes | memoryview]) -> None:
     encoded = json.dumps([header, [len(content) for content in contents]]).encode()
     connection.sendall(_SIZE.pack(len(encoded)) + encoded)
     for content in contents:
         connection.sendall(content)
 
 
-def receive(connection: socket.socket) -> tuple[list[Any], list[bytearray]]:
+def receive(connection: socket.socket) -> tuple[list[Any], list[memoryview]]:
     """Return the fields of the next header, and its contents. Raises `EOFError` if the other side has gone."""
     (size,) = _SIZE.unpack(_exactly(connection, _SIZE.size))
-    fields, sizes = json.loads(_exactly(connection, size))
+    fields, sizes = json.loads(bytes(_exactly(connection, size)))
     return fields, [_exactly(connection, size) for size in sizes]
 
 
-def _exactly(connection: socket.socket, size: int) -> bytearray:
+def _exactly(connection: socket.socket, size: int) -> memoryview:
     if size > MAX_TEXT_BYTES:
         raise EOFError
-    data = bytearray(size)
-    rest = memoryview(data)
+    data = rest = new_buffer(size)
     while rest:
         if not (count := connection.recv_into(rest)):
             raise EOFError

@@ -5,7 +5,7 @@ from typing import BinaryIO
 
 from .cache import CACHE
 from .limits import MAX_BYTES, MB
-from .messages import Request
+from .messages import CHUNK, Request, new_buffer
 from .plain import Source, read_plain
 from .sniffing import format_of, label_of
 from .types import BinaryError, Document, DocumentError, Options
@@ -33,17 +33,19 @@ def read_document(
     request = Request(label, url if found == "html" else "", options)
     digest = _digest(file)
 
-    def load() -> bytes:
-        data = file.read_at(file.size, 0)
-        if hashlib.sha256(data).digest() != digest:
+    def load() -> memoryview:
+        data = new_buffer(file.size)
+        if _digest(file, copy_to=data) != digest:
             raise DocumentError("This file changed while it was read. Read it again.")
         return data
 
     return CACHE.document(digest, request, name, lambda: WORKERS.convert(request, load))
 
 
-def _digest(file: Source) -> bytes:
+def _digest(file: Source, copy_to: memoryview | None = None) -> bytes:
     digest = hashlib.sha256()
-    for offset in range(0, file.size, MB):
-        digest.update(file.read_at(min(MB, file.size - offset), offset))
+    for offset in range(0, file.size, CHUNK):
+        digest.update(chunk := file.read_at(min(CHUNK, file.size - offset), offset))
+        if copy_to is not None:
+            copy_to[offset : offset + len(chunk)] = chunk
     return digest.digest()

@@ -92,7 +92,7 @@ class Workers:
         self._resting: list[_Worker] = []
         self._idle = IdleTimer(idle_seconds, self._rest)
 
-    def convert(self, request: Request, load: Callable[[], bytes]) -> Converted:
+    def convert(self, request: Request, load: Callable[[], memoryview]) -> Converted:
         """Convert what `load` returns. An error that would recur is in the reply; one that may pass is raised."""
         deadline = time.monotonic() + self._wall_seconds
         with contextlib.ExitStack() as lane:
@@ -122,7 +122,7 @@ class Workers:
         return_freed_memory()
 
     def _attempt(
-        self, request: Request, load: Callable[[], bytes], deadline: float, may_go_on: Callable[[], bool]
+        self, request: Request, load: Callable[[], memoryview], deadline: float, may_go_on: Callable[[], bool]
     ) -> Converted | None:
         """Convert in one worker. Return None if the conversion proves slow and may not go on."""
         data, worker = load(), self._take()
