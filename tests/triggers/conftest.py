@@ -85,7 +85,9 @@ class Rig:
         return events
 
     async def hear_problems(self):
-        await self.store.write(lambda tx: tx.execute("INSERT INTO subscriptions VALUES ('*', 'problem', 'owner')"))
+        await self.store.write(
+            lambda tx: tx.execute("INSERT INTO subscriptions (agent, kind, target) VALUES ('*', 'problem', 'owner')")
+        )
 
     def problems(self):
         return self.rows("SELECT cause, detail FROM outbox WHERE kind = 'problem' ORDER BY number")
