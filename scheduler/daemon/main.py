@@ -157,9 +157,9 @@ class Daemon:
         enabled = {name: one for name, one in home.enabled_triggers().items() if name in self._runtime.agents}
         # The triggers of an agent that is being renamed are kept as they were, like those of a broken one.
         suspended = {*pending, *pending.values()} - enabled.keys()
-        # So are those of a file that may be put back, unless a new agent may be about to take their place.
-        if home.agents.keys() <= set(self._roster.agents):
-            suspended |= self._runtime.expected_until.keys() - home.agents.keys()
+        # So are those of a file that may be put back, until a new agent comes that may take their place.
+        if home.agents.keys() <= (known := set(self._roster.agents)):
+            suspended |= (self._runtime.expected_until.keys() & known) - home.agents.keys()
         disabled = home.agents.keys() - enabled - suspended
         await self._roster.update(enabled, disabled=disabled, broken={*home.broken, *suspended})
         await self._sender.configure(home)

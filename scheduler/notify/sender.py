@@ -11,10 +11,11 @@ import structlog
 
 from ...state.common.tasks import keep_going, stop
 from ...state.db.store import Store
+from ...state.db.transaction import Tx
 from ...state.outbox import messages, subscriptions
 from ...state.outbox.delivery import DeliveryHandler
 from ...state.outbox.subscriptions import EVERY_AGENT, Subscription
-from ...state.queue import stranded
+from ...state.queue import renaming, stranded
 from ...state.rows import MessageRow, ServedTriggerRow
 from ...state.triggers import served
 from ...state.types import MessageStatus, Topic
@@ -67,7 +68,7 @@ class Sender:
         self._known = wanted | (stored if self._known is None else self._known & stored)
         removed = {subscription for subscription in self._known - wanted if self._may_remove(subscription)}
         if removed:  # A removed agent's own list is told if its runs are stranded, and its followers if they end.
-            gone = set(await self._store.read(stranded.agents_with_runs)) - home.agents.keys()
+            gone = await self._store.read(_agents_at_work) - home.agents.keys()
             targets = {subscription.target for subscription in wanted}
             removed = {
                 each
@@ -183,3 +184,8 @@ class Sender:
             log.warning("a message was not delivered, and will be tried again", **fields)
         delay = min(max(2 ** (min(message.attempts, MAX_ATTEMPTS) - 1), error.retry_after), MAX_RETRY_DELAY)
         await self._store.write(messages.record_attempt, message, MessageStatus.PENDING, str(error), delay)
+
+
+def _agents_at_work(tx: Tx) -> set[str]:
+    """Return the agents that have unfinished runs, or that other nodes may yet run under a former name."""
+    return {*stranded.agents_with_runs(tx), *(each.old for each in renaming.all_renames(tx) if each.is_pending)}

@@ -81,9 +81,11 @@ def renew(tx: Tx, home: Home) -> None:
     tx.execute(sql, home=home.id, node=home.node, now=tx.now)
 
 
-def earlier_sources(tx: Tx, trigger: TriggerKey) -> list[str]:
-    sql = "SELECT traits FROM served_triggers WHERE agent = :agent AND trigger = :trigger AND NOT retired"
-    return [one for row in tx.column(sql, **trigger._asdict()) for one in Traits.from_json(row).earlier_sources]
+def sources(tx: Tx, trigger: TriggerKey) -> set[str]:
+    """Return the sources that the trigger has on any node, and those that it had before."""
+    sql = "SELECT traits FROM served_triggers WHERE agent = :agent AND trigger = :trigger"
+    known = map(Traits.from_json, tx.column(sql, **trigger._asdict()))
+    return {source for traits in known for source in (traits.source, *traits.earlier_sources)}
 
 
 def is_served(tx: Tx, agent: str) -> bool:

@@ -74,16 +74,25 @@ class AfterSource(OutboxSource):
         return MessageStatus.SENT
 
     async def _triggers_for(self, follower: AgentTriggers, agent: str) -> list[AfterTrigger]:
-        """A run can end under its agent's old name, while the follower's file already has the new one."""
+        """Around a rename, the run and the follower's file on this node may have different names for the agent."""
         triggers = [trigger for _, trigger in triggers_of_kind(AfterTrigger, [follower])]
-        if (matching := [trigger for trigger in triggers if trigger.after == agent]) or agent in self._agents:
+        if matching := [trigger for trigger in triggers if trigger.after == agent]:
             return matching
-        source = AfterTrigger(after=agent).source
-        return [
-            trigger
-            for trigger in triggers
-            if source in await self._store.read(served.earlier_sources, TriggerKey(follower.agent, trigger.identity))
-        ]
+        return await self._store.read(_under_another_name, follower.agent, triggers, agent, agent not in self._agents)
+
+
+def _under_another_name(
+    tx: Tx, follower: str, triggers: list[AfterTrigger], agent: str, is_gone: bool
+) -> list[AfterTrigger]:
+    """Return the triggers that follow the agent by a known rename, or that followed it until its file went."""
+    renamed = {old: new for old, new, _ in renaming.all_renames(tx)}
+    source = AfterTrigger(after=agent).source
+    return [
+        trigger
+        for trigger in triggers
+        if renamed.get(trigger.after, trigger.after) == renamed.get(agent, agent)
+        or (is_gone and source in served.sources(tx, TriggerKey(follower, trigger.identity)))
+    ]
 
 
 def _accept(tx: Tx, arrival: inbox.Arrival) -> None:

@@ -8,6 +8,7 @@ from support.home import Home, until
 from support.model_server import call, finish
 from support.run_states import column
 from wakeful.scheduler.daemon import agent_monitor
+from wakeful.state.outbox import subscriptions
 from wakeful.state.queue import inbox, runs
 from wakeful.state.rows import MessageRow
 from wakeful.triggers.after.source import AfterSource
@@ -102,6 +103,38 @@ async def test_what_a_late_node_stores_under_the_old_name_is_moved_and_not_doubl
     late = await home.store.write(inbox.accept, manual(old_triggers["follower"], home.store.clock.now()))
     run = await home.ended(late.run_id)
     assert (run.agent, run.status) == ("b", "done")
+
+
+async def test_a_second_edit_soon_after_an_unrecognised_rename_repeats_no_file(wakeful, home, model):
+    keys = {"workspace": "shared", "triggers": [{"watch": "in/*.txt", "settle": "500ms"}]}
+    home.agent("old", **keys)
+    home.write("shared/in/1.txt", "one")
+    model.respond = lambda _: finish()
+    await home.start()
+    await until(lambda: column(home.store, "SELECT id FROM runs WHERE status = 'done'"))
+    (home.path / "agents/old.md").unlink()
+    home.agent("new", tools=["lookup"], **keys)
+    for _ in range(2):
+        await home.daemon.reload()
+    home.write("shared/in/2.txt", "two")
+    await until(lambda: column(home.store, "SELECT id FROM events WHERE data LIKE '%2.txt%'"))
+    assert await column(home.store, "SELECT agent FROM events ORDER BY number") == ["old", "new"]
+
+
+async def test_a_node_that_is_late_to_see_a_rename_still_wakes_the_follower(wakeful, home, model):
+    home.agent("follower", triggers=[{"after": "a"}])
+    model.respond = lambda _: finish()
+    await home.start()
+    late_node = AfterSource(home.store)
+    late_node.configure(home.daemon.home.enabled_triggers())
+    rename_file(home, "a", "b")
+    home.agent("follower")
+    await until(lambda: column(home.store, "SELECT 1 FROM agents WHERE renamed_to = 'b' AND NOT renaming"))
+    await home.store.write(subscriptions.update, [("b", "done", "after:follower")], [])
+    await home.run("b")
+    [message] = await home.store.read(lambda tx: tx.fetch_all(MessageRow, "SELECT * FROM outbox"))
+    await late_node.deliver(message)
+    assert await column(home.store, "SELECT agent FROM events WHERE kind = 'after'") == ["follower"]
 
 
 @pytest.fixture
