@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import os
+import re
 import resource
 import signal
 import socket
@@ -23,6 +24,7 @@ _SYSTEM_FOLDERS = ["/usr", "/lib", "/lib64", "/nix/store", "/etc/fonts", "/etc/l
 def main(lifeline: int, memory: int, processor_seconds: float) -> None:
     _die_with_daemon(lifeline)
     _limit(memory)
+    status = os.open("/proc/self/status", os.O_RDONLY)
     _confine()
     connection = socket.socket(fileno=0)
     with contextlib.suppress(EOFError):
@@ -31,8 +33,13 @@ def main(lifeline: int, memory: int, processor_seconds: float) -> None:
             # The signal's default action ends the process, even in the middle of a library's native code.
             signal.setitimer(signal.ITIMER_PROF, processor_seconds)
             for reply, sent in _replies(Job(bytes(contents.pop()), Label(*label), Options(*options), url)):
-                spent = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss > _SPENT_KILOBYTES
-                send(connection, reply._replace(spent=spent), sent)
+                send(connection, reply._replace(spent=_peak_kilobytes(status) > _SPENT_KILOBYTES), sent)
+
+
+def _peak_kilobytes(status: int) -> int:
+    # `getrusage` would give the daemon's peak, which a child inherits.
+    found = re.search(rb"VmHWM:\s*(\d+)", os.pread(status, 65536, 0))
+    return int(found[1]) if found else 0
 
 
 def _replies(job: Job) -> Iterator[tuple[Reply, list[bytes]]]:

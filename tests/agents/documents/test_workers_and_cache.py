@@ -91,6 +91,14 @@ def test_a_worker_has_no_secrets_and_yields_the_processor(use, monkeypatch):
     assert worker.nice() == min(psutil.Process().nice() + 10, 19)
 
 
+def test_a_worker_of_a_large_daemon_is_used_again(use):
+    _ballast = b"x" * (250 * MB)
+    workers = use()
+    first = resting(workers)
+    read(b"<p>again", "a.html")
+    assert [worker.process.pid for worker in workers._resting] == [first.pid]
+
+
 def test_a_worker_that_was_killed_while_it_rested_is_replaced(use):
     worker = resting(use())
     worker.kill()
