@@ -43,6 +43,8 @@ class Roster:
     _ever_here: set[TriggerKey] = field(default_factory=set)
     _renamed: dict[str, dict[str, str]] = field(default_factory=dict)
     _keys_elsewhere: set[TriggerKey] = field(default_factory=set)
+    _known: set[TriggerKey] | None = None
+    """The triggers that this home had when the node started, and all that the node has served since."""
 
     async def adopt(self, earlier: Mapping[str, Sequence[Trigger]]) -> None:
         """Record the triggers that agents had under a release which kept no such record."""
@@ -63,13 +65,14 @@ class Roster:
         self.agents = {*agents, *disabled, *broken}
         rows = await self.store.read(served.everything)
         live_nodes = {node.id for node in await self.store.read(leases.live_nodes)}
-        edits = await asyncio.to_thread(self._plan, agents, rows, live_nodes)
+        unread = self._unread(agents, rows)
+        edits = await asyncio.to_thread(self._plan, agents, [row for row in rows if row not in unread], live_nodes)
         for batch in batched(edits, AGENTS_PER_COMMIT):
             await self.store.write(_apply, self.home, batch)
         if self.store.database.shared:
             await self.store.write(served.renew, self.home)
             # Of two nodes that drop a trigger at once, the later one to read sees that both have.
-            self._keys_elsewhere = set(map(_key, await self.store.read(served.elsewhere, self.home.id)))
+            self._keys_elsewhere = set(map(_key, [*unread, *await self.store.read(served.elsewhere, self.home.id)]))
             self._ever_here = {_key(row) for row in rows if row.home == self.home.id}
         self._renamed = {
             edit.agent: {
@@ -98,6 +101,15 @@ class Roster:
         if key.agent in self._broken or key in self._keys_elsewhere:
             return False
         return not self.store.database.shared or key.agent in self._enabled or key in self._ever_here
+
+    def _unread(self, agents: Mapping[str, AgentTriggers], rows: list[ServedTriggerRow]) -> list[ServedTriggerRow]:
+        """Return the rows that another node of this home has stored for an edit which this one has yet to read."""
+        if not self.store.database.shared:
+            return []
+        here = [row for row in rows if row.home == self.home.id and row.trigger and not row.retired]
+        known = self._known = set(map(_key, here)) if self._known is None else self._known
+        known.update(TriggerKey(name, identity) for name, agent in agents.items() for identity in agent.identities)
+        return [row for row in here if _key(row) not in known]
 
     def _is_obsolete(self, row: ServedTriggerRow, wanted: Collection[TriggerKey]) -> bool:
         if row.home == self.home.id:

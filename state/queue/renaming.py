@@ -5,6 +5,7 @@ from typing import NamedTuple
 from ..db.transaction import Tx
 from ..memory.moving import move_memory
 from ..rows import RunRow, ThreadRow
+from ..triggers import received_files
 from ..triggers.keys import FOLLOWER_PREFIX
 from ..triggers.moving import move_trigger_state
 from ..types import Topic
@@ -62,6 +63,7 @@ def is_at_work(tx: Tx, agent: str) -> bool:
 def move(tx: Tx, old: str, new: str) -> int:
     """Move everything from `old` to `new`, and return how many unfinished runs that was. Runs at work are cut off."""
     names = {"old": old, "new": new}
+    received_files.lock(tx)
     for name in sorted((old, new)):  # The rows' locks keep other nodes from claiming runs meanwhile.
         tx.execute("INSERT INTO agents (name) VALUES (:name) ON CONFLICT (name) DO UPDATE SET name = :name", name=name)
     sql = f"SELECT * FROM runs WHERE status = 'running' AND agent = :old {tx.for_update}"

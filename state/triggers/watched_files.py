@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from ..common.text import decode, encode
 from ..db.transaction import Tx
-from ..queue import inbox
+from ..queue import inbox, renaming
 from ..queue.inbox import fit_key
 from ..rows import AgentWriteRow, SeenFileRow
 from ..types import Fate
@@ -123,6 +123,8 @@ def record(tx: Tx, watch: TriggerKey, receiver: Receiver, files: list[SettledFil
     Return the keys of the files that another node stored first. The caller must look at those again.
     """
     received_files.lock(tx)
+    if renaming.present_name(tx, watch.agent) != watch.agent:
+        return []  # This node is late to see a rename. The watch under the new name finds the files.
     return [file.key for file in files if not _record(tx, watch, receiver, file)]
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from support.clock import MovableClock
 from wakeful.state.common.secrets import Secrets
-from wakeful.state.queue import inbox, prechecks, runs
+from wakeful.state.queue import inbox, prechecks, renaming, runs
 from wakeful.triggers.routing import route
 from wakeful.triggers.webhook.endpoints import endpoints_by_path
 
@@ -124,6 +124,28 @@ async def test_a_node_that_is_late_to_see_a_rename_does_not_fire_the_tick_again(
     await rig.pass_time(60)
     await other_node.fire_due()
     assert [event.agent for event in rig.events()] == ["renamed"]
+
+
+@on_postgres
+async def test_a_node_that_has_not_read_an_edit_leaves_the_new_schedule_alone(rig, other_node):
+    other_node.home = other_node.home._replace(id=rig.home.id)
+    for node in (rig, other_node):
+        await node.start(rig.agent(HOOK))
+    await rig.reload(rig.agent(HOOK, {"every": "1m"}))
+    await other_node.reload(rig.agent(HOOK))
+    await rig.pass_time(60)
+    assert [event.kind for event in rig.events()] == ["every"]
+
+
+async def test_a_watch_that_is_late_to_see_its_agent_moved_fires_nothing(rig):
+    watch = {"watch": str(rig.folder / "in/*.txt"), "settle": "10ms"}
+    (rig.folder / "in").mkdir()
+    await rig.start(rig.agent(watch), rig.agent(watch, name="b"))
+    await rig.store.write(renaming.move, "a", "b")
+    for count, name in enumerate(("1.txt", "2.txt"), 1):
+        (rig.folder / "in" / name).write_text(name)
+        await rig.until_events(count)
+    assert [event.agent for event in rig.events()] == ["b", "b"]
 
 
 async def test_a_redelivery_is_a_repeat_under_every_later_name(rig):

@@ -133,6 +133,7 @@ async def test_reflection_turns_a_failure_into_a_note(home, model):
     assert "Use port 8443." in model.requests[3].text
 
 
+@pytest.mark.slow
 async def test_the_first_prompt_stays_flat_over_a_thousand_wakes(home, model):
     numbers = itertools.count()
     model.respond = lambda _: call("remember", title=f"Order {next(numbers)}", text="A blue mug, paid by card. " * 8)
