@@ -6,6 +6,7 @@ from functools import cache
 from itertools import pairwise
 
 from markdown_it import MarkdownIt
+from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
 from markdown_it.tree import SyntaxTreeNode as Node
 
@@ -14,13 +15,27 @@ URL = re.compile(r"https?://(?:[^\s<>|`\"()\u200b]|\([^\s<>|`\"()]*\))+(?<![.,;:
 _NUMBER = re.compile(r"[^\w\s]{0,2}\s?(?:[A-Z]{3}\s?)?\d[\d\s.,'\u2019]*(?:[^\w\s]{0,2}|[A-Z]{3})")
 _CELL_BORDER = re.compile(r"(?<!\\)\|")
 _BREAK_TAG = re.compile(r"(?i)<br ?/?>")
+# This begins at the first backslash. A path whose backslashes are doubled is left to Markdown.
+_WINDOWS_PATH = re.compile(r"(?:(?<=\b[A-Za-z]:)\\(?!\\)|(?<![\w:\\])\\\\(?=\w))(?:\\[*\]]|[^\s*`\]])*+")
 _MAX_NESTING = 40
 
 
 @cache
 def _parser() -> MarkdownIt:
     # A line such as `[1]: https://…` would otherwise vanish as the definition of a link.
-    return MarkdownIt("js-default", {"maxNesting": _MAX_NESTING}).disable("reference")
+    parser = MarkdownIt("js-default", {"maxNesting": _MAX_NESTING}).disable("reference")
+    parser.inline.ruler.before("escape", "windows_path", _windows_path)
+    return parser
+
+
+def _windows_path(state: StateInline, silent: bool) -> bool:
+    """Take a Windows path as text, since its backslashes would pass for escapes."""
+    if not (path := _WINDOWS_PATH.match(state.src, state.pos, state.posMax)):
+        return False
+    if not silent:
+        state.pending += path[0]
+    state.pos = path.end()
+    return True
 
 
 def parse(text: str) -> list[Node] | None:

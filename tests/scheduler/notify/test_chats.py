@@ -98,3 +98,9 @@ def test_a_wide_table_is_written_row_by_row():
 )
 def test_markdown_changes_no_meaning(text):
     assert plain_text([Part("markdown", text)]) == text
+
+
+@pytest.mark.parametrize("path", [r"\\nas\scans\_new\*.pdf", r"C:\Users\kim\.config\#1"])
+@pytest.mark.parametrize("around", ["{}", "**{}**", "`{}`", "[{}]()"])
+def test_a_windows_path_keeps_its_backslashes(path, around):
+    assert plain_text([Part("markdown", rf"See {around.format(path)} and a\_b")]) == f"See {path} and a_b"
