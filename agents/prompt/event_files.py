@@ -43,6 +43,14 @@ class FileText(NamedTuple):
 
 def files_of(event: Event, content: bytes) -> list[EventFile]:
     """Return the event's file, or each upload of its form."""
+    # Senders label much as plain text, and so does the name of a mail that was saved as `.txt`.
+    return [
+        file._replace(media_type=file.media_type.removeprefix("text/plain")) if file.name else file
+        for file in _as_labelled(event, content)
+    ]
+
+
+def _as_labelled(event: Event, content: bytes) -> list[EventFile]:
     path, media_type = f"result:{event['id']}", event.get("media_type") or ""
     headers = event.get("headers") or {}
     content_type = headers.get("content-type", "")
@@ -183,7 +191,9 @@ class EventFiles:
         """Return a name that no other attachment of the prompt has."""
         name = self.scrub(name)[-_MAX_NAME:]
         is_taken = any(other.name == name for other in self.attached)
-        return f"{name} ({file.path})".lstrip() if is_taken or not file.name else name
+        if not file.name:
+            return ", ".join(filter(None, (file.path, name)))
+        return f"{name} ({file.path})" if is_taken else name
 
 
 async def open_event_file(batch: Batch, run_id: str, name: str, scrub: Scrub) -> StoredFile | None:

@@ -16,7 +16,10 @@ ATTACHABLE = {
 # ZIP and the older Office container, TIFF, HEIC and its relatives, and gzip. Some of these would decode as text.
 _BINARY = re.compile(rb"(?s)PK\x03\x04|\xd0\xcf\x11\xe0|II\*\0|MM\0\*|\0...ftyp|\x1f\x8b\x08")
 _RTF = b"{\\rtf"
-_MAIL_HEADERS = re.compile(rb"(?:From .*\n)?(?:[A-Za-z][\w-]*:.*\n(?:[ \t].*\n)*+)++")
+MAIL_HEADERS = re.compile(rb"(?:\xef\xbb\xbf)?(?:From .*\n)?(?:[!-9;-~]+:.*\n(?:[ \t].*\n)*+)++")
+_SENDER = re.compile(rb"(?im)^(?:\xef\xbb\xbf)?(?:from|return-path|delivered-to):")
+# A note or a YAML file may have fields of these names, but not with such values.
+_TRANSPORT = re.compile(rb"(?im)^(?:mime-version:\s*1\.0|message-id:\s*<|received:\s*(?:from|by)\s[^;]{1,1000}+;)")
 _WEB_PAGE = re.compile(rb"(?i)(?:\xef\xbb\xbf)?\s*<(?:!doctype html|html)")
 # Some senders label any text as HTML, and a conversion would strip XML of its tags.
 _HTML_TAG = re.compile(rb"(?i)<(?:html|body|div|p|br|table|h[1-6])[\s/>]")
@@ -33,15 +36,20 @@ def is_editable(head: bytes) -> bool:
     return not (is_binary_document(head) or head.startswith(_RTF))
 
 
+def is_mail(head: bytes) -> bool:
+    """Whether a text begins with headers that only a mail program writes."""
+    headers = MAIL_HEADERS.match(head)
+    return bool(headers and _SENDER.search(headers[0]) and _TRANSPORT.search(headers[0]))
+
+
 def markup_type(content: bytes, label: str) -> str | None:
     """Return the media type of a text that is a web page, a mail or RTF."""
     if content.startswith(_RTF):
         return "application/rtf"
     if label in MARKUP and ("html" not in label or _HTML_TAG.search(content, 0, 65536)):
         return label
-    if headers := _MAIL_HEADERS.match(content[:65536]):
-        names = set(re.findall(rb"(?m)^[\w-]+(?=:)", headers[0].lower()))
-        return "message/rfc822" if b"from" in names and names & {b"mime-version", b"message-id", b"received"} else None
+    if is_mail(content[:65536]):
+        return "message/rfc822"
     return "text/html" if label != "text/plain" and _WEB_PAGE.match(content[:1024]) else None
 
 

@@ -165,6 +165,22 @@ async def test_a_posted_mail_is_read_and_so_is_its_attachment(home, model):
     assert (len(pictures(first)), len(pictures(second))) == (5, 6)
 
 
+@pytest.mark.parametrize("fields", ["Received: 3 January", "Message-ID: 17", "Received: from the bank"])
+async def test_a_posted_note_with_the_field_names_of_a_mail_keeps_all_its_fields(home, model, fields):
+    home.agent(triggers=[HOOK])
+    model.script(finish())
+    await upload(home, content=f"From: Acme\n{fields}\nAmount: 400\n", headers={"content-type": "text/plain"})
+    assert "Amount: 400" in model.requests[0].text
+
+
+@pytest.mark.parametrize("name", ["bill.eml", "bill.txt"])
+async def test_a_mail_that_is_labelled_as_plain_text_is_read_as_a_mail(home, model, name):
+    home.agent(triggers=[HOOK])
+    model.script(finish())
+    await upload(home, files={"file": (name, mail("Please pay.", {"bill.pdf": text_pdf("Total 42")}), "text/plain")})
+    assert "Total 42" in model.requests[0].text
+
+
 async def test_each_upload_of_a_form_is_read(home, model):
     home.settings(tables=SEES)
     home.agent(tools=[], triggers=[HOOK])
