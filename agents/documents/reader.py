@@ -7,7 +7,7 @@ from .cache import CACHE
 from .limits import MAX_BYTES, MB
 from .messages import CHUNK, Request, new_buffer
 from .plain import Source, read_plain
-from .sniffing import format_of, label_of
+from .sniffing import format_of, is_binary, label_of
 from .types import BinaryError, Document, DocumentError, Options
 from .workers import WORKERS
 
@@ -26,9 +26,9 @@ def read_document(
     found = format_of(file.head, label)
     if found == "text" and not (options.part or options.pages) and (plain := read_plain(file, label, options.encoding)):
         return plain
+    if found == "text" and not options.encoding and is_binary(file.head):
+        raise BinaryError(f"This is a binary file of {file.size:,} bytes, which cannot be read as text.")
     if file.size > MAX_BYTES:
-        if found == "text" and b"\0\0\0\0" in file.head:
-            raise BinaryError(f"This is a binary file of {file.size:,} bytes, which cannot be read as text.")
         raise DocumentError(f"This file has {file.size // MB:,} MB. Only UTF-8 text may be over {MAX_BYTES // MB} MB.")
     request = Request(label, url if found == "html" else "", options)
     digest = _digest(file)

@@ -4,6 +4,8 @@ import re
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
+from ...state.common.media import MAIL_HEADERS, is_mail
+
 HEAD_BYTES = 8192
 _SIGNATURES = {
     "zip": rb"PK(\x03\x04|\x05\x06)",
@@ -15,15 +17,20 @@ _SIGNATURES = {
     # Some servers put a few lines before the header. A text that only quotes a header has no object right after it.
     "pdf": rb"(?s)(\xef\xbb\xbf)?\s*%PDF-\d|.{0,1024}?%PDF-\d\.\d\s*[\r\n]%[\x80-\xff]{4}",
 }
-_HEADER_BLOCK = re.compile(rb"(?:\xef\xbb\xbf)?(?:From .*\n)?((?:[!-9;-~]+:.*\n(?:[ \t].*\n)*+)++)")
-_MAIL_HEADERS = re.compile(rb"(?im)^(from|to|subject|date|received|return-path|message-id|mime-version|delivered-to):")
-_TRANSPORT_HEADERS = {b"received", b"message-id", b"mime-version"}
 _HTML_START = re.compile(
-    rb"(?is)(\xef\xbb\xbf)?\s*(<\?xml[^>]*>\s*)?(<!--.*?-->\s*)*+<(!doctype html|html|head|table)\b"
+    rb"(?is)(\xef\xbb\xbf)?\s*(<\?xml[^>]*>\s*)?(<!--.*?-->\s*)*+"
+    rb"<(!doctype html|html|head|table(?=\s|>)(?=.*<t[dh][\s>]))[\s>]"
 )
+# Some servers label every answer as HTML: JSON, a feed or other XML. A template is no page either.
+_NOT_HTML = re.compile(
+    rb"""(?isx)(\xef\xbb\xbf)?\s*(\{ | \[\s*([\[\]{"] | -?[\d.]+\s*(,|\]\s*$)) | <(rss|feed)[\s>]
+    | (<\?xml[^>]*>\s*)++(<!--.*?-->\s*)*+<(?!!doctype|html|head|body|div|p\b|table))"""
+)
+_CONTROL = re.compile("[\0-\x08]")
 _HTML_SUFFIXES = {".html", ".htm", ".xhtml", ".shtml"}
 # Many programs export a web page under the name of an office file.
 _SUFFIXES_OF_DISGUISED_HTML = {"", ".xls", ".xlsx", ".doc", ".docx", ".pdf"}
+_SUFFIXES_THAT_QUOTE_MAIL = {".log", ".md", ".yaml", ".yml", ".patch", ".diff"}
 _MAIL_SUFFIXES = {".eml", ".mht", ".mhtml"}
 
 
@@ -53,16 +60,23 @@ def format_of(head: bytes, label: Label) -> str:
     if label.media_type in ("text/html", "application/xhtml+xml") or (
         not label.media_type and label.suffix in _HTML_SUFFIXES
     ):
-        # Some servers label every answer as HTML.
-        return "text" if re.match(rb'\s*(\{\s*"|\[\s*[{"])', head) else "html"
-    disguised = label.suffix in _SUFFIXES_OF_DISGUISED_HTML and not label.media_type.startswith("text/")
+        return "text" if _NOT_HTML.match(head) else "html"
+    disguised = label.suffix in _SUFFIXES_OF_DISGUISED_HTML and not re.search("^text/|[/+]xml$", label.media_type)
     return "html" if disguised and _HTML_START.match(head) else "text"
 
 
 def _is_mail(head: bytes, label: Label) -> bool:
-    block = _HEADER_BLOCK.match(head)
-    names = {name.lower() for name in _MAIL_HEADERS.findall(block[1])} if block else set()
     if label.suffix in _MAIL_SUFFIXES or label.media_type in ("message/rfc822", "multipart/signed"):
-        return bool(block)
+        return bool(MAIL_HEADERS.match(head))
     # A mailbox holds many mails, which would pass for the body of the first.
-    return len(names) >= 3 and bool(names & _TRANSPORT_HEADERS) and not head.startswith(b"From ")
+    return is_mail(head) and not head.startswith(b"From ") and label.suffix not in _SUFFIXES_THAT_QUOTE_MAIL
+
+
+def is_binary(head: bytes) -> bool:
+    """Whether a file of no known format is surely no text. A worker would take long to find that out."""
+    if b"\0" not in head or head.count(0) < len(head) / 50:
+        return False
+    return all(_CONTROL.search(head.decode(wide, "replace")) for wide in ("utf_16_le", "utf_16_be")) and all(
+        re.search("[\0\ufffd]", head[: len(head) // 4 * 4].decode(wide, "replace"))
+        for wide in ("utf_32_le", "utf_32_be")
+    )

@@ -104,7 +104,7 @@ def _link_length(node: LexborNode) -> int:
 def _hidden(body: LexborNode, styles: list[str]) -> list[LexborNode]:
     """Return the elements that an attribute or the page's own style sheets hide, and that nothing shows again."""
     rules = [rule for style in styles for rule in _rules(style)][:_MAX_RULES]
-    hidden = {node.mem_id: node for node in body.css("[hidden]")}
+    hidden = {node.mem_id: node for node in body.css("[hidden], dialog:not([open])")}
     for selector, declarations, conditional in rules:
         if not conditional and _HIDING.search(declarations):
             hidden |= {node.mem_id: node for node in _select(body, selector)}

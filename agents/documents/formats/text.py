@@ -24,7 +24,7 @@ _RARE = """cp720 cp737 cp856 cp860 cp861 cp862 cp863 cp864 cp865 cp1006 cp1125 h
 iso8859-14 iso8859-16 koi8-t mac-greek mac-iceland mac-latin2 mac-turkish"""
 _WESTERN_LEAD = 0.015
 """What is added to the confidence in Windows-1252, the commonest legacy encoding, so that it wins a near tie."""
-_CONTROL = re.compile(rb"[\0-\x08\x0e-\x19]")
+_CONTROL = re.compile(rb"[\0-\x06\x0e-\x19]")
 _TELLING_WORD = re.compile(rb"[A-Za-z]{0,30}[\x80-\xff][@-\xff]*")
 
 
@@ -98,6 +98,8 @@ def _guess(data: bytes) -> str:
     # The detector gets only the words that tell encodings apart. In a table, the ASCII around them drowns them out.
     is_narrow_text = not (data.isascii() or _CONTROL.search(data))
     sample = b" ".join(dict.fromkeys(_TELLING_WORD.findall(data))) if is_narrow_text else data
+    if sample.startswith(tuple(_MARKS)):  # These are stray bytes from within the text, and no byte order mark.
+        sample = b" " + sample
     guesses = chardet.detect_all(sample, ignore_threshold=True, prefer_superset=True, exclude_encodings=_RARE.split())
     best = max(guesses, key=lambda guess: guess["confidence"] + _WESTERN_LEAD * (guess["encoding"] == "Windows-1252"))
     if not best["encoding"]:
