@@ -1,5 +1,6 @@
 """Copying the `files` of a `finish` call from the workspace to the database, without known secrets."""
 
+import email
 import gzip
 import hashlib
 import io
@@ -92,7 +93,9 @@ def _read(resolved: Path, path: str) -> bytes:
 def _without_secrets(path: str, content: bytes, scrub: Callable[[bytes], bytes]) -> bytes:
     """Redact a text. Redacting would damage any other file, so one that holds a secret is refused."""
     if b"\0" not in content and not media.attachable(content):
-        return scrub(content)
+        content = scrub(content)
+        if not media.MAIL_HEADERS.match(content):  # A mail's parts are encoded.
+            return content
     for layer in _Unpacker().layers(content):
         narrow = layer.replace(b"\0", b"")  # This finds a secret in UTF-16 too.
         if scrub(narrow) != narrow:
@@ -101,7 +104,7 @@ def _without_secrets(path: str, content: bytes, scrub: Callable[[bytes], bytes])
 
 
 class _Unpacker:
-    """Opens PDF, gzip and ZIP, which office files are too, until `MAX_UNPACKED` bytes have come out."""
+    """Opens PDF, mail, gzip and ZIP, which office files are too, until `MAX_UNPACKED` bytes have come out."""
 
     def __init__(self) -> None:
         self._left = MAX_UNPACKED
@@ -120,6 +123,10 @@ class _Unpacker:
                 archive = zipfile.ZipFile(io.BytesIO(content))
                 for member in archive.infolist():
                     yield from self._inside(archive.open(member).read, depth)
+            elif media.MAIL_HEADERS.match(content):
+                for part in email.message_from_bytes(content).walk():
+                    if isinstance(payload := part.get_payload(decode=True), bytes):
+                        yield from self._inside(io.BytesIO(payload).read, depth)
 
     def _inside(self, read: Callable[[int], bytes], depth: int) -> Iterator[bytes]:
         content = read(min(self._left, MAX_TOTAL))

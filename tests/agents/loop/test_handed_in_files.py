@@ -1,5 +1,6 @@
 """The `files` of `finish`, from the workspace to the run's end."""
 
+import base64
 import gzip
 import io
 import json
@@ -70,7 +71,8 @@ async def test_a_secret_is_redacted_from_text_and_refuses_any_other_file(home, m
     home.agent()
     text = f"key = {HOOK_SECRET}\n"
     home.write("work/a/notes.txt", text)
-    packed = [text.encode("utf-16"), zipped(text), gzip.compress(zipped(text))]
+    mail = b"From: a@example.org\nContent-Transfer-Encoding: base64\n\n" + base64.encodebytes(zipped(text))
+    packed = [text.encode("utf-16"), mail, gzip.compress(zipped(text))]
     for number, content in enumerate([*packed, zipped("no key")]):
         (home.path / f"work/a/{number}").write_bytes(content)
     model.script(*(finish(files=[str(number)]) for number in range(3)), finish(files=["notes.txt", "3"]))
