@@ -37,6 +37,6 @@ def _could_double(tool: Tool, effect: Effect, agents: Mapping[str, Agent]) -> bo
         return effect != "read"
     if not tool.group.startswith("agent:"):  # Each call has a key of its own, so its receiver would take both.
         return tool.name not in _HARMLESS_TWICE
-    # The same task twice is a way to get two opinions, unless the sub-agent can act.
+    # The same task twice is a way to get two opinions, unless the sub-agent can act. One that is being renamed may.
     subagent = agents.get(tool.group.removeprefix("agent:"))
-    return bool(subagent and (subagent.config.then or not _HARMLESS_TWICE.issuperset(subagent.config.tools)))
+    return not subagent or bool(subagent.config.then) or not _HARMLESS_TWICE.issuperset(subagent.config.tools)

@@ -106,7 +106,10 @@ def _advance(tx: Tx, move: Advance) -> float:
         # A node that is late to see its schedule removed passes over the ticks, since a successor may fire them.
         cursor = find(tx, move.key)
         return (cursor if cursor and cursor.schedule else move.to).through
-    paused = tx.value("SELECT paused FROM agents WHERE name = :agent", agent=move.key.agent)
+    sql = "SELECT paused, renamed_to IS NOT NULL AND NOT renaming FROM agents WHERE name = :agent"
+    paused, has_moved = next(iter(tx.rows(sql, agent=move.key.agent)), (False, False))
+    if has_moved:  # This node is late to see a rename, and has started the schedule again under the old name.
+        return move.to.through
     for arrival in _without_repeats(tx, move) if move.spacing else move.arrivals:
         skipped = paused and arrival.fate == Fate.ACCEPTED
         inbox.accept(tx, replace(arrival, fate=Fate.SKIPPED, reason="the agent is paused") if skipped else arrival)

@@ -137,6 +137,14 @@ async def test_a_node_that_has_not_read_an_edit_leaves_the_new_schedule_alone(ri
     assert [event.kind for event in rig.events()] == ["every"]
 
 
+async def test_a_schedule_that_is_late_to_see_its_agent_moved_fires_nothing(rig):
+    await rig.start(agent := rig.agent({"every": "1m"}))
+    await rig.store.write(renaming.move, "a", "b")
+    await rig.reload(agent)
+    await rig.pass_time(60)
+    assert rig.events() == []
+
+
 async def test_a_watch_that_is_late_to_see_its_agent_moved_fires_nothing(rig):
     watch = {"watch": str(rig.folder / "in/*.txt"), "settle": "10ms"}
     (rig.folder / "in").mkdir()

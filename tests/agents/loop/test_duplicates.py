@@ -1,6 +1,8 @@
 import pytest
 
+from support.home import until
 from support.model_server import calls, finish
+from support.run_states import column
 from wakeful.state.queue import admin
 
 PAY = """
@@ -55,3 +57,14 @@ async def test_a_task_is_given_twice_only_to_a_subagent_that_cannot_act(home, mo
     model.respond = lambda _: finish()
     await home.ended(await home.send())
     assert sum("Help." in request.system for request in model.requests) == runs
+
+
+async def test_a_task_is_not_given_twice_to_a_subagent_that_is_away_for_a_moment(home, model):
+    home.agent(tools=["agent:b"])
+    home.agent("b")
+    model.script(calls(("agent_b", {"task": "go"}), ("agent_b", {"task": "go"})).but(delay=0.7))
+    await home.send()
+    await until(lambda: model.requests)
+    (home.path / "agents/b.md").unlink()
+    await home.daemon.reload()
+    assert len(await until(lambda: column(home.store, "SELECT id FROM runs WHERE agent = 'b'"))) == 1
