@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 import structlog
@@ -8,6 +9,9 @@ from support.model_server import ModelServer
 from support.postgres import Cluster
 from wakeful.state.db.engine import Database
 from wakeful.state.db.store import Store
+
+# A shell's background job ignores SIGINT, and so would the commands that tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)
