@@ -34,8 +34,8 @@ _SHOW_MARKDOWN = ("Discord", "Guilded", "Fluxer", "Mattermost", "Telegram")
 _UNLABELLED = re.compile(r"html$|[/+]xml$|^message/|^multipart/")
 
 log = structlog.get_logger()
-# Apprise's log lines quote URLs and whatever the service answered.
-logging.getLogger("apprise").disabled = True
+# Apprise's log lines quote URLs and whatever the service answered. Any `dictConfig` would undo `disabled`.
+logging.getLogger("apprise").addFilter(lambda _: False)
 
 # Apprise makes a mail's plain alternative from its HTML, which puts each cell of a table on a line of its own.
 _plain_alternative: ContextVar[str] = ContextVar("plain_alternative", default="")

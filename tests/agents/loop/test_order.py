@@ -66,10 +66,13 @@ async def test_a_backlog_with_subagents_finishes_what_it_begins(home, model, clo
     affordable, half_done = 120 // (3 + 2 * depth), await count(home, "agent = 'a' AND steps > 0 AND ended_at IS NULL")
     assert half_done <= 5
     assert await count(home, "agent = 'a' AND status = 'done'") >= affordable - 5
-    requests = len(model.requests)
+    begun = await column(home.store, "SELECT id FROM runs WHERE agent = 'a' AND steps > 0 AND ended_at IS NULL")
+    done = await count(home, "agent = 'a' AND status = 'done'")
     clock.advance(86400)
-    await until(lambda: len(model.requests) > requests + 4)
-    assert any(request.results or request.tools[0] != "agent_b" for request in model.requests[requests : requests + 2])
+    for run in [await home.ended(run_id) for run_id in begun]:
+        assert run.status == "done"
+        # New runs get only the slots that begun ones leave free.
+        assert await count(home, f"agent = 'a' AND ended_at < {run.ended_at}") <= done + len(begun) + 4
 
 
 @pytest.mark.parametrize("obstacle", ["question", "pause"])
