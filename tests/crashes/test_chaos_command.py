@@ -20,7 +20,7 @@ def chaos(pytestconfig):
 
 
 def kinds_made(finished):
-    return set(re.findall(r"\d ([a-z-]+),", finished.stdout.splitlines()[0]))
+    return set(re.findall(r"\d ([a-z-]+),", re.search("(?m)^faults .*", finished.stdout)[0]))
 
 
 def test_one_node_comes_through_every_kind_of_fault(chaos):
