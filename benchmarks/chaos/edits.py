@@ -78,9 +78,12 @@ async def rename_agent(world: World, agent: str, random: Random, *, edits: bool,
         if agent in REFERRERS:
             _mend_references(world, REFERRERS[agent], old, new)
         try:
-            while await world.store.read(_has_runs, old):
+            # An owner with no patience types it even for an agent with no run yet, which a late node may still give it.
+            is_owed = not patience
+            while is_owed or await world.store.read(_has_runs, old):
                 if time.time() > deadline or _was_told_to_rename(world, old):
-                    await type_command(world.home.path, f"wakeful rename {old} {new}")
+                    exit_code = await type_command(world.home.path, f"wakeful rename {old} {new}")
+                    is_owed = is_owed and exit_code != 0
                 await asyncio.sleep(0.2)
         finally:
             world.addresses[agent] = new
